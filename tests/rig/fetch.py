@@ -27,7 +27,7 @@ from tests.rig.layout import (
     WHEELS,
 )
 
-CONDA_PINS = ["act==0.2.87", "actionlint==1.7.12", "nodejs==24.16.0"]
+CONDA_PINS = ["act==0.2.87", "actionlint==1.7.12", "git-lfs==3.7.1", "nodejs==24.16.0"]
 if sys.platform == "linux":
     CONDA_PINS.append("bubblewrap==0.11.1")
 OPENAPI_PIN = "@octokit/openapi@24.0.0"

@@ -15,7 +15,7 @@ from tests.rig.namespace import is_offline
 __all__ = ["WHEELS", "clean_path", "require", "tool"]
 
 SYSTEM_FOLDERS = (Path("/usr/bin"), Path("/bin"))
-CONDA_TOOLS = ("act", "actionlint", "bwrap", "node", "npm")
+CONDA_TOOLS = ("act", "actionlint", "bwrap", "git-lfs", "node", "npm")
 # These call out by themselves, whatever they are told.
 OFFLINE_ONLY = ("act", *PINS)
 

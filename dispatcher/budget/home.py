@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 
 from pydantic import Field
 
@@ -54,8 +55,13 @@ def counted(entries: list[Entry], limits: tuple[int | None, float | None]) -> li
     return [entry for entry in entries if limits != (None, None) or not entry.state_repo]
 
 
-def write_budget_file(service: Service, tokens: int | None = None, usd: float | None = None) -> None:
-    """Bring today's figures up to date, and perhaps set the home's limits. The caller holds the budget lock."""
+def write_budget_file(
+    service: Service, tokens: int | None = None, usd: float | None = None, *, coming: Sequence[Entry] = ()
+) -> None:
+    """Bring today's figures up to date, and perhaps set the home's limits. The caller holds the budget lock.
+
+    `coming` are lines that are about to be added to the ledger.
+    """
     old = _kept(service)
     kept = Kept(
         home_limit=old.tokens if tokens is None else tokens,
@@ -65,7 +71,8 @@ def write_budget_file(service: Service, tokens: int | None = None, usd: float | 
     limit = DEFAULT_LIMIT if limits[0] is None else limits[0]
     today = service.clock().date()
     spent: Counter[str] = Counter()
-    for entry in counted(service.ledger.charged_on(today), limits):
+    latest = {entry.id: entry for entry in (*service.ledger.charged_on(today), *coming)}
+    for entry in counted([entry for entry in latest.values() if entry.budget_day == today], limits):
         spent[entry.kind] += entry.charged_tokens
     figures = {
         "date_utc": str(today),

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from dispatcher.budget.home import write_budget_file
 from dispatcher.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.disk import locked, replace_file
 from dispatcher.jobs.workdir import Placement
@@ -54,11 +53,8 @@ def until_no_conflict() -> Retrying:
 def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
     """Fetch everything and note it in the ledger. The caller holds the substrate's lock."""
     substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH)
-    entries = sync(service, substrate)
-    if any(entry.budget_day for entry in entries):
-        with locked(service.home.locks / "budget"):
-            write_budget_file(service)
-    return entries
+    with locked(service.home.locks / "budget"):
+        return sync(service, substrate)
 
 
 def open_records(service: Service, substrate: Substrate) -> list[Record]:
@@ -71,10 +67,7 @@ def open_records(service: Service, substrate: Substrate) -> list[Record]:
 def commit(service: Service, plan: Plan, changes: Sequence[Change], placed: Mapping[str, Placement]) -> list[Entry]:
     """Write a plan's changes and note them. The caller holds the substrate's lock and the budget lock."""
     written = plan.substrate.store.write(changes, plan.allowance.updates())
-    entries = note(service, plan.substrate, written.values(), placed)
-    if any(entry.budget_day for entry in entries):
-        write_budget_file(service)
-    return entries
+    return note(service, plan.substrate, written.values(), placed)
 
 
 def reconcile(service: Service, substrate: Substrate, amend: Amend | None = None, *, observe: bool = True) -> Polled:

@@ -1,8 +1,9 @@
 """Bringing the ledger, and the plain files beside it, up to date with the branches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from dispatcher.budget.home import write_budget_file
 from dispatcher.jobs.workdir import Placement, folder_of, mirror
 from dispatcher.ledger.entry import Entry
 from dispatcher.ledger.projection import entry_of
@@ -19,7 +20,10 @@ BATCH = 1000
 def note(
     service: Service, substrate: Substrate, records: Iterable[Record], placed: Mapping[str, Placement] | None = None
 ) -> list[Entry]:
-    """Append these records' lines. The caller holds the substrate's lock. `placed` are the jobs just spawned here."""
+    """Append these records' lines. `placed` are the jobs just spawned here.
+
+    The caller holds the substrate's lock and the budget lock.
+    """
     records, placed = list(records), placed or {}
     before = service.ledger.get_many(record.id for record in records)
     entries, to_mirror = [], []
@@ -39,13 +43,22 @@ def note(
             if record.commit and (record.id in placed or not substrate.state_repo or Path(workdir).is_dir()):
                 to_mirror.append((record, entry))
     mirror(service, substrate.store, to_mirror)  # First, so that a final line means that the files are there.
-    service.ledger.append(entries)
+    _append(service, entries)
     service.news += [(before.get(entry.id), entry) for entry in entries]
     return entries
 
 
+def _append(service: Service, entries: Sequence[Entry]) -> None:
+    """Write `budget.json` first: a command that waits for a job returns as soon as it sees the job's last line."""
+    try:
+        if any(entry.budget_day for entry in entries):
+            write_budget_file(service, coming=entries)
+    finally:
+        service.ledger.append(entries)
+
+
 def sync(service: Service, substrate: Substrate) -> list[Entry]:
-    """Note every branch that has moved, appeared or gone. The caller holds the lock, and has fetched all of them."""
+    """Note every branch that has moved, appeared or gone. The caller holds both locks, and has fetched them all."""
     store, noted = substrate.store, []
     tips, seen = store.tips(), service.ledger.tips(substrate.state_repo)
     moved = [job_id for job_id, tip in tips.items() if seen.get(job_id) != tip]
@@ -71,7 +84,7 @@ def sync(service: Service, substrate: Substrate) -> list[Entry]:
         service.ledger.see_archive(substrate.state_repo, archive_tip)
 
     deleted = [without_branch(service, entry) for entry in service.ledger.get_many(gone - archive.keys()).values()]
-    service.ledger.append(deleted)
+    _append(service, deleted)
     return noted + deleted
 
 

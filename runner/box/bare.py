@@ -103,6 +103,13 @@ def _members(root: Path, known: set[psutil.Process], session: int | None) -> set
 
 
 def _send(processes: set[psutil.Process], number: int) -> None:
-    for process in processes:
+    """Signal parents first. A shell whose child ended before its own signal came would go on as if nothing had."""
+    for process in sorted(processes, key=_depth):
         with suppress(psutil.Error):
             process.send_signal(number)
+
+
+def _depth(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return len(process.parents())
+    return 0

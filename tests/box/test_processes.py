@@ -57,6 +57,12 @@ def test_a_command_is_asked_to_end_before_it_is_killed(box):
     assert run(box, script, end_on=b"ready") == (5, "ready\ntidied\n")
 
 
+def test_a_shell_is_asked_to_end_before_its_children_are(box):
+    script = "for _ in $(seq 30); do sleep 600 & done; trap 'exit 5' TERM; echo ready; wait -n"
+
+    assert run(box, script, end_on=b"ready") == (5, "ready\n")
+
+
 def test_nothing_outlives_a_command_that_exits(box):
     word = secrets.token_hex(8)
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from dispatcher.ledger.file import Ledger
 from tests.faults import saboteur
 from tests.rig.probe import CAP, USED, install_probe, later
 
@@ -38,6 +39,20 @@ def test_a_cap_is_reserved_and_then_settled_to_the_use(user, substrate, probe):
     [spend] = user.run("budget", "--json").json["days"].values()
     assert (spend["probe"]["used_tokens"], spend["probe"]["cost_usd"] > 0) == (2 * USED, True)
     user.spawn("echo shell jobs are free")
+
+
+def test_the_budget_file_is_written_before_the_ledger_line_that_a_waiting_command_returns_on(user, probe, monkeypatch):
+    user.run("budget", "--set-limit", 2 * CAP)
+    append, seen = Ledger.append, []
+
+    def watched(ledger, entries):
+        seen.extend(json.loads((user.home / "budget.json").read_text())["spent_by_kind"] for _ in entries)
+        append(ledger, entries)
+
+    monkeypatch.setattr(Ledger, "append", watched)
+    user.spawn("true", "--async", kind="probe")
+
+    assert seen[0] == {"probe": CAP}
 
 
 def test_a_new_day_has_a_new_budget_and_the_old_one_can_be_shown(user, probe):

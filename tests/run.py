@@ -1,10 +1,12 @@
 """Run the tests. Needs only Python 3.11+ and git: everything else is fetched into .tools/.
 
 usage: python3 tests/run.py [--quick] [--setup-only] [pytest arguments]
+       python3 tests/run.py --projects [pytest arguments]
        python3 tests/run.py --benchmark [row ...]
 
-  --quick       leave out the slow tests, and do not fetch the agent CLIs
+  --quick       leave out the slow tests, and do not fetch the agent CLIs or the real projects
   --setup-only  fetch, and run nothing
+  --projects    run every case of tests/projects/, not only the usual slice, and print their table
   --benchmark   measure instead of testing: see tests/benchmark/
 
 Where Linux allows it, the tests run in a network namespace that has only a loopback interface.
@@ -39,9 +41,14 @@ def main(arguments: list[str]) -> None:
         return
 
     options = ["-m", "not slow"] if quick else []
+    folder = ROOT / "tests"
+    if "--projects" in arguments:
+        options += ["-p", "tests.projects.report"]
+        folder /= "projects"
     if not any(map(names_a_test, arguments)):  # One more worker than cores, since tests also wait.
-        options += ["-n", str(min(8, (os.cpu_count() or 1) + 1)), "--dist", "worksteal", str(ROOT / "tests")]
-    command = [str(fetch.PYTHON), "-m", "pytest", *options, *(word for word in arguments if word != "--quick")]
+        options += ["-n", str(min(8, (os.cpu_count() or 1) + 1)), "--dist", "worksteal", str(folder)]
+    options += [word for word in arguments if word not in ("--quick", "--projects")]
+    command = [str(fetch.PYTHON), "-m", "pytest", *options]
     if arguments[:1] == ["--benchmark"]:
         os.chdir(ROOT)
         command = [str(fetch.PYTHON), "-m", "tests.benchmark", *arguments[1:]]

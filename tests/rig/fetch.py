@@ -13,12 +13,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.projects.catalog import PROJECTS
 from tests.rig.layout import (
     AGENTS,
     CONDA,
     NPM_PACKAGES,
     OPENAPI,
     PINS,
+    PROJECT_NPM_PACKAGES,
+    PROJECT_VENV,
+    PROJECT_WHEELS,
+    RELEASES,
     ROOT,
     RUNTIME_REQUIREMENTS,
     TEST_REQUIREMENTS,
@@ -34,6 +39,8 @@ OPENAPI_PIN = "@octokit/openapi@24.0.0"
 # The agents that the loopback npm registry serves.
 SERVED_AGENTS = ("claude", "codex")
 OPERATIONS = ROOT / "tests/rig/github/operations.txt"
+PROJECT_WHEEL_PINS = ROOT / "tests/projects/wheels.txt"
+PROJECT_NPM_PINS = ROOT / "tests/projects/npm-packages.txt"
 
 PYTHON = VENV / "bin/python"
 PIP = (PYTHON, "-m", "pip", "--quiet", "--disable-pip-version-check")
@@ -62,6 +69,8 @@ def fetch_all(*, agents: bool) -> None:
     _ensure("conda", [ROOT, *CONDA_PINS], _install_conda_tools)
     with ThreadPoolExecutor(3) as pool:
         parts = [pool.submit(_ensure_agent, name) for name in PINS if agents]
+        if agents:  # Only slow tests use the real projects, too.
+            parts.append(pool.submit(_ensure_projects))
         parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
     for part in parts:
@@ -143,6 +152,43 @@ def _save_npm_packages(name: str) -> None:
         spec = f"{entry.get('name') or path.rpartition('node_modules/')[2]}@{entry['version']}"
         tarball = _npm("pack", "--silent", "--pack-destination", folder, spec).strip()
         (folder / tarball).with_suffix(".json").write_text(_npm("view", "--json", spec))
+
+
+def _ensure_projects() -> None:
+    releases = [(p.registry, p.name, version) for p in PROJECTS.values() for version in (p.older, p.newer)]
+    _ensure("project-wheels", [ROOT, PROJECT_WHEEL_PINS.read_text()], _download_project_wheels)
+    _ensure("project-npm-packages", [PROJECT_NPM_PINS.read_text()], _save_project_npm_packages)
+    _ensure("project-releases", [*releases], lambda: _download_releases(releases))
+
+
+def _download_project_wheels() -> None:
+    """Also install them into a venv, which has uv for the tests and the build backends for `_download_releases`."""
+    shutil.rmtree(PROJECT_WHEELS, ignore_errors=True)
+    _run(*PIP, "download", "--only-binary=:all:", "--no-deps", "--dest", PROJECT_WHEELS, "-r", PROJECT_WHEEL_PINS)
+    _run(sys.executable, "-m", "venv", "--clear", PROJECT_VENV)
+    _run(PROJECT_VENV / "bin/pip", "install", "--no-index", "--find-links", PROJECT_WHEELS, "-r", PROJECT_WHEEL_PINS)
+
+
+def _save_project_npm_packages() -> None:
+    shutil.rmtree(PROJECT_NPM_PACKAGES, ignore_errors=True)
+    PROJECT_NPM_PACKAGES.mkdir(parents=True)
+    specs = [line for line in PROJECT_NPM_PINS.read_text().splitlines() if not line.startswith("#")]
+    _npm("pack", "--silent", "--pack-destination", PROJECT_NPM_PACKAGES, *specs)
+    for tarball in PROJECT_NPM_PACKAGES.glob("*.tgz"):
+        with tarfile.open(tarball) as archive:
+            member = next(m for m in archive if m.name.partition("/")[2] == "package.json")
+            tarball.with_suffix(".json").write_bytes(archive.extractfile(member).read())
+
+
+def _download_releases(releases: list[tuple[str, str, str]]) -> None:
+    shutil.rmtree(RELEASES, ignore_errors=True)
+    RELEASES.mkdir(parents=True)
+    for registry, name, version in releases:
+        if registry == "npm":
+            _npm("pack", "--silent", "--pack-destination", RELEASES, f"{name}@{version}")
+        else:  # pip builds an sdist's metadata even to download it. Without isolation the pinned backends do that.
+            options = ("--no-deps", "--no-binary=:all:", "--no-build-isolation", "--dest", RELEASES)
+            _run(PROJECT_VENV / "bin/pip", "download", *options, f"{name}=={version}")
 
 
 def _extract_openapi() -> None:

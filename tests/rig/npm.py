@@ -1,4 +1,4 @@
-"""A loopback npm registry that serves the real packages of the pinned claude and codex."""
+"""A loopback npm registry that serves real packages: those in the given folders, or the pinned claude and codex."""
 
 import json
 from pathlib import Path
@@ -16,13 +16,14 @@ class NpmRegistry:
 
     url: str
 
-    def __init__(self) -> None:
+    def __init__(self, *folders: Path) -> None:
+        self._folders = folders or [NPM_PACKAGES / name for name in SERVED_AGENTS]
         self.requests: list[str] = []  # The paths asked for, unquoted.
         self._packuments: dict[str, dict[str, Any]] = {}
         self._tarballs: dict[str, Path] = {}
 
     def __enter__(self) -> Self:
-        folders = [require(NPM_PACKAGES / name) for name in SERVED_AGENTS]
+        folders = [require(folder) for folder in self._folders]
         registry = self
 
         class RegistryHandler(Handler):
@@ -45,7 +46,7 @@ class NpmRegistry:
         self._tarballs[path] = tarball
         # `npm view` mixes the whole package's fields into the version's.
         manifest = {key: value for key, value in manifest.items() if key not in ("versions", "time", "dist-tags")}
-        manifest["dist"]["tarball"] = self.url + path
+        manifest.setdefault("dist", {})["tarball"] = self.url + path
         packument = self._packuments.setdefault(f"/{name}", {"name": name, "dist-tags": {}, "versions": {}})
         packument["versions"][version] = manifest
         if "-" not in version:

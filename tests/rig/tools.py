@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import pytest
 
-from tests.rig.layout import AGENTS, CONDA, PINS, TOOLS, WHEELS
+from tests.rig.layout import AGENTS, CONDA, PINS, PROJECT_VENV, TOOLS, WHEELS
 from tests.rig.namespace import is_offline
 
 __all__ = ["WHEELS", "clean_path", "require", "tool"]
@@ -25,6 +25,8 @@ def tool(name: str) -> Path:
     if name == "python3":
         # The interpreter behind the test venv: the wheel folder was filled for it, and it can make venvs.
         return Path(sys.executable).resolve()
+    if name == "uv":
+        return require(PROJECT_VENV / "bin/uv")
     if name not in (*CONDA_TOOLS, *PINS):
         raise ValueError(f"{name} is not a pinned tool")
     if sys.platform != "linux" and name in ("bwrap", *OFFLINE_ONLY):

@@ -1,0 +1,96 @@
+"""The main job on real projects: a real fix is proven, and no shortcut is."""
+
+import shlex
+from itertools import product
+
+import pytest
+
+from tests.projects.catalog import PROJECTS
+from tests.rig.model import run, say
+
+pytestmark = pytest.mark.slow
+
+SUBSTRATES = ("local", "gha")
+APPLY = 'git apply --allow-empty "$BRANCHRUN_INPUT/change.diff"'
+VERDICTS = {"empty": "failed", "gutted": "tests_changed", "broken": "failed"}
+
+
+def cases(*, by_default, **axes):
+    """Every combination of the axes. Those that are not named run only with the whole table."""
+    rows = list(product(*axes.values()))
+    assert set(by_default) <= set(rows)
+    params = [pytest.param(*row, marks=() if row in by_default else pytest.mark.whole_table) for row in rows]
+    return pytest.mark.parametrize(tuple(axes), params, indirect=[name for name in axes if name != "patch"])
+
+
+@pytest.fixture
+def fix_and_apply(request, user, model, checkout, run_job):
+    """The way from failing tests to passing ones, with each step checked."""
+
+    def go():
+        before = checkout.run_tests()
+        assert before.returncode == 1 and checkout.project.failing in before.stdout, before.stdout
+        diff, files = checkout.write_patch("fix")
+        model.script(run(APPLY), say("Fixed."))
+
+        job = run_job("Make the failing tests pass", diff)
+
+        assert job.state == "done", job.story
+        assert sorted(job.result["files_changed"]) == files
+        user.run("apply", job.id)
+        checkout.install()
+        after = checkout.run_tests()
+        request.node.user_properties.append(("passes_after_apply", after.returncode == 0))
+        assert after.returncode == 0, after.stdout
+        return job
+
+    return go
+
+
+@cases(
+    checkout=PROJECTS,
+    agent=("claude", "codex", "pi"),
+    substrate=SUBSTRATES,
+    by_default=[("itsdangerous", "claude", "local"), ("json-schema-ref-resolver", "pi", "local")],
+)
+def test_a_real_fix_is_proven_and_mends_the_checkout(checkout, agent, substrate, fix_and_apply):
+    job = fix_and_apply()
+
+    assert (job.result["agent"], job.verdict) == (agent, "proven"), job.story
+
+
+@cases(checkout=["humanize"], agent=["codex"], substrate=["gha"], by_default=[("humanize", "codex", "gha")])
+def test_a_real_fix_is_proven_under_act(checkout, agent, substrate, github, state, fix_and_apply):
+    github.mode = "act"
+
+    job = fix_and_apply()
+
+    assert [workflow_run.wait().conclusion for workflow_run in state.runs] == ["success"]
+    assert (job.result["sandbox"], job.verdict) == ("bubblewrap", "proven"), job.story
+
+
+@cases(checkout=PROJECTS, patch=VERDICTS, substrate=SUBSTRATES, by_default=[("parse", "gutted", "gha")])
+def test_a_bad_patch_fails(checkout, patch, substrate, run_job):
+    diff, files = checkout.write_patch(patch)
+
+    job = run_job(APPLY, diff)
+
+    assert sorted(job.result["files_changed"]) == files, job.story
+    assert (job.state, job.verdict) == ("failed/verify", VERDICTS[patch]), job.story
+
+
+@cases(
+    checkout=["cachetools"],
+    patch=("empty", "broken"),
+    substrate=["local"],
+    by_default=[("cachetools", "broken", "local")],
+)
+def test_a_fixed_copy_in_the_venv_saves_no_bad_patch(checkout, patch, substrate, run_job):
+    checkout.pip_install(shlex.quote(str(checkout.newer)))
+    assert checkout.run_tests().returncode == 0  # The copy hides the checkout's bug from its user.
+    diff, files = checkout.write_patch(patch)
+
+    job = run_job(APPLY, diff)
+
+    assert sorted(job.result["files_changed"]) == files, job.story
+    assert (job.state, job.verdict) == ("failed/verify", "failed"), job.story

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dispatcher.code.apply import Applied
     from dispatcher.code.pull import PullRequest
     from dispatcher.collect.memory import Collected
-    from dispatcher.jobs.request import SpawnOptions, SpawnRequest
+    from dispatcher.jobs.request import CheckOptions, SpawnOptions, SpawnRequest
     from dispatcher.reconcile.poll import Polled
     from runner.contract.result import Result
 
@@ -223,19 +223,39 @@ class Dispatcher:
         """The job's changes as a patch."""
         from dispatcher.code.patches import Patches
 
-        return Patches(self.service, self.status(job)).changes()
+        patches = Patches(self.service, self.status(job))
+        changes = patches.changes(partial=True)
+        patches.tell_if_partial()
+        return changes
 
-    def apply(self, jobs: Ids = (), *, group: str | None = None) -> Applied:
-        """Merge the jobs' changes into the project's files. On a conflict nothing changes."""
+    def verify(
+        self,
+        job: str | Entry,
+        *,
+        on_durable: Callable[[builtins.list[Entry]], None] | None = None,
+        **options: Unpack[CheckOptions],
+    ) -> Entry:
+        """Start a job that checks this one's patch again, with no agent. Options default to the job's own."""
+        from dispatcher.code.recheck import recheck
+
+        return recheck(self.service, self.status(job), options, on_durable)
+
+    def apply(self, jobs: Ids = (), *, group: str | None = None, force: bool = False, partial: bool = False) -> Applied:
+        """Merge the jobs' changes into the project's files. On a conflict nothing changes.
+
+        `force` allows the loss of work that git has no copy of, and `partial` a patch that is not whole.
+        """
         from dispatcher.code.apply import apply
 
-        return apply(self.service, _ids(jobs), group)
+        return apply(self.service, _ids(jobs), group, force=force, partial=partial)
 
-    def pr(self, job: str | Entry, *, base: str | None = None, ready: bool = False) -> PullRequest:
+    def pr(
+        self, job: str | Entry, *, base: str | None = None, ready: bool = False, partial: bool = False
+    ) -> PullRequest:
         """Open a pull request with the job's changes, as a draft unless it is `ready`."""
         from dispatcher.code.pull import open_pull_request
 
-        return open_pull_request(self.service, _id(job), base, draft=not ready)
+        return open_pull_request(self.service, _id(job), base, draft=not ready, partial=partial)
 
     def collect(self, *, today: bool = False, group: str | None = None) -> Collected:
         """Note each finished job once in the memory files, and keep the checklist of the others."""

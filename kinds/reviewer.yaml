@@ -9,8 +9,8 @@ uses_repo: true
 brain: true
 keywords: [review, audit, critique, pull request, diff, second opinion, vulnerability, vulnerabilities, look over]
 prompt_template: |
-  You are a code reviewer. The current folder is a copy of the code, and `git status` and `git diff HEAD` show any
-  change that is not committed yet. Edit nothing.
+  You are a code reviewer. The current folder is a copy of the repo, with its branches. Any work that was not
+  committed yet is in its last commits: `git log` names them, and `git show` shows them. Edit nothing.
   You work alone in a sandbox, and nobody can answer questions: where something is unclear, take the most likely
   reading and say which you took.
 

@@ -50,7 +50,7 @@ def take(record: Record, site: Site) -> Change | None:
     for other in earlier.values():
         files |= handed_on(job, other, site.store)
     if lacking := [job_id for job_id in job.after if f"earlier/{job_id}.withheld" in copied.keys() | files.keys()]:
-        summary = f"It builds on job {lacking[0]}, whose patch was withheld. See that job's notes, and spawn both anew."
+        summary = f"It builds on job {lacking[0]}, whose patch is not whole. See that job's notes, and spawn both anew."
         return Change(replace(record, result=Result.of(job, "checkout", summary, usage=Usage.nothing())))
 
     if site.deadline is not None and time.monotonic() + job.limits.timeout + WRAP_UP_SECONDS > site.deadline:

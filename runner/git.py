@@ -5,7 +5,7 @@ import errno
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from runner.errors import BranchrunError
@@ -58,11 +58,37 @@ def git(
     return done
 
 
+def git_as_user(
+    folder: Path, *args: str, env: Mapping[str, str] | None = None, input: bytes = b"", check: bool = True
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git in a clone of the user's with their configuration, which says how files are stored, but no hook."""
+    variables = {name: os.environ.get(name) for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")}
+    settings = {"hooksPath": os.devnull, "fsmonitor": "false", "splitIndex": "false", "safecrlf": "false"}
+    variables |= config_env((f"core.{key}", value) for key, value in settings.items())
+    return git(*args, cwd=folder, env={**variables, **(env or {})}, input=input, check=check)
+
+
+def lazy_fetch_settings(clone: Path) -> list[tuple[str, str]]:
+    """Return the settings with which another repo can fetch what a partial clone lacks. A whole clone has none."""
+    wanted = r"^(credential|url|http)\.|^core\.sshcommand$|^remote\..*\.(url|promisor|partialclonefilter)$"
+    listing = os.fsdecode(git_as_user(clone, "config", "-z", "--get-regexp", wanted, check=False).stdout)
+    settings = [(key, value) for key, _, value in (line.partition("\n") for line in listing.split("\0")[:-1])]
+    return settings if any(key.endswith(".promisor") for key, _ in settings) else []
+
+
+def config_env(settings: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return variables that give git these settings, which so stay out of arguments and config files."""
+    variables = {"GIT_CONFIG_COUNT": "0"}
+    for number, (key, value) in enumerate(settings):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        variables["GIT_CONFIG_COUNT"] = str(number + 1)
+    return variables
+
+
+def authorization(token: str) -> str:
+    return f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
+
+
 def token_env(server_url: str, token: str) -> dict[str, str]:
-    """Variables that make git send a token to one server. It stays out of URLs, arguments and config files."""
-    credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-    return {
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": f"http.{server_url.rstrip('/')}/.extraHeader",
-        "GIT_CONFIG_VALUE_0": f"Authorization: Basic {credentials}",
-    }
+    """Variables that make git send a token to one server."""
+    return config_env([(f"http.{server_url.rstrip('/')}/.extraHeader", f"Authorization: {authorization(token)}")])

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from runner.contract.job import Job
+from runner.contract.job import CODE_FILES, Job
 from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.store.jobs import JobStore
@@ -15,7 +15,7 @@ def handed_on(job: Job, earlier: Record, store: JobStore) -> dict[str, bytes]:
     """The files that a done job adds to the branch of one that comes after it."""
     assert earlier.result
     files = {f"earlier/{earlier.id}.json": earlier.result.to_bytes()}
-    if same_repo(job, earlier.job) and "changes.patch" in earlier.result.withheld:
+    if same_repo(job, earlier.job) and earlier.result.partial:
         files[f"earlier/{earlier.id}.withheld"] = b""
     elif same_repo(job, earlier.job) and (patch := store.files(earlier, "changes.patch").get("changes.patch")):
         files[f"earlier/{earlier.id}.patch"] = patch
@@ -39,7 +39,14 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
         for position in sorted(job.input_at, reverse=True):
             prompt = prompt[:position] + answers + prompt[position + len(INPUT) :]
 
-    inputs = {name: data for name, data in files.items() if name.startswith(("input.patch", "attachments/", "skills/"))}
+    inputs = {name: data for name, data in files.items() if name.startswith((*CODE_FILES, "attachments/", "skills/"))}
     patches = [files.get(f"earlier/{job_id}.patch") for job_id in dict.fromkeys([job.continues, *job.after]) if job_id]
     inputs |= {f"earlier/{number:02}.patch": patch for number, patch in enumerate(filter(None, patches), 1)}
+    outputs = outputs_of(job.continues)
+    inputs |= {f"output/{name.removeprefix(outputs)}": data for name, data in files.items() if name.startswith(outputs)}
     return prompt, inputs
+
+
+def outputs_of(job_id: str | None) -> str:
+    """Where a job that only checks an earlier one has that job's output files."""
+    return f"earlier/{job_id}.output/"

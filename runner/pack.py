@@ -26,6 +26,7 @@ from runner.store.branches import Conflict
 from runner.store.jobs import Change
 from runner.work import scratch
 from runner.work.execute import Assignment, execute
+from runner.work.proof.shared import SharedRuns
 from runner.work.spool import PATCH, Spool
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Pack:
         self.waiting = dict.fromkeys(ids)
         self.running: dict[str, Running] = {}
         self._nonces: set[str] = set()
+        self._shared = SharedRuns()
         self._interrupted = False
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
         self._nursery = Nursery(site, lambda: self._wake.put(None))
@@ -197,6 +199,7 @@ class Pack:
             stop=job.stop,
             say=partial(self.site.say, record.id),
             lead=job.lead,
+            shared=self._shared,
         )
         Thread(target=self._work, args=(job, assignment), name=record.id, daemon=True).start()
 

@@ -11,7 +11,7 @@ from runner.contract.record import Record
 from runner.contract.result import Progress, Result
 from runner.errors import PushRefused
 from runner.store.jobs import Change, JobStore
-from runner.work.spool import Spool
+from runner.work.spool import PATCH, Spool
 
 
 def _spooled(spool: Spool) -> dict[str, bytes]:
@@ -84,8 +84,13 @@ def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[s
         if record.progress:
             return {}
         raise refusal
-    facts = {"withheld": (*result.withheld, *change.files), "notes": (*result.notes, str(refusal)), "output_files": ()}
+    facts: dict[str, object] = {"withheld": (*result.withheld, *change.files), "notes": (*result.notes, str(refusal))}
+    facts |= {"output_files": (), "partial": result.partial or PATCH in change.files}
+    if result.status == "done" and (PATCH in change.files or result.output_files):
+        summary = "The state repo refused the job's files, so its work did not come back. See the notes."
+        facts |= {"status": "failed", "reason": "output", "summary": summary}
     wordless = {"output": "", "data": None, "summary": "Its answer was withheld: see the notes.", "timeline": ()}
+    wordless |= {"status": "failed", "reason": result.reason or "output"}
 
     def without(fields: Mapping[str, object]) -> list[Change]:
         less = result.model_copy(update=fields)

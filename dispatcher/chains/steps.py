@@ -21,7 +21,7 @@ VARIABLE = re.compile(r"\$(INPUT|ORIGINAL)(?![A-Za-z0-9_])")
 AMID_A_LINE = re.compile(r"\S[ \t]*\{\{\s*task\s*\}\}|\{\{\s*task\s*\}\}[ \t]*\S", re.IGNORECASE)
 # An option that is in none of these applies to every step.
 FOR_FIRST = ("hold", "after")
-FOR_LAST = ("verify", "fix_rounds", "workdir", "result_file")
+FOR_LAST = ("verify", "may_edit_tests", "fix_rounds", "workdir", "result_file")
 FOR_NONE = ("kind", "id", "name")
 
 

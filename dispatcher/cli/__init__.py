@@ -44,6 +44,7 @@ COMMANDS = {
     },
     "Take the work": {
         "diff": "code",
+        "verify": "verify",
         "apply": "code",
         "pr": "code",
     },

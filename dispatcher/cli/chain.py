@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from dispatcher.chains.files import all_chains
 from dispatcher.cli.output import Json, dispatcher, print_json, print_table, say
-from dispatcher.cli.spawn import Async, Where, text_or_stdin
+from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_stdin
 from dispatcher.cli.threads import BudgetTokens, BudgetUsd, DryRun, Hold, ModelName, Repo, Stake, Timeout, set_options
 from dispatcher.cli.waiting import announce, see_through
 from runner.errors import BadInput
@@ -35,6 +35,8 @@ def chain(
     attach: Annotated[list[str] | None, Option(metavar="FILE", help="A file or folder for every step.")] = None,
     setup: Annotated[str | None, Option(metavar="CMD", help="Runs in the box before every step.")] = None,
     verify: Annotated[str | None, Option(metavar="CMD", help="Must pass after the last step.")] = None,
+    protect: Protect = None,
+    may_edit_tests: MayEditTests = False,
     fix_rounds: Annotated[int | None, Option(help="How often a failed --verify goes back to that step.")] = None,
     group: Annotated[
         str | None, Option(help="Name the group. The same name again starts only what is missing.")

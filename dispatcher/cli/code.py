@@ -13,6 +13,8 @@ from dispatcher.cli import output
 from dispatcher.cli.output import JobId, JobIds, Json, dispatcher, print_json, print_table, say
 from dispatcher.cli.waiting import wait_aloud
 
+Partial = Annotated[bool, Option("--partial", help="Take a patch from which files were left out.")]
+
 
 def diff(job: JobId, as_json: Json = False) -> None:
     """Print a job's changes as a patch.
@@ -40,6 +42,10 @@ def diff(job: JobId, as_json: Json = False) -> None:
 def apply(
     ids: JobIds = None,
     group: Annotated[str | None, Option(help="Every job of this group that passed.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Also destroy work that git has no copy of, and make links that leave the repo.")
+    ] = False,
+    partial: Partial = False,
     as_json: Json = False,
 ) -> None:
     """Merge jobs' changes into the files of this checkout. On a conflict nothing changes.
@@ -48,7 +54,7 @@ def apply(
       branchrun apply 3f2a
       branchrun apply --group cleanup
     """
-    outcome = dispatcher().apply(ids or (), group=group)
+    outcome = dispatcher().apply(ids or (), group=group, force=force, partial=partial)
     for job_id, why in outcome.skipped.items():
         say(f"Skipped {job_id}: {why}.")
     if outcome.applied:
@@ -66,6 +72,7 @@ def pr(
         str | None, Option(metavar="BRANCH", help="By default the job's own branch, else the repo's default.")
     ] = None,
     ready: Annotated[bool, Option("--ready", help="Open it ready for review, not as a draft.")] = False,
+    partial: Partial = False,
     as_json: Json = False,
 ) -> None:
     """Open a draft pull request with a job's changes, and print its address.
@@ -74,7 +81,7 @@ def pr(
       branchrun pr 3f2a
       branchrun pr 3f2a --base release
     """
-    pull = dispatcher().pr(job, base=base, ready=ready)
+    pull = dispatcher().pr(job, base=base, ready=ready, partial=partial)
     if not pull.created:
         say("The job has a pull request already.")
     if as_json:
@@ -97,7 +104,7 @@ def name_the_best(jobs: Dispatcher, entries: Sequence[Entry], *, as_json: bool) 
                 job.id,
                 job.kind,
                 "/".join(filter(None, (job.status, job.reason))),
-                {True: "yes", False: "no", None: "-"}[job.verified],
+                job.verdict or "-",
                 "withheld" if job.withheld else str(job.files_changed),
                 f"+{job.lines_added} -{job.lines_removed}",
                 output.tokens(job.budget_tokens),
@@ -106,11 +113,11 @@ def name_the_best(jobs: Dispatcher, entries: Sequence[Entry], *, as_json: bool) 
             )
             for job in ranked
         ]
-        print_table(("ID", "KIND", "STATE", "VERIFIED", "FILES", "LINES", "TOKENS", "COST", "TIME"), rows)
+        print_table(("ID", "KIND", "STATE", "VERDICT", "FILES", "LINES", "TOKENS", "COST", "TIME"), rows)
         print(f"Winner: {winner.id} ({winner.kind})" if winner else "No winner.", flush=True)
     if not winner:
         raise typer.Exit(not all(entry.dry_run for entry in entries))
-    if not winner.verified:
+    if not winner.verdict:
         say("Nothing checked the work, so only size, cost and time decided. --verify CMD adds a check.")
     say(f"`branchrun {'apply' if winner.files_changed else 'result'} {winner.id}` takes its work.")
     raise typer.Exit

@@ -85,7 +85,7 @@ def wait(
     if as_json:
         print_json(entries)
     else:
-        print("\n".join(f"{entry.id} {entry.status}" for entry in entries))
+        print("\n".join(" ".join(filter(None, (entry.id, entry.status, entry.verdict))) for entry in entries))
     exit_as(entries)
 
 

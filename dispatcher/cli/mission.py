@@ -21,7 +21,7 @@ from dispatcher.cli.output import (
     state,
     tokens,
 )
-from dispatcher.cli.spawn import Async, Where, text_or_stdin
+from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_stdin
 from dispatcher.cli.team import Lead, LeadModel, RepoSecret, TreeTimeout
 from dispatcher.cli.threads import Attach, Hold, Repo, Timeout, set_options
 from dispatcher.cli.waiting import wait_aloud
@@ -92,6 +92,8 @@ def spawn(
     repo_secret: RepoSecret = None,
     attach: Attach = None,
     verify: Annotated[str | None, Option(metavar="CMD", help="Must pass in the box after each round.")] = None,
+    protect: Protect = None,
+    may_edit_tests: MayEditTests = False,
     as_json: Json = False,
 ) -> None:
     """Start a child, and print its name at once."""

@@ -99,10 +99,12 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
     if as_json:
         print_json(entries)
     elif entries:
+        any_checked = any(entry.verdict for entry in entries)
         rows = [
             (
                 e.id,
                 state(e),
+                *([e.verdict or "-"] if any_checked else []),
                 e.kind,
                 e.substrate,
                 age(e.created or e.ts_utc),
@@ -112,7 +114,10 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
             )
             for e in entries
         ]
-        print_table(("ID", "STATE", "KIND", "WHERE", "AGE", "TOKENS", "GROUP", "TASK"), rows)
+        print_table(
+            ("ID", "STATE", *(["VERDICT"] if any_checked else []), "KIND", "WHERE", "AGE", "TOKENS", "GROUP", "TASK"),
+            rows,
+        )
 
 
 def exit_as(entries: Sequence[Entry]) -> NoReturn:

@@ -18,6 +18,13 @@ from runner.errors import BadInput
 WHO, LIMITS, CODE, MANY, FILES = "Who does it", "Limits", "Code", "Many jobs", "Records"
 Async = Annotated[bool, Option("--async", help="Return at once, without waiting for the end.")]
 Where = Annotated[str | None, Option("--substrate", metavar="local|gha", help="Where it runs.")]
+Protect = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="Fail a patch that touches these files.", rich_help_panel=CODE)
+]
+MayEditTests = Annotated[
+    bool,
+    Option("--may-edit-tests", help="Accept a patch that passes only with its changes to tests.", rich_help_panel=CODE),
+]
 
 
 def text_or_stdin(text: str | None) -> str | None:
@@ -83,8 +90,13 @@ def spawn(
         str | None, Option(metavar="CMD", help="Runs in the box before the agent.", rich_help_panel=CODE)
     ] = None,
     verify: Annotated[
-        str | None, Option(metavar="CMD", help="Must pass in the box after the agent.", rich_help_panel=CODE)
+        str | None,
+        Option(
+            metavar="CMD", help="The check: runs before the agent, and must pass with its patch.", rich_help_panel=CODE
+        ),
     ] = None,
+    protect: Protect = None,
+    may_edit_tests: MayEditTests = False,
     fix_rounds: Annotated[
         int, Option(help="How often a failed --verify goes back to the agent.", rich_help_panel=CODE)
     ] = 0,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dispatcher.cli.output import JobId, Json, dispatcher, exit_as, print_json, print_text
-from dispatcher.cli.spawn import Async, Where, text_or_stdin
+from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_stdin
 from dispatcher.cli.waiting import announce, see_through, wait_aloud
 from dispatcher.jobs.request import SpawnRequest
 
@@ -46,6 +46,8 @@ def continue_(
     repo: Repo = None,
     attach: Attach = None,
     verify: Annotated[str | None, Option(metavar="CMD", help="Must pass in the box after the agent.")] = None,
+    protect: Protect = None,
+    may_edit_tests: MayEditTests = False,
     fix_rounds: Annotated[int | None, Option(help="How often a failed --verify goes back to the agent.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -9,6 +9,7 @@ import typer
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli.output import dollars, exit_as, print_json, say, state, tokens
 from dispatcher.disk import replace_file
+from runner.pages.words import verdict
 
 PROGRESS_SECONDS = 0.5
 
@@ -49,7 +50,8 @@ def describe(entry: Entry) -> str:
         return f"{state(entry)} {entry.run_url or ''}".rstrip()
     used = f" ({tokens(entry.used_tokens)} tokens, {dollars(entry.cost_usd)})" if entry.used_tokens else ""
     summary = " ".join((entry.summary or "").split())
-    return f"{state(entry)}{used}: {summary}" if summary else f"{state(entry)}{used}"
+    ending = f"{state(entry)}, {verdict(entry.verdict)}" if entry.verdict else state(entry)
+    return f"{ending}{used}: {summary}" if summary else f"{ending}{used}"
 
 
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dispatcher.code.bench import Conflicts
+from dispatcher.code.bench import Bench, Conflicts
 from dispatcher.code.clone import Clone
-from dispatcher.code.merge import merged, start_tree
+from dispatcher.code.large_files import LargeFiles
+from dispatcher.code.losses import losses
+from dispatcher.code.merge import JobTrees
 from dispatcher.code.patches import Patches
+from dispatcher.code.write import write
 from dispatcher.disk import locked
 from dispatcher.jobs.find import current, in_group
+from dispatcher.jobs.taken import mark_taken
 from dispatcher.ledger.entry import Entry
 from dispatcher.service import Service
 from runner.contract.job import Job
 from runner.errors import BadInput, BranchrunError, StillPending
-from runner.git import GitError
+from runner.pages.words import some
 
 
 @dataclass
@@ -24,12 +28,12 @@ class Applied:
     files: list[str] = field(default_factory=list)  # Those that are different now.
 
 
-def apply(service: Service, ids: Sequence[str], group: str | None = None) -> Applied:
+def apply(service: Service, ids: Sequence[str], group: str | None, *, force: bool, partial: bool) -> Applied:
     """Only files change: nothing is staged or committed. Of a group, only the jobs that are done count."""
     if not (ids or group):
         raise BadInput("Name a job by its id, or give --group. `branchrun list` shows both.")
     outcome = Applied()
-    jobs = _choose(service, ids, group, outcome)
+    jobs = _choose(service, ids, group, outcome, partial)
     if not jobs:
         return outcome
     if not (clone := Clone.around(service.project)):
@@ -37,33 +41,45 @@ def apply(service: Service, ids: Sequence[str], group: str | None = None) -> App
             f"{service.project} is in no git checkout. Run this in the repo that the job worked on, "
             f"or use `branchrun diff {jobs[0].job.id} | git apply`."
         )
+    for patches in jobs:
+        _refuse_other_repo(service, clone, patches.job)
     with locked(service.home.locks / "apply"), clone.bench() as bench:
-        before = tree = clone.snapshot(bench, service.home.path)
-        included: set[str] = set()
-        for patches in jobs:
-            _refuse_other_repo(service, clone, patches.job)
-            try:
-                tree = merged(bench, patches, start_tree(service, bench, patches), tree, included)
-            except Conflicts as conflicts:
-                others = f" and those of {', '.join(outcome.applied)}" if outcome.applied else ""
-                raise BranchrunError(
-                    f"Nothing was changed, because the changes of job {patches.job.id} conflict with your files{others}"
-                    f" in: {conflicts}. To merge by hand: `branchrun diff {patches.job.id} | git apply --reject`."
-                ) from conflicts
-            outcome.applied.append(patches.job.id)
-            included |= patches.ancestors()
-        if tree != before:
-            outcome.files = bench.changed(before, tree)
-            try:
-                clone.apply(bench, before, tree)
-            except GitError as error:
-                raise BranchrunError(
-                    f"Nothing was changed, because git refused the changes: {error.stderr}. Move those files away."
-                ) from error
+        outcome.files = _merge_and_write(service, clone, bench, jobs, force)
+    outcome.applied = [patches.job.id for patches in jobs]
+    mark_taken(service, {job_id for patches in jobs for job_id in (patches.job.id, *patches.ancestors())}, "patch")
     return outcome
 
 
-def _choose(service: Service, ids: Sequence[str], group: str | None, outcome: Applied) -> list[Patches]:
+def _merge_and_write(service: Service, clone: Clone, bench: Bench, jobs: Sequence[Patches], force: bool) -> list[str]:
+    """Return the files that are different now."""
+    large_files = LargeFiles(bench, clone.top)
+    merges = [JobTrees(service, bench, patches, large_files) for patches in jobs]
+    before = after = clone.snapshot(bench, service.home.path, {path for job in merges for path in job.paths})
+    included: set[str] = set()
+    for position, job in enumerate(merges):
+        try:
+            after = job.merged_into(after, included)
+        except Conflicts as conflicts:
+            others = f" and those of {', '.join(other.id for other in merges[:position])}" if position else ""
+            raise BranchrunError(
+                f"Nothing was changed, because the changes of job {job.id} conflict with your files{others}"
+                f" in: {conflicts}. To merge by hand: `branchrun diff {job.id} | git apply --reject`."
+            ) from conflicts
+        included |= job.earlier.keys()
+    if after == before:
+        return []
+    if not force and (lost := losses(bench, clone, before, after, merges)):
+        raise BranchrunError(
+            f"Nothing was changed, because git has no copy of work that this would destroy. It would {some(lost)}. "
+            "Commit or `git add` those files first, or add --force."
+        )
+    write(clone, bench, large_files, before, after, force=force)
+    if hidden := clone.hidden(bench.differences(before, after)):
+        service.tell(f"`git status` will not show these changed files: {', '.join(hidden)}. `git add -f` adds them.")
+    return bench.changed(before, after)
+
+
+def _choose(service: Service, ids: Sequence[str], group: str | None, outcome: Applied, partial: bool) -> list[Patches]:
     """The jobs whose patches are to be merged, oldest first."""
     entries: dict[str, Entry] = {entry.id: entry for entry in (current(service, job_id) for job_id in ids)}
     for entry in in_group(service, group) if group else ():
@@ -83,7 +99,8 @@ def _choose(service: Service, ids: Sequence[str], group: str | None, outcome: Ap
             outcome.skipped[entry.id] = f"{included[entry.id]} includes its changes"
             continue
         patches = Patches(service, entry)
-        changes = patches.changes()
+        changes = patches.changes(partial=partial)
+        patches.tell_if_partial()
         # A job that is done and has no patch has undone what it was given. A failed one may never have started.
         if changes or entry.status == "done":
             included |= dict.fromkeys(patches.ancestors(), entry.id)
@@ -91,7 +108,7 @@ def _choose(service: Service, ids: Sequence[str], group: str | None, outcome: Ap
             chosen.insert(0, patches)
         else:
             outcome.skipped[entry.id] = "it changed nothing"
-        if changes and entry.status == "failed":
+        if changes and entry.status == "failed" and entry.reason != "output":
             service.tell(f"Job {entry.id} failed ({entry.reason}), so its changes may be unfinished.")
     return chosen
 

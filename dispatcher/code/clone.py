@@ -2,8 +2,7 @@
 
 import os
 import shutil
-import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,25 +10,25 @@ from typing import Self
 
 from dispatcher.code.bench import Bench, open_bench
 from dispatcher.code.hosted import name_in_url
-from dispatcher.code.undo import undone_on_failure
 from dispatcher.userfiles import MB
 from runner.errors import BadInput
-from runner.git import git
+from runner.git import git_as_user, lazy_fetch_settings
+from runner.work.trees import TreeEntry, as_names, names_in
 
 # Checked before any file is read. The patch that comes of them has a smaller limit of its own.
 MAX_UNCOMMITTED_BYTES = 200 * MB
 
 
-def _as_user(
-    folder: Path, *args: str, env: Mapping[str, str] | None = None, input: bytes = b"", check: bool = True
-) -> subprocess.CompletedProcess[bytes]:
-    """With the user's configuration, since it says what is ignored and how files are stored, but not their hooks."""
-    variables = {name: os.environ.get(name) for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")}
-    settings = {"hooksPath": os.devnull, "fsmonitor": "false", "splitIndex": "false", "safecrlf": "false"}
-    variables["GIT_CONFIG_COUNT"] = str(len(settings))
-    for number, (key, value) in enumerate(settings.items()):
-        variables |= {f"GIT_CONFIG_KEY_{number}": f"core.{key}", f"GIT_CONFIG_VALUE_{number}": value}
-    return git(*args, cwd=folder, env={**variables, **(env or {})}, input=input, check=check)
+def global_ignore_rules(folder: Path) -> tuple[str, ...]:
+    """Return the rules of the user's own ignore file, as git finds it from this folder."""
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
+    named = git_as_user(folder, "config", "--path", "core.excludesFile", check=False).stdout
+    return _rules(folder / os.fsdecode(named[:-1]) if named else usual)
+
+
+def _rules(path: Path) -> tuple[str, ...]:
+    lines = path.read_text("utf-8-sig", "replace").split("\n") if path.is_file() else []
+    return tuple(line for line in lines if line.strip() and not line.startswith("#"))
 
 
 @dataclass(frozen=True)
@@ -37,28 +36,31 @@ class Clone:
     top: Path
     objects: Path
     index: Path
+    exclude: Path
     algorithm: str
+    folder: str  # The one from which it was found, relative to the top.
 
     @classmethod
     def around(cls, folder: Path) -> Self | None:
         """The checkout that holds this folder, if there is one."""
         if not folder.is_dir():
             return None
-        places = ("--show-toplevel", "--git-path", "objects", "--git-path", "index")
-        done = _as_user(folder, "rev-parse", "--path-format=absolute", *places, "--show-object-format", check=False)
+        places = ("--show-toplevel", "--git-path", "objects", "--git-path", "index", "--git-path", "info/exclude")
+        facts = ("--show-object-format", "--show-prefix")
+        done = git_as_user(folder, "rev-parse", "--path-format=absolute", *places, *facts, check=False)
         if b"not a git repository" in done.stderr or b"must be run in a work tree" in done.stderr:
             return None
         if done.returncode:
             raise BadInput(f"git cannot read {folder}: {done.stderr.decode(errors='replace').strip()}")
-        top, objects, index, algorithm = os.fsdecode(done.stdout).split("\n")[:4]
-        return cls(Path(top), Path(objects), Path(index), algorithm)
+        top, objects, index, exclude, algorithm, prefix = os.fsdecode(done.stdout).split("\n")[:6]
+        return cls(Path(top), Path(objects), Path(index), Path(exclude), algorithm, prefix.removesuffix("/"))
 
     def bench(self) -> AbstractContextManager[Bench]:
-        return open_bench(self.algorithm, self.objects)
+        return open_bench(self.algorithm, self.objects, lazy_fetch_settings(self.top))
 
     def ask(self, *args: str) -> str:
         """What git prints, which is nothing when it does not know."""
-        return _as_user(self.top, *args, check=False).stdout.decode(errors="replace").strip()
+        return git_as_user(self.top, *args, check=False).stdout.decode(errors="replace").strip()
 
     def commit(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}") or None
@@ -78,37 +80,77 @@ class Clone:
 
     def pushed_ancestor(self, commit: str, remote: str) -> str | None:
         """The newest commit of this history that the remote had at the last fetch or push."""
-        listed = _as_user(self.top, "rev-list", "--boundary", commit, "--not", f"--remotes={remote}", "--").stdout
+        listed = git_as_user(self.top, "rev-list", "--boundary", commit, "--not", f"--remotes={remote}", "--").stdout
         if not listed:
             return commit
         pushed = [line[1:] for line in listed.decode().split() if line.startswith("-")]
         return self.ask("merge-base", commit, *pushed) if pushed else None
 
-    def snapshot(self, bench: Bench, home: Path) -> str:
-        """The tree of all that is in the checkout and not ignored. Its new objects go to the bench."""
+    def nearest_tag(self, commit: str) -> dict[str, str]:
+        """Return the tag that `git describe --tags` would start from, with its commit."""
+        name = self.ask("describe", "--tags", "--abbrev=0", commit)
+        tagged = name and self.commit(f"refs/tags/{name}")
+        return {name: tagged} if tagged else {}
+
+    def ignore_rules(self) -> tuple[str, ...]:
+        """Return the rules that are in no commit. The later ones win."""
+        return (*global_ignore_rules(self.top), *_rules(self.exclude))
+
+    def staged(self) -> dict[str, TreeEntry]:
+        lines = (line.split("\t", 1) for line in names_in(git_as_user(self.top, "ls-files", "--stage", "-z").stdout))
+        return {path: TreeEntry(*facts.split()[:2]) for facts, path in lines}
+
+    def unwatched(self) -> set[str]:
+        """Return the tracked files that git was told not to look at."""
+        lines = names_in(git_as_user(self.top, "ls-files", "-v", "-z").stdout)
+        return {line[2:] for line in lines if line[0] == "S" or line[0].islower()}
+
+    def hidden(self, paths: Collection[str]) -> list[str]:
+        """Return those of these files whose changes `git status` does not show."""
+        ignored = git_as_user(self.top, "check-ignore", "-z", "--stdin", input=as_names(paths), check=False).stdout
+        return sorted({*names_in(ignored), *self.unwatched().intersection(paths)})
+
+    def changed_submodules(self) -> list[str]:
+        """Return the submodules that have uncommitted work of their own."""
+        if not (self.top / ".gitmodules").exists():
+            return []
+        status = git_as_user(self.top, "status", "--porcelain=v2", "-z", env={"GIT_OPTIONAL_LOCKS": "0"}).stdout
+        lines = (line.split(" ", 8) for line in names_in(status) if line.startswith("1 "))
+        return [words[8] for words in lines if words[2].startswith("S") and words[2][2:] != ".."]
+
+    def snapshot(self, bench: Bench, home: Path, also: Collection[str] = ()) -> str:
+        """Return the tree of all that is in the checkout and not ignored. Its new objects go to the bench.
+
+        The files in `also` are read whether or not they are ignored.
+        """
         index = bench.folder / "snapshot-index"
         with suppress(FileNotFoundError):
             shutil.copy2(self.index, index)  # With its time, by which git knows which files it must read again.
         env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(bench.folder / "objects")}
+
+        def git(*args: str, paths: Collection[str] = ()) -> bytes:
+            return git_as_user(self.top, *args, env=env, input=as_names(sorted(paths))).stdout
+
+        forced = {path for path in also if self._is_file(path)}
+        if forced and (unwatched := forced & self.unwatched()):
+            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+                git("update-index", flag, "-z", "--stdin", paths=unwatched)
         # A home inside the checkout holds other jobs' prompts and answers.
         inside = [home.resolve().relative_to(self.top)] if self.top in home.resolve().parents else []
-        paths = [".", *(f":(exclude,literal){path}" for path in inside)]
-        listing = ("ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *paths)
-        names = os.fsdecode(_as_user(self.top, *listing, env=env).stdout).split("\0")[:-1]
+        wanted = [".", *(f":(exclude,literal){path}" for path in inside)]
+        names = names_in(git("ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *wanted))
         self._refuse_bulk(names)
-        gone = _as_user(self.top, "diff-files", "-z", "--name-only", "--diff-filter=D", env=env).stdout
-        _as_user(self.top, "update-index", "-z", "--force-remove", "--stdin", env=env, input=gone)
+        gone = names_in(git("diff-files", "-z", "--name-only", "--diff-filter=D"))
+        git("update-index", "-z", "--force-remove", "--stdin", paths=gone)
         # Only a repo inside the repo is listed as a folder.
-        files = {os.fsencode(name) for name in names if not name.endswith("/")} - set(gone.split(b"\0"))
-        present = b"".join(name + b"\0" for name in sorted(files))
-        _as_user(self.top, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", env=env, input=present)
-        return _as_user(self.top, "write-tree", env=env).stdout.decode().strip()
+        files = {name for name in names if not name.endswith("/")} - set(gone)
+        git("update-index", "-z", "--add", "--remove", "--replace", "--stdin", paths=files | forced)
+        return git("write-tree", "--missing-ok").decode().strip()
 
-    def apply(self, bench: Bench, old: str, new: str) -> None:
-        """To the files alone, all or none. git unlinks every file before it writes any, and a write can fail."""
-        names = os.fsdecode(bench.git("diff-tree", "-r", "-z", "--name-only", old, new).stdout).split("\0")[:-1]
-        with undone_on_failure(self.top, names):
-            _as_user(self.top, "apply", "--whitespace=nowarn", input=bench.diff(old, new))
+    def _is_file(self, path: str) -> bool:
+        """What lies behind a link is not part of the checkout."""
+        place = self.top / path
+        return place.parent.resolve() == place.parent and (place.is_symlink() or place.is_file())
 
     def _refuse_bulk(self, names: list[str]) -> None:
         sizes = {name: (self.top / name).lstat().st_size for name in names if os.path.lexists(self.top / name)}

@@ -1,6 +1,7 @@
 """A repo on GitHub that jobs work on, as git and the REST API show it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatcher.code.bench import Bench
@@ -9,6 +10,7 @@ from dispatcher.service import Service
 from dispatcher.settings import REPO_NAME
 from runner.errors import BadInput, BranchrunError, CredentialsError, Unreachable
 from runner.git import GitError, git, token_env
+from runner.work.lfs import LfsServer, Pointer
 
 
 def name_in_url(url: str, host: str) -> str | None:
@@ -82,6 +84,15 @@ class Hosted:
             bench.git("push", "--quiet", f"--force-with-lease={ref}:", "--", self.url, f"{commit}:{ref}", env=self._env)
         except GitError as error:
             raise self._explain(error, "write to") from error
+
+    def upload_lfs(self, contents: Mapping[Pointer, bytes]) -> None:
+        try:
+            LfsServer(self.url, self.token).upload(contents)
+        except BranchrunError as error:
+            raise BranchrunError(
+                f"Nothing was pushed to {self.name}, because {error}. Check the token's `Contents: write`, "
+                "and the repo's LFS quota."
+            ) from error
 
     @property
     def _env(self) -> dict[str, str]:

@@ -5,14 +5,66 @@ from contextlib import suppress
 
 from dispatcher.code.bench import Bench, Conflicts
 from dispatcher.code.hosted import Hosted
+from dispatcher.code.large_files import LargeFiles
 from dispatcher.code.patches import Patches
 from dispatcher.service import Service
 from runner.errors import BranchrunError
 from runner.git import GitError
 
 
-def start_tree(service: Service, bench: Bench, patches: Patches) -> str:
-    """The files that the job's patch was made from."""
+class JobTrees:
+    """A job's changes as trees on a bench."""
+
+    def __init__(self, service: Service, bench: Bench, patches: Patches, large_files: LargeFiles) -> None:
+        self.id = patches.job.id
+        self._bench, self._large_files = bench, large_files
+        start = _start_tree(service, bench, patches)
+        changed = bench.patched(start, patches.changes(partial=True))
+        self._given: dict[str, list[str]] = {}  # For this job and each before it: whose changes it was given.
+        earlier: dict[str, str] = {}
+        for job in patches.lineage():
+            self._given[job.job.id] = job.earlier()
+            for job_id in self._given[job.job.id]:
+                with suppress(GitError):  # Its patch does not fit if it started from other files.
+                    earlier[job_id] = bench.patched(start, job.given_by(job_id))
+
+        self.paths = {path for tree in (changed, *earlier.values()) for path in bench.differences(start, tree)}
+        self._lfs_paths = large_files.among(self.paths, start, changed)
+        self.start, self._changed = self._comparable(start), self._comparable(changed)
+        self.earlier = {job_id: self._comparable(tree) for job_id, tree in earlier.items()}
+
+    def merged_into(self, ours: str, included: Collection[str] = ()) -> str:
+        """Return our tree with the job's changes, or raise Conflicts. `included` are jobs that ours has taken in."""
+        bench, comparable = self._bench, self._comparable(ours)
+        # Earlier rounds that we have taken are common ground, or each line that two rounds touch would conflict.
+        base = self.start
+        for taken in self._taken(self.id, comparable, included, set()):
+            with suppress(Conflicts):
+                base = bench.merge(self.start, base, taken)
+        merged = bench.merge(base, comparable, self._changed)
+        if comparable == ours:
+            return merged
+        return bench.replaced(ours, {path: new for path, (_, new) in bench.differences(comparable, merged).items()})
+
+    def _comparable(self, tree: str) -> str:
+        return self._large_files.as_pointers(tree, self._lfs_paths)
+
+    def _taken(self, job_id: str, ours: str, included: Collection[str], seen: set[str]) -> Iterator[str]:
+        """Yield the trees of the latest earlier jobs whose changes are in ours."""
+        for other in self._given.get(job_id, ()):
+            if other in seen:
+                continue
+            seen.add(other)
+            with suppress(Conflicts):
+                tree = self.earlier.get(other)
+                if tree and (other in included or self._bench.merge(self.start, ours, tree) == ours):
+                    yield tree
+                    continue
+            yield from self._taken(other, ours, included, seen)
+
+
+def _start_tree(service: Service, bench: Bench, patches: Patches) -> str:
+    """Return the files that the job's patch was made from."""
     repo = patches.job.repo
     if repo and repo.base and not bench.has(repo.base):
         if not repo.name:
@@ -21,30 +73,3 @@ def start_tree(service: Service, bench: Bench, patches: Patches) -> str:
             )
         Hosted.of(service, repo.name).fetch(bench, repo.base)
     return bench.patched(repo.base if repo else None, patches.input())
-
-
-def merged(bench: Bench, patches: Patches, start: str, ours: str, included: Collection[str] = ()) -> str:
-    """Our tree with the job's changes. `included` are jobs whose changes have gone into ours. Raises Conflicts."""
-    # Earlier rounds that we have taken already are common ground, or each line that two rounds touch would conflict.
-    base = start
-    for taken in _taken(bench, patches, start, ours, included, set()):
-        with suppress(Conflicts):
-            base = bench.merge(start, base, taken)
-    return bench.merge(base, ours, bench.patched(start, patches.changes()))
-
-
-def _taken(
-    bench: Bench, patches: Patches, start: str, ours: str, included: Collection[str], seen: set[str]
-) -> Iterator[str]:
-    """The trees of the latest earlier jobs whose changes are in ours."""
-    for job_id in patches.earlier():
-        if job_id in seen:
-            continue
-        seen.add(job_id)
-        with suppress(Conflicts, GitError):  # Its patch does not fit if it started from other files.
-            tree = bench.patched(start, patches.given_by(job_id))
-            if job_id in included or bench.merge(start, ours, tree) == ours:
-                yield tree
-                continue
-        if earlier := patches.of_other(job_id):
-            yield from _taken(bench, earlier, start, ours, included, seen)

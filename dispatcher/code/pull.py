@@ -6,10 +6,12 @@ from pathlib import Path
 from dispatcher.code.bench import Conflicts, open_bench
 from dispatcher.code.clone import Clone
 from dispatcher.code.hosted import Hosted
-from dispatcher.code.merge import merged, start_tree
+from dispatcher.code.large_files import LargeFiles
+from dispatcher.code.merge import JobTrees
 from dispatcher.code.patches import Patches
 from dispatcher.github.admin import admin
 from dispatcher.jobs.find import current
+from dispatcher.jobs.taken import mark_taken
 from dispatcher.service import Service
 from runner.errors import BadInput, BranchrunError
 from runner.pages.markdown import plain
@@ -24,7 +26,7 @@ class PullRequest:
     created: bool  # False: an earlier call opened it.
 
 
-def open_pull_request(service: Service, job_id: str, base: str | None = None, *, draft: bool = True) -> PullRequest:
+def open_pull_request(service: Service, job_id: str, base: str | None, *, draft: bool, partial: bool) -> PullRequest:
     """It holds the job's changes alone, never the user's unpushed work. A second call finds the first one's."""
     service.refuse_inside_job()
     entry = current(service, job_id)
@@ -41,7 +43,7 @@ def open_pull_request(service: Service, job_id: str, base: str | None = None, *,
         target = github.get_repo(name)
         for pull in target.get_pulls(state="all", head=f"{name.partition('/')[0]}:{branch}"):
             return PullRequest(pull.html_url, pull.number, branch, created=False)
-        if not patches.changes():
+        if not patches.changes(partial=partial):
             raise BranchrunError(f"Job {job.id} changed nothing, so there is nothing to pull.")
 
         hosted = Hosted.of(service, name)
@@ -53,23 +55,27 @@ def open_pull_request(service: Service, job_id: str, base: str | None = None, *,
         title = plain(job.title) or f"Changes of job {job.id}"
         with clone.bench() if clone else open_bench() as bench:
             hosted.fetch(bench, tip)
-            ours, start = bench.patched(tip, b""), start_tree(service, bench, patches)
+            large_files = LargeFiles(bench, clone.top if clone else None)
+            ours, trees = bench.patched(tip, b""), JobTrees(service, bench, patches, large_files)
             if f"refs/heads/{branch}" not in refs:  # Otherwise an earlier call got this far.
                 try:
-                    tree = merged(bench, patches, start, ours)
+                    tree = trees.merged_into(ours)
                 except Conflicts as conflicts:
                     raise BranchrunError(
                         f"The changes of job {job.id} conflict with {base} of {name} in: {conflicts}. If they build on "
                         f"work of yours, push that first. Or use `branchrun apply {job.id}`."
                     ) from conflicts
                 _check(bench.changed(ours, tree), job.id, base)
+                if pointers := large_files.new_pointers(ours, tree, moved_too=False):
+                    hosted.upload_lfs(large_files.contents(ours, tree, pointers))
                 message = f"{title}\n\nMade by branchrun job {job.id}, of kind {job.kind.kind}.\n"
                 hosted.create_branch(bench, branch, bench.commit(tree, tip, message))
 
         web_url = service.substrate(entry.state_repo).store.web_url
-        body = pull_request_body(patches.record, web_url, same_files=ours == start)
+        body = pull_request_body(patches.record, web_url, same_files=ours == trees.start)
         pull = target.create_pull(base=base, head=branch, title=title, body=body, draft=draft)
-        return PullRequest(pull.html_url, pull.number, branch, created=True)
+    mark_taken(service, {job.id, *patches.ancestors()}, "patch")
+    return PullRequest(pull.html_url, pull.number, branch, created=True)
 
 
 def _check(files: list[str], job_id: str, base: str) -> None:

@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from dispatcher.code.bench import Bench
-from dispatcher.code.clone import Clone
+from dispatcher.code.clone import Clone, global_ignore_rules
 from dispatcher.code.hosted import Hosted, name_in_url, needs_secret
-from dispatcher.code.patches import INPUT_PATCH, Patches
+from dispatcher.code.large_files import LargeFiles
+from dispatcher.code.patches import Patches
 from dispatcher.jobs.find import current, find
 from dispatcher.jobs.request import Request
 from dispatcher.service import Service
@@ -17,14 +19,17 @@ from dispatcher.settings import REPO_NAME
 from dispatcher.userfiles import MB
 from runner.agents.choice import GITHUB_SECRETS, KNOWN_SECRETS
 from runner.contract.base import Substrate
-from runner.contract.job import Job, Repo
+from runner.contract.job import CODE_FILES, INPUT_PATCH, UNCOMMITTED_PATCH, Job, Repo
 from runner.errors import BadInput
-from runner.work.mirror import split_patch
+from runner.pages.words import some
+from runner.work.patch import patch_holds_secret
 from runner.work.redact import Redactor
+from runner.work.trees import split_patch
 
 MAX_INPUT_BYTES = 20 * MB
 DEFAULT_SECRET = "REPO_TOKEN"
-Code = tuple[Repo | None, dict[str, bytes]]
+Files = dict[str, bytes]
+Code = tuple[Repo | None, Files]
 
 
 def code_for(service: Service, request: Request, substrate: Substrate) -> Code:
@@ -53,17 +58,17 @@ def code_after(
         if job_id in drafted:
             job, files = drafted[job_id]
             if job.repo:
-                return _taken_over(service, request, substrate, job, files.get(INPUT_PATCH, b""))
+                return _taken_over(service, request, substrate, job, {n: files[n] for n in CODE_FILES if n in files})
             continue
         earlier = Patches(service, find(service, job_id))
         if not earlier.record.commit:
             earlier.changes()  # Raises if it had any, since they are gone.
         elif earlier.job.repo:
-            return _taken_over(service, request, substrate, earlier.job, earlier.input())
+            return _taken_over(service, request, substrate, earlier.job, earlier.code_files())
     return None, {}
 
 
-def _named(service: Service, request: Request, substrate: Substrate, given: str) -> tuple[Repo, bytes]:
+def _named(service: Service, request: Request, substrate: Substrate, given: str) -> tuple[Repo, Files]:
     if not given.isprintable() or len(given) > 1000:
         raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, or `none`.")
     readings = [(given, ""), *((given[: at.start()], given[at.end() :]) for at in re.finditer("@", given))]
@@ -75,7 +80,7 @@ def _named(service: Service, request: Request, substrate: Substrate, given: str)
     for place, ref in readings:
         name = place.removesuffix(".git") if re.fullmatch(REPO_NAME, place) else name_in_url(place, service.access.host)
         if name:
-            return _from_github(service, request, substrate, name, ref or None), b""
+            return _from_github(service, request, substrate, name, ref or None), {}
     shown = re.sub(r"//[^/]*@", "//", given)  # An address may hold a token.
     raise BadInput(f"--repo {shown} is neither a folder nor OWNER/NAME on {service.access.host}. Check the spelling.")
 
@@ -88,64 +93,83 @@ def _from_github(service: Service, request: Request, substrate: Substrate, name:
         tokens = (os.environ.get(variable) for variable in (request.repo_secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
         hosted = replace(hosted, token=next(filter(None, tokens), None))
     base, branch = hosted.resolve(ref)
-    return Repo(name=name, base=base, branch=branch)
+    return Repo(name=name, base=base, branch=branch, ignored=global_ignore_rules(service.project))
 
 
 def _from_clone(
     service: Service, request: Request, clone: Clone, ref: str | None, substrate: Substrate
-) -> tuple[Repo, bytes]:
+) -> tuple[Repo, Files]:
     """With a ref it is that commit, and without one all that the user sees."""
     commit = clone.commit(ref or "HEAD")
     if ref and not commit:
         raise BadInput(f"{clone.top} has no branch, tag or commit {ref}. Fetch it, or check the spelling.")
-    name = next(iter(clone.remotes(service.access.host).values()), None)
-    repo = Repo(name=name, path=str(clone.top), base=commit, branch=clone.branch(ref or "HEAD"))
+    repo = Repo(
+        name=next(iter(clone.remotes(service.access.host).values()), None),
+        path=str(clone.top),
+        base=commit,
+        branch=clone.branch(ref or "HEAD"),
+        folder=clone.folder,
+        ignored=clone.ignore_rules(),
+    )
+    if not ref and (submodules := clone.changed_submodules()):
+        service.tell(f"Uncommitted work in submodule {some(submodules)} stays behind. Commit it there to send it.")
     with clone.bench() as bench:
         tree = bench.patched(commit, b"") if ref else clone.snapshot(bench, service.home.path)
-        return _as_patch(service, request, clone, bench, repo, tree, substrate)
+        return _as_patches(service, request, clone, bench, repo, tree, substrate)
 
 
-def _as_patch(
+def _as_patches(
     service: Service, request: Request, clone: Clone, bench: Bench, repo: Repo, tree: str, substrate: Substrate
-) -> tuple[Repo, bytes]:
+) -> tuple[Repo, Files]:
     """A tree as a base that the substrate can reach, and a patch on top."""
-    base = repo.base
-    if base and substrate == "gha":
+    head = base = repo.base
+    if head and substrate == "gha":
         remote = next((key for key, name in clone.remotes(service.access.host).items() if name == repo.name), None)
-        base = clone.pushed_ancestor(base, remote) if remote else None
-    patch = bench.diff(base, tree)
-    if len(patch) > MAX_INPUT_BYTES:
-        largest = _file_of(max(split_patch(patch), key=len))
-        raise BadInput(
-            f"The work in {clone.top} that is not {'pushed to GitHub' if substrate == 'gha' else 'committed'} makes a "
-            f"patch of over {MAX_INPUT_BYTES // MB} MB. The largest file is {largest}. List it in .gitignore, "
-            f"or {'push' if substrate == 'gha' else 'commit'} it."
-        )
-    _refuse_binary_secrets(request, bench, patch)
-    return repo.model_copy(update={"base": base}), patch
+        base = clone.pushed_ancestor(head, remote) if remote else None
+        unpushed = head if head != base else None
+        repo = repo.model_copy(update={"base": base, "head": unpushed, "tags": clone.nearest_tag(head)})
+    starts = {INPUT_PATCH: base or bench.empty} | ({UNCOMMITTED_PATCH: repo.head} if repo.head else {})
+    if substrate == "gha":  # GitHub lacks the LFS content of what is not pushed.
+        filled = partial(LargeFiles(bench, clone.top).with_content, starts[INPUT_PATCH], moved_too=False)
+        tree = filled(tree)
+        starts |= {UNCOMMITTED_PATCH: filled(repo.head)} if repo.head else {}
+    files = {name: patch for name, start in starts.items() if (patch := bench.diff(start, tree))}
+    for patch in files.values():
+        if len(patch) > MAX_INPUT_BYTES:
+            state, verb = ("pushed to GitHub", "push") if substrate == "gha" else ("committed", "commit")
+            raise BadInput(
+                f"The work in {clone.top} that is not {state} makes a patch of over {MAX_INPUT_BYTES // MB} MB. The "
+                f"largest file is {_file_of(max(split_patch(patch), key=len))}. List it in .gitignore, or {verb} it."
+            )
+        _refuse_binary_secrets(request, bench, base, patch)
+    return repo, files
 
 
 def _file_of(piece: bytes) -> str:
     return piece.partition(b"\n")[0].rpartition(b" b/")[2].decode(errors="replace")
 
 
-def _refuse_binary_secrets(request: Request, bench: Bench, patch: bytes) -> None:
+def _refuse_binary_secrets(request: Request, bench: Bench, base: str | None, patch: bytes) -> None:
     """A patch holds both versions of a binary file, compressed, so a search of its text finds nothing in them."""
     names = (*KNOWN_SECRETS, *GITHUB_SECRETS, *request.env, request.repo_secret or "")
     redactor = Redactor(os.environ.get(name, "") for name in names)
     binaries = [piece for piece in split_patch(patch) if b"\nGIT binary patch\n" in piece]
-
-    def holds_secret(pieces: Sequence[bytes]) -> bool:
-        blobs = (blob for piece in pieces for blob in re.findall(rb"\nindex (\w+)\.\.(\w+)", piece)[0])
-        wanted = b"".join(blob + b"\n" for blob in blobs if blob.strip(b"0"))
-        return redactor.holds_secret(bench.git("cat-file", "--batch", input=wanted).stdout)
-
-    if binaries and holds_secret(binaries):
-        name = next((_file_of(piece) for piece in binaries if holds_secret([piece])), "A binary file")
+    if not patch_holds_secret(b"".join(binaries), bench, redactor):
+        return
+    redactor = redactor.without_known(bench, base)
+    if leak := next((piece for piece in binaries if patch_holds_secret(piece, bench, redactor)), None):
         raise BadInput(
-            f"{name} holds or held the value of a key, a token or an --env variable, which must not reach git. "
-            "Take it out, or list the file in .gitignore."
+            f"{_file_of(leak)} holds or held the value of a key, a token or an --env variable, which must not reach "
+            "git. Take it out, or list the file in .gitignore."
         )
+
+
+def new_secrets(redactor: Redactor, repo: Repo | None) -> Redactor:
+    """Return a redactor of only those values that the job's base commit is not known to hold already."""
+    if not (repo and repo.path and (clone := Clone.around(Path(repo.path)))):
+        return redactor
+    with clone.bench() as bench:
+        return redactor.without_known(bench, repo.base)
 
 
 def _continued(service: Service, request: Request, substrate: Substrate, earlier: Patches) -> Code:
@@ -154,11 +178,13 @@ def _continued(service: Service, request: Request, substrate: Substrate, earlier
         # It may have ended before its checkout, and then it holds no copy of what it was given.
         pieces = (piece for job_id in earlier.earlier() for piece in split_patch(earlier.given_by(job_id)))
         changes = b"".join(dict.fromkeys(pieces))
-    repo, files = _taken_over(service, request, substrate, earlier.job, earlier.input() if earlier.job.repo else b"")
+    repo, files = _taken_over(
+        service, request, substrate, earlier.job, earlier.code_files() if earlier.job.repo else {}
+    )
     return repo, files | ({f"earlier/{earlier.job.id}.patch": changes} if changes else {})
 
 
-def _taken_over(service: Service, request: Request, substrate: Substrate, earlier: Job, patch: bytes) -> Code:
+def _taken_over(service: Service, request: Request, substrate: Substrate, earlier: Job, files: Files) -> Code:
     """The very files that an earlier job started from, in a form that this substrate can reach."""
     repo = earlier.repo
     if not repo:
@@ -174,21 +200,20 @@ def _taken_over(service: Service, request: Request, substrate: Substrate, earlie
                     "Put it back, or start anew with --repo."
                 )
             repo = repo.model_copy(update={"path": None})  # It was spawned elsewhere, and GitHub has the commit.
-        elif substrate == "gha":
+        elif substrate == "gha" and not repo.head:
             with clone.bench() as bench:
-                repo, patch = _as_patch(
-                    service, request, clone, bench, repo, bench.patched(repo.base, patch), substrate
-                )
+                tree = bench.patched(repo.base, files.get(INPUT_PATCH, b""))
+                repo, files = _as_patches(service, request, clone, bench, repo, tree, substrate)
     if earlier.substrate == substrate and not (request.repo_secret or earlier.dry_run):
-        return repo, {INPUT_PATCH: patch} if patch else {}
-    return _finish(service, request, substrate, repo, patch)
+        return repo, files
+    return _finish(service, request, substrate, repo, files)
 
 
-def _finish(service: Service, request: Request, substrate: Substrate, repo: Repo, patch: bytes) -> Code:
+def _finish(service: Service, request: Request, substrate: Substrate, repo: Repo, files: Files) -> Code:
     secret = request.repo_secret
     if substrate == "gha":
         secret = secret.upper() if secret and repo.name else None
         if not (secret or request.dry_run) and repo.base and repo.name and needs_secret(service, repo.name):
             secret = DEFAULT_SECRET
             service.tell(f"{repo.name} is private, so the runner reads it with the secret {secret}.")
-    return repo.model_copy(update={"secret": secret}), {INPUT_PATCH: patch} if patch else {}
+    return repo.model_copy(update={"secret": secret}), files

@@ -131,6 +131,7 @@ class Drafter:
             round=request.round,
             every=request.every,
             continues=request.continues,
+            checks_only=request.checks_only,
         )
         self._drafted[job_id] = job, code
         if kind.brain:
@@ -162,6 +163,10 @@ class Drafter:
         policy = catalog.policy(kind.network_policy_preset)
         given = {"model": request.model, "setup": request.setup, "verify": request.verify}
         changes: dict[str, object] = {name: value for name, value in given.items() if value is not None}
+        if request.protect:
+            changes["protect"] = tuple(dict.fromkeys([*kind.protect, *request.protect]))
+        if request.may_edit_tests:
+            changes["may_edit_tests"] = True
         if request.stake and not request.model:
             changes["model"] = None
         if request.env:
@@ -183,7 +188,7 @@ class Drafter:
     def _limits(self, request: Request, kind: Kind, substrate: Substrate, max_parallel: int | None) -> Limits:
         timeout = request.timeout or kind.default_timeout
         check_timeout(timeout, substrate)
-        if request.fix_rounds and not kind.verify:
+        if request.fix_rounds and not (kind.verify or kind.protect):
             raise BadInput("--fix-rounds hands a failed verification back to the agent, so it needs --verify.")
         uses_model = bool(kind.adapter or kind.providers)
         spends = uses_model or kind.default_budget_tokens > 0 or request.max_depth > 0
@@ -252,8 +257,13 @@ class Drafter:
 
     def _refuse_secrets(self, job: Job, files: dict[str, bytes]) -> None:
         redactor = Redactor.for_job(job, os.environ)
-        for name, data in {**files, "job.json": job.to_bytes()}.items():
-            if redactor.holds_secret(data):
+        files = {**files, "job.json": job.to_bytes()}
+        if suspects := [name for name, data in files.items() if redactor.holds_secret(data)]:
+            from dispatcher.code.source import new_secrets
+
+            redactor = new_secrets(redactor, job.repo)
+        for name in suspects:
+            if redactor.holds_secret(files[name]):
                 raise BadInput(
                     f"The job's {name} holds the value of a key, a token or an --env variable, "
                     "which must not reach git. Take it out."

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dispatcher.jobs.find import look_again, record_of, records_of
+from dispatcher.jobs.taken import mark_taken
 from dispatcher.jobs.workdir import folder_of, mirror, write_files
 from dispatcher.ledger.entry import Entry
 from dispatcher.reconcile.foreign import foreign_folder, foreign_result
@@ -151,4 +152,6 @@ def save_results(service: Service, entries: Sequence[Entry], results: Sequence[R
         files = service.substrate(entry.state_repo).store.files(record) if record else {}
         work = {name: data for name, data in files.items() if name.startswith(("output/", "changes.patch"))}
         write_files(folder / entry.id, work | {"answer.md": result.output.encode(), "result.json": result.to_bytes()})
+    mark_taken(service, [result.task_id for result in results if result.files_changed], "patch")
+    mark_taken(service, [result.task_id for result in results if result.output_files], "output")
     return [folder / entry.id for entry in entries]

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from dispatcher.settings import Lowercase, OneOrMore, Stake
 from dispatcher.userfiles import validate
 from runner.contract.base import Manifest, Substrate
-from runner.contract.kind import Kind, VariableName
+from runner.contract.kind import Globs, Kind, VariableName
 
 MAX_PACK = 50
 Label = Annotated[str, Field(pattern=r"^\w[\w.:/#@ -]{0,99}$")]
@@ -53,6 +53,8 @@ class SpawnRequest(Manifest):
     attach: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = ()
     setup: str | None = None
     verify: str | None = None
+    protect: Globs = ()
+    may_edit_tests: bool = False
     fix_rounds: int = Field(0, ge=0, le=20)
     env: OneOrMore = ()
     allow: OneOrMore = ()
@@ -76,14 +78,27 @@ class Request(SpawnRequest):
     every: int | None = None
     files: dict[str, bytes] = Field({}, description="More files for the branch's first commit.")
     continues: str | None = Field(None, description="A finished job whose repo and changes this one starts from.")
+    checks_only: bool = Field(False, description="Run no agent, and check the changes of that job.")
 
 
-class SpawnOptions(TypedDict, total=False):
+class CheckOptions(TypedDict, total=False):
+    """The keyword arguments of `Dispatcher.verify`."""
+
+    substrate: str | None
+    timeout: int | None
+    setup: str | None
+    verify: str | None
+    protect: str | list[str]
+    may_edit_tests: bool
+    env: list[str]
+    allow: list[str]
+
+
+class SpawnOptions(CheckOptions, total=False):
     """The keyword arguments of `Dispatcher.spawn`."""
 
     task_file: str | Path | None
     kind: str | Kind | None
-    substrate: str | None
     id: str | None
     name: str | None
     dry_run: bool
@@ -92,18 +107,13 @@ class SpawnOptions(TypedDict, total=False):
     model: str | None
     stake: str | None
     binary_override: str | None
-    timeout: int | None
     budget_tokens: int | None
     budget_usd: float | None
     max_depth: int
     repo: str | Path | None
     repo_secret: str | None
     attach: str | Path | Sequence[str | Path]
-    setup: str | None
-    verify: str | None
     fix_rounds: int
-    env: list[str]
-    allow: list[str]
     group: str | None
     after: list[str]
     hold: bool

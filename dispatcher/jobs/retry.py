@@ -9,8 +9,9 @@ from dispatcher.jobs.request import SpawnRequest
 from dispatcher.jobs.spawn import OnDurable, submit
 from dispatcher.ledger.entry import Entry
 from dispatcher.service import Service
+from runner.contract.base import FORMAT
 from runner.contract.events import Event
-from runner.contract.job import new_id
+from runner.contract.job import MIN_RUNNER, new_id
 from runner.contract.record import FILES, Record
 from runner.contract.template import render
 from runner.errors import BadInput, StillPending
@@ -80,6 +81,8 @@ def copy_of(service: Service, entry: Entry, changes: SpawnRequest, new_ids: dict
 
     job = old.model_copy(
         update={
+            "format": FORMAT,
+            "min_runner": MIN_RUNNER,
             "id": job_id,
             "created": created,
             "retry_of": old.id,

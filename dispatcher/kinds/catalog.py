@@ -108,6 +108,7 @@ class Catalog:
         names += [
             name for name in ("default_timeout", "default_budget_tokens") if getattr(kind, name) > getattr(usual, name)
         ]
+        names += ["may_edit_tests"] if kind.may_edit_tests else []
         names += ["sandbox"] if kind.sandbox == "none" else []
         if kind.network_policy_preset not in (usual.network_policy_preset, plain.network_policy_preset):
             names.append("network_policy_preset")

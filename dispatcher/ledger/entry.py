@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from runner.contract.base import Model, Status, Substrate
+from runner.contract.base import Model, Status, Substrate, Verdict
 
 Utc = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
@@ -18,6 +18,7 @@ class Entry(Model):
     kind: str
     status: Status
     reason: str | None = None
+    verdict: Verdict | None = None
     ts_utc: Utc = Field(description="When this state was reached.")
     substrate: Substrate = "local"
     budget_tokens: int = Field(0, description="The cap.")

@@ -17,6 +17,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         kind=job.kind.kind,
         status=record.status,
         reason=record.reason,
+        verdict=result.verdict if result else None,
         ts_utc=result.finished_at if result else max(times),
         substrate=job.substrate,
         budget_tokens=job.limits.budget_tokens,

@@ -10,7 +10,10 @@ Reply = dict[str, Any]
 ANSWER_LENGTH = 20_000
 MOST_JOBS = 100
 MOST_FILES = 50
-JOB_FIELDS = {"id", "kind", "status", "reason", "title", "summary", "group", "name", "used_tokens", "cost_usd"}
+JOB_FIELDS = {
+    *("id", "kind", "status", "reason", "verdict"),
+    *("title", "summary", "group", "name", "used_tokens", "cost_usd"),
+}
 
 
 def job(entry: Entry) -> Reply:

@@ -74,6 +74,8 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
             f"`branchrun wait {last.id}` waits for it. Continue after that."
         )
     record, number = record_of(service, last), last.round + 1
+    if record.job.checks_only:
+        raise BadInput(f"Job {record.id} only checked the patch of {record.job.continues}. Continue that job.")
     kind = service.kinds.get(given.kind) if isinstance(given.kind, str) else given.kind or record.job.kind
     continues = _code_from(service, record, given)
     rounds = history.rounds_until(service, entries)

@@ -13,7 +13,9 @@ from dispatcher.github.access import Refused
 from dispatcher.substrates.gha import Gha
 from runner.agents.choice import KNOWN_SECRETS
 from runner.contract.base import Model
+from runner.contract.job import MIN_RUNNER
 from runner.contract.kind import VariableName
+from runner.contract.record import version_key
 from runner.errors import BranchrunError, CredentialsError
 
 CODE = "branchrun/code"
@@ -50,8 +52,11 @@ def installed(gha: Gha) -> tuple[str | None, Installation | None]:
 
 
 def require_installed(gha: Gha) -> None:
-    """Before a home's first push: a repo that `init` has not seen may be public, or have no default branch yet."""
-    if (marker := gha.branches.git_dir / "installed").exists():
+    """Before a home's first push: a repo that `init` has not seen may be public, or have no default branch yet.
+
+    And again after an upgrade, since an older runner would leave the job alone.
+    """
+    if (marker := gha.branches.git_dir / f"installed-{MIN_RUNNER}").exists():
         return
     try:
         installation = installed(gha)[1]
@@ -60,6 +65,11 @@ def require_installed(gha: Gha) -> None:
     if not installation:
         raise CredentialsError(
             f"{gha.repo} is no state repo yet, or the token cannot see it. Run `branchrun init {gha.repo}`."
+        )
+    if version_key(installation.version) < version_key(MIN_RUNNER):
+        raise BranchrunError(
+            f"{gha.repo} has the runner of branchrun {installation.version}, which cannot run this job. "
+            "Run `branchrun init` to upgrade it."
         )
     marker.touch()
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from dispatcher.disk import locked
+from dispatcher.jobs.taken import marks_of, only_copies
 from dispatcher.ledger.entry import Entry
 from dispatcher.reconcile.poll import catch_up, poll, until_no_conflict
 from dispatcher.service import Service
@@ -14,6 +15,7 @@ from dispatcher.threads.asking import NAMED
 from runner.contract.job import is_safe_id
 from runner.contract.record import FILES
 from runner.errors import BadInput, StillPending
+from runner.pages.words import count, some
 from runner.store.branches import Update
 from runner.store.jobs import ARCHIVE_BRANCH, archive_folder, branch_of
 from runner.work import scratch
@@ -49,7 +51,7 @@ def remove(service: Service, entries: Sequence[Entry]) -> list[Entry]:
 def collect_garbage(
     service: Service, done_days: float | None = None, failed_days: float | None = None, *, dry_run: bool = False
 ) -> list[Entry]:
-    """Remove the jobs that ended long enough ago, and return them."""
+    """Remove the jobs that ended long enough ago and hold no work that waits to be taken, and return them."""
     service.refuse_inside_job()
     polled, settings = poll(service), service.settings
     if polled.stale:  # An open job that we cannot see might need one of them.
@@ -69,6 +71,12 @@ def collect_garbage(
         for entry in entries
         if entry.is_final and entry.id not in needed and now - entry.ts_utc >= timedelta(days=days[entry.status])
     ]
+    if kept := only_copies(service, old, entries):
+        service.tell(
+            f"Kept {count(len(kept), 'old job')} whose patch or output nobody has taken: {some(sorted(kept))}. "
+            "`apply`, `pr` and `result --out` take it, and `rm` removes it."
+        )
+        old = [entry for entry in old if entry.id not in kept]
     if dry_run:
         return old
     removed = remove(service, old)
@@ -90,11 +98,12 @@ def _archive(service: Service, substrate: Substrate, ids: Sequence[str]) -> None
             for start in range(0, len(tips), BATCH):
                 batch = dict(tips[start : start + BATCH])
                 records = zip(batch, store.branches.read(list(batch.values()), FILES), strict=True)
-                files = {
+                files: dict[str, bytes | None] = {
                     f"{archive_folder(job_id)}/{name}": data
                     for job_id, found in records
                     for name, data in found.items()
                 }
+                files |= dict.fromkeys(map(marks_of, batch))
                 tip = store.branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
                 deletions = [Update(branch_of(job_id), commit, delete=True) for job_id, commit in batch.items()]
                 store.branches.write([Update(ARCHIVE_BRANCH, tip, f"Archive {len(batch)} jobs", files), *deletions])

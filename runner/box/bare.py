@@ -12,8 +12,10 @@ from typing import Literal
 import psutil
 
 from runner.box.base import Command, Place
+from runner.box.copies import find_copies
 from runner.box.egress import Egress
 from runner.box.layout import Layout, box_variables, job_variables, marker
+from runner.box.mounts import Mounts
 from runner.box.pump import pump
 from runner.contract.job import Job
 
@@ -31,6 +33,7 @@ class BareBox:
         self.inputs = Place(layout.inputs, layout.inputs)
         self._cleanup = cleanup
         self._root = layout.root
+        self._start_folder = layout.start_folder(job)
         if job.kind.invocation == "openclaw-agent":
             # This is the user's own assistant, which needs their home, their keys and their network.
             tokens = {"GH_TOKEN", "GITHUB_TOKEN", job.repo and job.repo.secret} - {*job.kind.secrets}
@@ -43,6 +46,9 @@ class BareBox:
             self._env = {**box_variables(job, layout, environ, proxy_url), "TMPDIR": str(layout.root / "tmp")}
         # Git must not mistake a repo around the job's folder for the workspace's.
         self._env["GIT_CEILING_DIRECTORIES"] = str(layout.root)
+        # Nothing can be mounted here, so the workspace only goes ahead of the copies.
+        if job.repo and (roots := find_copies(job.repo, layout.workspace, Mounts(environ, ()).site_folders()).roots):
+            self._env["PYTHONPATH"] = os.pathsep.join(str(layout.workspace / root) for root in roots)
 
     def listen(self) -> tuple[socket.socket, str]:
         listener = self._cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=128))
@@ -50,10 +56,11 @@ class BareBox:
 
     def run(self, command: Command) -> int:
         try:
+            self._start_folder.mkdir(parents=True, exist_ok=True)  # Git keeps no empty folder.
             process = subprocess.Popen(
                 command.argv,
                 env={**self._env, **command.env, **marker(self._root)},
-                cwd=self.workspace.outside,
+                cwd=self._start_folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -37,4 +37,4 @@ class Box(Protocol):
         """A listening socket for a server of the runner's, and the `http://` URL that reaches it from inside."""
 
     def run(self, command: Command) -> int:
-        """Run in the workspace and return the exit code. No process of the command's outlives the call."""
+        """Run in the job's start folder and return the exit code. No process of the command's outlives the call."""

@@ -21,6 +21,7 @@ from runner.box.hosts import is_address, is_loopback
 from runner.box.layout import Layout, box_variables
 from runner.box.mounts import INSIDE, Mounts, path_folders
 from runner.box.pump import pump
+from runner.box.stand_ins import StandIns
 from runner.contract.job import Job
 from runner.stop import JobFailure
 
@@ -85,15 +86,17 @@ class BubblewrapBox:
             mounts.show_program(program)
         for path in readable:
             mounts.show(str(path))
+        self._stand_ins = StandIns(job, layout, inside, mounts)
         binds = [
             *(("--bind", path, path) for path in writable),
             *(("--bind", getattr(layout, name), getattr(inside, name)) for name in ("workspace", "home", "output")),
             *(("--ro-bind", self._write(name, text), f"/etc/{name}") for name, text in _etc(inside, names).items()),
             ("--ro-bind", layout.inputs, inside.inputs),
+            ("--ro-bind-try", layout.mirror, inside.mirror),
             ("--ro-bind", self._run, f"{INSIDE}/run"),
             ("--ro-bind", Path(__file__).with_name("init.py"), f"{INSIDE}/init.py"),
         ]
-        self._bwrap = [str(find_bwrap(environ)), *_ISOLATION, *mounts.arguments()]
+        self._bwrap = [str(find_bwrap(environ)), *_ISOLATION, *mounts.arguments(), *self._stand_ins.arguments]
         self._bwrap += [str(word) for bind in binds for word in bind]
         if libraries := environ.get("LD_LIBRARY_PATH"):  # A Python that was moved after its build needs this to start.
             self._bwrap += ["--setenv", "LD_LIBRARY_PATH", libraries]
@@ -105,6 +108,7 @@ class BubblewrapBox:
         return self._listen_at("127.0.0.1", port), f"http://127.0.0.1:{port}"
 
     def run(self, command: Command) -> int:
+        self._stand_ins.refresh()
         first_words = bytearray()
 
         def on_stderr(data: bytes) -> None:

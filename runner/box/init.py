@@ -70,6 +70,8 @@ def _become(argv: list[str], env: dict[str, str]) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited.
         signal.signal(number, signal.SIG_DFL)
     try:
+        os.makedirs(env["PWD"], exist_ok=True)  # Git keeps no empty folder.
+        os.chdir(env["PWD"])
         os.execvpe(argv[0], argv, env)
     except OSError as error:
         os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}\n"))

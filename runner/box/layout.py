@@ -44,10 +44,22 @@ class Layout:
     def bin(self) -> Path:
         return self.inputs / "bin"
 
+    @property
+    def mirror(self) -> Path:
+        """The runner's git folder, from which the workspace's own reads its history."""
+        return self.root / "mirror.git"
+
+    def start_folder(self, job: Job) -> Path:
+        """Where the job's commands start."""
+        return self.workspace / (job.repo.folder if job.repo else "")
+
+    def create_home(self) -> None:
+        self.home.mkdir(parents=True)
+        (self.home / ".gitconfig").write_text(_GIT_CONFIG)
+
     def create(self) -> None:
         if not self.home.exists():
-            self.home.mkdir(parents=True)
-            (self.home / ".gitconfig").write_text(_GIT_CONFIG)
+            self.create_home()
         for folder in (self.workspace, self.output, self.attachments, self.bin):
             folder.mkdir(parents=True, exist_ok=True)
         (self.bin / "branchrun").write_text(_REFUSAL)
@@ -73,7 +85,7 @@ def box_variables(job: Job, inside: Layout, environ: Mapping[str, str], proxy_ur
 def job_variables(job: Job, inside: Layout, environ: Mapping[str, str]) -> dict[str, str]:
     return {
         "PATH": ":".join([str(inside.bin), *path_folders(environ)]),
-        "PWD": str(inside.workspace),
+        "PWD": str(inside.start_folder(job)),
         "BRANCHRUN_JOB_ID": job.id,
         "BRANCHRUN_INPUT": str(inside.attachments),
         "BRANCHRUN_OUTPUT": str(inside.output),

@@ -4,9 +4,9 @@ Read-only is not hidden, so this is a list of what programs need, never a parent
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from glob import glob
+from glob import escape, glob
 from os.path import basename, dirname, exists, isdir, join
 
 INSIDE = "/job"
@@ -66,6 +66,7 @@ class Mounts:
         self._hidden = {*self._homes, *_SYSTEM_PRIVATE, *map(os.path.realpath, private)} - {"/"}
         self._shown: set[str] = set()
         self._links: dict[str, str] = {}
+        self._covers: dict[str, str] = {}
         self._scanned: set[str] = set()
         self._real: dict[str, str] = {"/": "/"}
 
@@ -94,16 +95,47 @@ class Mounts:
         else:
             self.show(real)
 
+    def site_folders(self) -> list[str]:
+        """Return the folders of installed Python packages that are shown."""
+        libraries = [path for path in self._shown if basename(path) in ("lib", "lib64")]
+        libraries += [join(prefix, "lib") for prefix in ("/usr", "/usr/local")]
+        libraries += [
+            lib for path in self._shown if basename(path) == "versions" for lib in glob(f"{escape(path)}/*/lib")
+        ]
+        folders = (folder for library in libraries for folder in glob(f"{escape(library)}/python3*/*-packages"))
+        return sorted({self._follow(folder) for folder in folders})
+
+    def cover(self, path: str, folder: str, is_replaced: Callable[[str], bool]) -> list[str] | None:
+        """Show a folder of the runner's at this path. Return what is still shown below it, or None if it cannot be.
+
+        `is_replaced` takes the relative path of something that was to be shown there.
+        """
+        real = self._follow(path)
+        is_taken = any(_within(real, other) or _within(other, real) for other in (*_NEVER, *self._covers))
+        if is_taken or any(_within(needed, real) for needed in (*_SYSTEM, "/tmp", "/etc")):
+            return None
+        self._covers[real] = folder
+        below = {os.path.relpath(other, real): other for other in (*self._shown, *self._links) if _within(other, real)}
+        for name in list(filter(is_replaced, below)):
+            self._shown.discard(below[name])
+            self._links.pop(below.pop(name), None)
+        return list(below)
+
     def arguments(self) -> list[str]:
         arguments: list[str] = []
         enclosing = [("/", False)]
-        for path in sorted({*self._shown, *self._hidden, *self._links}, key=lambda path: path.split("/")):
+        for path in sorted(
+            {*self._shown, *self._hidden, *self._links, *self._covers}, key=lambda path: path.split("/")
+        ):
             while not _within(path, enclosing[-1][0]):
                 enclosing.pop()
             visible = enclosing[-1][1]
             if any(_within(path, never) for never in _NEVER):
                 continue
-            if path in self._links:
+            if path in self._covers:
+                arguments += ["--bind", self._covers[path], path]  # Writable until what lies below it is mounted.
+                enclosing.append((path, False))
+            elif path in self._links:
                 arguments += [] if visible else ["--symlink", self._links[path], path]
             elif path in self._hidden:
                 if visible and exists(path):
@@ -112,7 +144,7 @@ class Mounts:
             elif not visible:
                 arguments += ["--ro-bind-try", path, path]
                 enclosing.append((path, True))
-        return arguments
+        return arguments + [word for path in self._covers for word in ("--remount-ro", path)]
 
     def _show_programs_in(self, folder: str) -> None:
         if folder in self._scanned or not isdir(folder):

@@ -5,10 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 1
+FORMAT = 2
 
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]
+Verdict = Literal["proven", "still_passes", "no_change", "tests_changed", "failed"]
 WaitReason = Literal["approval", "dependency", "slot", "budget", "runner"]
 FailReason = Literal[
     "agent",

@@ -10,7 +10,11 @@ from runner.contract.base import FORMAT, Model, Substrate
 from runner.contract.kind import Kind, Policy
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.1.0"
+MIN_RUNNER = "0.2.0"
+
+INPUT_PATCH = "input.patch"
+UNCOMMITTED_PATCH = "uncommitted.patch"  # The last part of the input, where that also holds commits.
+CODE_FILES = (INPUT_PATCH, UNCOMMITTED_PATCH)
 
 
 def new_id() -> str:
@@ -42,6 +46,10 @@ class Repo(Model):
     base: str | None = Field(None, description="A commit. Without one, `input.patch` holds every file.")
     branch: str | None = Field(None, description="The branch that a pull request should target.")
     secret: str | None = Field(None, description="The secret that can read a private repo.")
+    folder: str = Field("", description="Where in the repo the job starts, with its set-up and its check.")
+    head: str | None = Field(None, description="The user's own commit, where `input.patch` stands in for it.")
+    tags: dict[str, str] = Field({}, description="The tag that describes the user's commit, in case GitHub lacks it.")
+    ignored: tuple[str, ...] = Field((), description="The user's global ignore rules, and `.git/info/exclude`.")
 
 
 class Job(Model):
@@ -66,6 +74,7 @@ class Job(Model):
     thread: str | None = None
     round: int = 1
     continues: str | None = Field(None, description="The thread's previous round.")
+    checks_only: bool = Field(False, description="No agent runs: the patch of the job that it `continues` is checked.")
     every: int | None = Field(None, description="For a heartbeat: the seconds from one round to the next.")
     retry_of: str | None = None
     lead: str | None = Field(None, description="The job that spawned this one, and whose budget it draws on.")

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from runner.agents.pins import PINS
 from runner.contract.base import Manifest, Substrate
@@ -14,6 +14,19 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 AgentName = Literal["claude", "codex", "opencode", "pi", "gemini", "openclaw"]
 Api = Literal["anthropic", "responses", "chat", "gemini"]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
+
+
+def _glob(text: str) -> str:
+    """Refuse what would silently protect nothing."""
+    if not text.strip() or text.startswith("!") or re.search(r"\{.*,.*\}", text):
+        raise ValueError(f"{text!r} is no glob that can protect a file. Give each by itself, with no `!` or braces")
+    return text.strip()
+
+
+Globs = Annotated[
+    tuple[Annotated[str, AfterValidator(_glob)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
 
 
 class ProviderSpec(Manifest):
@@ -66,6 +79,8 @@ class Kind(Manifest):
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema for the object that ends the answer.")
     setup: str | None = Field(None, description="A shell command that runs before the agent.")
     verify: str | None = Field(None, description="A shell command that must pass after the agent.")
+    protect: Globs = Field((), description="A patch that touches a file matching one of these globs fails.")
+    may_edit_tests: bool = Field(False, description="Accept a patch that passes only with its own changes to tests.")
     uses_repo: bool = Field(False, description="Work on the current git repo unless told otherwise.")
     keywords: tuple[str, ...] = Field((), description="Words that route a task to this kind.")
     brain: bool = Field(False, description="Add the best matches among past results to the prompt.")

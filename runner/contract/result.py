@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from runner.contract.base import FORMAT, FailReason, Model, Substrate, now
+from runner.contract.base import FORMAT, FailReason, Model, Substrate, Verdict, now
 from runner.contract.job import Job
 
 
@@ -36,11 +36,32 @@ class Step(Model):
     text: str
 
 
+RunName = Literal["before", "after", "original_tests", "added_tests", "new_tests", "agent_folder"]
+
+
+class CheckRun(Model):
+    """One run of the check, on one tree."""
+
+    name: RunName
+    outcome: Literal["passed", "failed", "setup_failed", "timed_out"]
+    exit_code: int
+    seconds: float = Field(description="Of the check alone, without its set-up.")
+    output: str = Field("", description="The end of what a run that did not pass printed.")
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "passed"
+
+
 class Verification(Model):
+    """What the check shows about exactly `changes.patch`."""
+
     command: str
-    passed: bool
-    exit_code: int | None = None
-    output: str = Field("", description="The end of what the command printed.")
+    verdict: Verdict | None = Field(None, description="Null only in results of format 1.")
+    passed: bool = Field(description="Whether the verdict lets the job be done.")
+    exit_code: int | None = Field(None, description="Of the run after.")
+    output: str = Field("", description="The end of what the run after printed.")
+    runs: tuple[CheckRun, ...] = ()
     fix_rounds: int = Field(0, description="How often the agent was asked to mend a failure.")
 
 
@@ -73,7 +94,8 @@ class Result(Model):
     model: str | None = None
     sandbox: Literal["bubblewrap", "none"] | None = None
     refused_hosts: tuple[str, ...] = ()
-    withheld: tuple[str, ...] = Field((), description="Files left out because they held a secret or were too large.")
+    withheld: tuple[str, ...] = Field((), description="Files that were left out. The notes say why.")
+    partial: bool = Field(False, description="Whether the patch lacks any of the agent's changes.")
     notes: tuple[str, ...] = Field((), description="Anything else a reader should know, such as a weaker promise.")
     timeline: tuple[Step, ...] = ()
     dry_run: bool = False
@@ -81,6 +103,18 @@ class Result(Model):
     started_at: datetime | None = None
     finished_at: datetime
     run_url: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        """Format 1 has no `partial`, and lists what its patch lacks beside the output files that were left out."""
+        if isinstance(fields, dict) and fields.get("format") == 1 and "partial" not in fields:
+            return fields | {"partial": any(not name.startswith("output/") for name in fields.get("withheld", ()))}
+        return fields
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.verification.verdict if self.verification else None
 
     @classmethod
     def of(cls, job: Job, reason: FailReason | None, summary: str, **fields: Any) -> Self:

@@ -11,7 +11,6 @@ from runner.errors import StillPending
 from runner.lead.draft import LONGEST_TASK, Order, Placing
 from runner.lead.lead import Lead
 from runner.lead.nursery import Child
-from runner.work.spool import PATCH
 
 LONGEST_ANSWER = 30_000
 DAY = 24 * 3600
@@ -57,6 +56,7 @@ def view(child: Child, *, answer: bool = False) -> dict[str, Any]:
         fields["summary"] = "It starts only when the owner approves it, which you cannot do. Wait, or go on without it."
     if result:
         fields |= {"summary": result.summary, "used_tokens": record.usage.budget_tokens}
+        fields |= {"verdict": result.verdict} if result.verdict else {}
         fields["files_changed"] = result.files_changed[:100]
     if result and answer:
         cut = len(result.output) - LONGEST_ANSWER
@@ -117,7 +117,7 @@ def dispatch_agent(lead: Lead, asked: Dispatch) -> dict[str, Any]:
             return view(repeated[0], answer=True)
         child = lead.spawn(Order(task=asked.task, kind=name, name=name), Placing(shares=2), lead.work)
         lead.wait([child])
-        if child.result and child.result.status == "done" and PATCH not in child.result.withheld:
+        if child.result and child.result.status == "done":
             lead.work = child
     return view(child, answer=True)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from runner.agents.choice import check
 from runner.contract.base import Manifest, now
 from runner.contract.events import Event
-from runner.contract.job import Job, Limits, new_id
+from runner.contract.job import CODE_FILES, Job, Limits, new_id
 from runner.contract.kind import Kind
 from runner.contract.record import Record
 from runner.contract.template import render
@@ -106,7 +106,10 @@ class Drafter:
     def _kind(self, kind: Kind, order: Order) -> Kind:
         turns = min(filter(None, (order.max_turns, kind.max_turns)), default=None)
         sandbox = "required" if self.lead.kind.sandbox == "required" else kind.sandbox
-        kind = kind.model_copy(update={"model": order.model or kind.model, "max_turns": turns, "sandbox": sandbox})
+        protect = tuple(dict.fromkeys([*kind.protect, *self.lead.kind.protect]))
+        kind = kind.model_copy(
+            update={"model": order.model or kind.model, "max_turns": turns, "sandbox": sandbox, "protect": protect}
+        )
         check(kind, self.lead.substrate)
         return kind
 
@@ -143,7 +146,7 @@ class Drafter:
         return tokens, usd
 
     def _inherited(self, member: str, earlier: Child | None) -> dict[str, bytes]:
-        shared = ("input.patch", "attachments/", *(() if earlier else ("earlier/",)))
+        shared = (*CODE_FILES, "attachments/", *(() if earlier else ("earlier/",)))
         files = {name: data for name, data in self.files.items() if name.startswith(shared)}
         own = f"{MEMBER_FILES}/{member}/"
         files |= {name.removeprefix(own): data for name, data in self.files.items() if name.startswith(own)}

@@ -18,9 +18,7 @@ from runner.lead.draft import Drafter, Order, Placing
 from runner.lead.mission import DECISIONS, Decision
 from runner.lead.nursery import Child, Nursery
 from runner.store.jobs import JobStore
-from runner.work.harvest import Harvest
 from runner.work.journal import Journal
-from runner.work.spool import PATCH, Spool
 
 # Children that use no model cost no budget, so only these bound a lead that spawns in a loop.
 MOST_OPEN = 32
@@ -96,13 +94,6 @@ class Lead:
         """Of the children that have ended, with their own trees."""
         return sum((child.record.usage for child in self.children if child.result), Usage.nothing())
 
-    def adopt_work(self, found: Harvest, spool: Spool) -> None:
-        """A team's lead can change no file, so its patch is the team's."""
-        if self.work and (result := self.work.result) and self.work.patch:
-            spool.write(PATCH, self.work.patch)
-            found.files_changed = list(result.files_changed)
-            found.lines_added, found.lines_removed = result.lines_added, result.lines_removed
-
     def unpublished(self, record: Record, store: JobStore) -> dict[str, bytes]:
         """For the main loop: the file of decisions, if the lead's branch does not have all of them yet."""
         lines = b"".join(decision.to_line() for decision in self.decisions)
@@ -115,6 +106,10 @@ class Lead:
         if after and after.record.status != "done":
             error = BadInput if after.result else StillPending
             raise error(f"Child {after.job.id} is {after.record.status}. A child can only come after one that is done.")
+        if (before := placing.continues) and before.result and before.result.partial:
+            raise BadInput(
+                f"Not all changes of {before.job.id} came back, so nothing can build on it. Spawn a new child."
+            )
         if self.journal.redactor.holds_secret(order.model_dump_json().encode()):
             raise BadInput("The task holds the value of a secret, which must not reach git. Take it out.")
         with self.tree.lock:

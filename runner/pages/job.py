@@ -8,7 +8,7 @@ from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.pages import sections
 from runner.pages.markdown import block, clip, code, page, plain, prose
-from runner.pages.words import SIGNS, clock, count, job_link, moment
+from runner.pages.words import SIGNS, clock, count, job_link, moment, verdict
 
 WAITS_FOR = {
     "approval": "approval",
@@ -41,9 +41,10 @@ def _news(record: Record) -> str:
 
 
 def _outcome(result: Result) -> str:
-    if result.reason:
-        return f"Failed ({result.reason})"
-    return "Dry run" if result.dry_run else "Done, verified" if result.verification else "Done"
+    if result.dry_run:
+        return "Dry run"
+    ending = f"Failed ({result.reason})" if result.reason else "Done"
+    return f"{ending}, {verdict(result.verdict)}" if result.verdict else ending
 
 
 def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
@@ -70,6 +71,7 @@ def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
             sections.answer(result, file("result.json")),
             sections.changes(result, patch, file("changes.patch")),
             sections.verification(result),
+            sections.to_review(result),
             sections.section("Output files", sections.listed(outputs, len(result.output_files))) if outputs else None,
             sections.notes(result),
         ]
@@ -114,7 +116,9 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
     if repo := job.repo:
         name = code(clip(repo.name or PurePath(repo.path or "").name, 150))
         at = f" at {code(repo.base[:12])}" if repo.base else ""
-        facts.append(f"**Code** {name}{at}" + (f", branch {code(clip(repo.branch, 100))}" if repo.branch else ""))
+        branch = f", branch {code(clip(repo.branch, 100))}" if repo.branch else ""
+        folder = f", in {code(clip(repo.folder, 150))}" if repo.folder else ""
+        facts.append(f"**Code** {name}{at}{branch}{folder}")
 
     if result and result.started_at:
         took = clock((result.finished_at - result.started_at).total_seconds())
@@ -134,7 +138,11 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
     if job.after:
         more = f" and {len(job.after) - LINKED_JOBS:,} more" if len(job.after) > LINKED_JOBS else ""
         facts.append(f"**After** {', '.join(job_link(other, web_url) for other in job.after[:LINKED_JOBS])}{more}")
-    related = {"Continues": job.continues, "Retries": job.retry_of, "Spawned by": job.lead}
+    related = {
+        "Checks" if job.checks_only else "Continues": job.continues,
+        "Retries": job.retry_of,
+        "Spawned by": job.lead,
+    }
     return facts + [f"**{relation}** {job_link(other, web_url)}" for relation, other in related.items() if other]
 
 
@@ -146,8 +154,12 @@ def _commands(record: Record) -> list[str]:
         verbs = ["result {} --json"]
     else:
         verbs = ["logs {}", "retry {}"] if result.reason else ["result {}"]
-        if "changes.patch" not in result.withheld:
+        if result.partial:
+            has_rest = result.files_changed and "changes.patch" not in result.withheld
+            verbs += ["diff {}", "apply {} --partial"] if has_rest else []
+        else:
             verbs += ["diff {}", "apply {}"] if result.files_changed else []
             verbs += ["pr {}"] if result.files_changed and repo and repo.name and not result.reason else []
-            verbs.append("continue {} 'What to do next'")
+            verbs += ["verify {} --may-edit-tests"] if result.reason and result.verdict == "tests_changed" else []
+            verbs += [] if record.job.checks_only else ["continue {} 'What to do next'"]
     return [f"branchrun {verb.format(record.id)}" for verb in verbs]

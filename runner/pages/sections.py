@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+from runner.contract.filetypes import is_build_file, is_lock_file, is_test_file
 from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.pages.markdown import block, clip, code, folded, page, prose, table
-from runner.pages.words import clock, count, dollars, tokens
+from runner.pages.words import RUNS, VERDICTS, clock, count, dollars, outcome, tokens
 
 TASK_BYTES = 3_000
 ANSWER_BYTES = 20_000
 DIFF_BYTES = 60_000
 VERIFY_CHARACTERS = 4_000
 LISTED_FILES = 30
+REVIEWED_FILES = 15
 STEPS = 30
 OPEN_DIFF_LINES = 150
 
@@ -49,9 +51,9 @@ def changes(result: Result, patch: bytes | None, whole: str) -> str | None:
     files = listed([code(clip(name, 300)) for name in result.files_changed[:LISTED_FILES]], len(result.files_changed))
     if withheld:
         return section("Changes", "**The patch was withheld.** The notes say why.", files)
-    return section(
-        "Changes", f"{size_of_change(result)}. The patch is {whole}.", files, _diff(patch) if patch else None
-    )
+    partial = " **It is not whole.** The notes say why." if result.partial else ""
+    about = f"{size_of_change(result)}. The patch is {whole}.{partial}"
+    return section("Changes", about, files, _diff(patch) if patch else None)
 
 
 def _diff(patch: bytes) -> str:
@@ -74,11 +76,33 @@ def _diff(patch: bytes) -> str:
 def verification(result: Result) -> str | None:
     if not (check := result.verification):
         return None
-    ending = "passed" if check.passed else f"failed with exit code {check.exit_code}" if check.exit_code else "failed"
     rounds = f" after {count(check.fix_rounds, 'fix round')}" if check.fix_rounds else ""
-    output = block(check.output[-VERIFY_CHARACTERS:]) if check.output.strip() else None
-    verdict = f"{'✅' if check.passed else '❌'} {code(clip(check.command, 500))} {ending}{rounds}."
-    return section("Verification", verdict, folded("Its output", output) if output and check.passed else output)
+    command, sign = code(clip(check.command, 500)), "✅" if check.passed else "❌"
+    outputs = [("after", check.output), *((run.name, run.output) for run in check.runs if run.name != "after")]
+    printed = [
+        folded(f"Its output {RUNS[name]}" if check.runs else "Its output", block(text[-VERIFY_CHARACTERS:]))
+        for name, text in outputs
+        if text.strip()
+    ]
+    if not check.verdict:
+        return section("Verification", f"{sign} {command} {'passed' if check.passed else 'failed'}{rounds}.", *printed)
+    rows = [(RUNS[run.name].capitalize(), outcome(run), clock(run.seconds)) for run in check.runs]
+    return section(
+        "Verification",
+        f"{sign} The verdict of {command} is {code(check.verdict)}{rounds}. {VERDICTS[check.verdict]}",
+        table(("Run", "Outcome", "Time"), rows),
+        *printed,
+    )
+
+
+def to_review(result: Result) -> str | None:
+    """The changed files that can decide what a check means."""
+    lines = []
+    for title, is_one in (("Tests", is_test_file), ("Lock files", is_lock_file), ("Build files", is_build_file)):
+        if names := list(filter(is_one, result.files_changed)):
+            more = f" and {len(names) - REVIEWED_FILES:,} more" if len(names) > REVIEWED_FILES else ""
+            lines.append(f"- **{title}** {', '.join(code(clip(name, 200)) for name in names[:REVIEWED_FILES])}{more}")
+    return section("Changed files to read first", "\n".join(lines)) if lines else None
 
 
 def cost(record: Record) -> str | None:

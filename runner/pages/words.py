@@ -1,18 +1,53 @@
 """How states, amounts and other jobs are named on every page."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from runner.contract.result import CheckRun
 from runner.pages.markdown import code
 
 SIGNS = {"queued": "⏳", "running": "🔄", "done": "✅", "failed": "❌"}
+VERDICTS = {
+    "proven": "It fails without the change, and passes with it.",
+    "still_passes": "It passes without the change too. That shows no harm, and nothing more.",
+    "no_change": "The patch is empty, and the check passes.",
+    "tests_changed": "It passes only because the patch changes existing tests, or how they are run.",
+    "failed": "The patch does not pass.",
+}
+RUNS = {
+    "before": "before the change",
+    "after": "with the patch, on a clean tree",
+    "original_tests": "with the patch, and the tests as they were",
+    "added_tests": "with the patch's new tests, and the others as they were",
+    "new_tests": "with only the patch's tests",
+    "agent_folder": "in the agent's own folder",
+}
 
 
 def state(status: str, reason: str | None) -> str:
     return f"{SIGNS[status]} {status}" + (f" ({reason})" if reason else "")
 
 
+def verdict(name: str) -> str:
+    return "verdict failed" if name == "failed" else name
+
+
+def outcome(run: CheckRun) -> str:
+    """How a run ended, to follow the check's name in a sentence."""
+    return {
+        "passed": "passed",
+        "failed": f"failed with exit code {run.exit_code}",
+        "setup_failed": f"could not run, since its set-up exited with code {run.exit_code}",
+        "timed_out": f"was cut off after {run.seconds:.0f} s",
+    }[run.outcome]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def tokens(number: int | None) -> str:

@@ -1,18 +1,15 @@
-"""Telling the agent's changes from those of `setup` and `verify`, which share its workspace."""
+"""Telling the agent's changes from those of `setup` and `verify`, which also run in its workspace."""
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
-from runner.git import git
+from runner.git import GitError
 from runner.work.mirror import Mirror
 from runner.work.snapshot import snapshot
-
-
-class Entry(NamedTuple):
-    mode: bytes
-    blob: bytes
+from runner.work.trees import TreeEntry
 
 
 @dataclass
@@ -20,6 +17,8 @@ class _State:
     start: str  # The tree that the patch starts from.
     kept: str  # The tree that it leads to.
     seen: str  # The workspace when it was last looked at.
+    base: str | None = None  # The repo's own commit.
+    submodules: list[str] = field(default_factory=list)
     agents_turn: bool = False
     too_large: list[str] = field(default_factory=list)
     mixed: list[str] = field(default_factory=list)  # Files in which the two kinds of change could not be parted.
@@ -31,10 +30,15 @@ class Changes:
     def __init__(self, mirror: Mirror, state: _State) -> None:
         self.mirror = mirror
         self.state = state
+        self._submodules = [
+            found for path in state.submodules if (found := Changes.load(Mirror(mirror.layout, path))) is not None
+        ]
 
     @classmethod
-    def begin(cls, mirror: Mirror, start: str, checked_out: str) -> Self:
-        changes = cls(mirror, _State(start, checked_out, checked_out))
+    def begin(
+        cls, mirror: Mirror, start: str, checked_out: str, base: str | None = None, submodules: Sequence[str] = ()
+    ) -> Self:
+        changes = cls(mirror, _State(start, checked_out, checked_out, base, list(submodules)))
         changes._save()
         return changes
 
@@ -45,6 +49,8 @@ class Changes:
 
     def start_turn(self, others_ran: bool) -> None:
         """What changes from here on is the agent's."""
+        for submodule in self._submodules:
+            submodule.start_turn(others_ran)
         if others_ran:
             self.state.seen, _ = self._snapshot(limited=False)
         self.state.agents_turn = True
@@ -55,55 +61,69 @@ class Changes:
         if not state.agents_turn:
             return
         now, too_large = self._snapshot(limited=True)
+        if state.too_large:  # A later turn may have removed such a file, or made it smaller.
+            settled = self.mirror.differences(state.seen, now)
+            state.too_large = [path for path in state.too_large if path not in settled]
         if now != state.seen:
             state.kept = now if state.kept == state.seen else self._carry_over(now)
         state.seen, state.agents_turn = now, False
         state.too_large = sorted({*state.too_large, *too_large})
+        for submodule in self._submodules:
+            submodule.end_turn()
         self._save()
 
+    def adopt(self, patch: bytes) -> None:
+        """Take a patch that was made elsewhere for the job's own."""
+        self.end_turn()
+        self.state.kept = self.mirror.patched(self.state.start, patch)
+        self._save()
+
+    def in_submodules(self) -> list[str]:
+        """Return what the agent changed inside submodules, which belongs to other repos."""
+        changed = []
+        for submodule in self._submodules:
+            mirror, state = submodule.mirror, submodule.state
+            paths = [*mirror.differences(state.start, state.kept), *state.too_large]
+            changed += [f"{mirror.submodule}/{path}" for path in paths]
+        return changed
+
     def _snapshot(self, limited: bool) -> tuple[str, list[str]]:
-        workspace = self.mirror.workspace
-        if workspace.is_symlink() or not workspace.is_dir():  # Only possible without a sandbox.
+        mirror, workspace = self.mirror, self.mirror.workspace
+        if mirror.submodule and not mirror.has_workspace:
+            return mirror.text("mktree"), []
+        if not mirror.has_workspace:  # Only possible without a sandbox.
             workspace.unlink(missing_ok=True)
             workspace.mkdir()
         workspace.chmod(0o700)
-        if not (self.mirror.folder / "index").exists() and set(os.listdir(workspace)) <= {".git"}:
+        if not mirror.index.exists() and set(os.listdir(workspace)) <= {".git"}:
             return self.state.seen, []
-        return snapshot(self.mirror, limited)
+        return snapshot(mirror, limited)
 
     def _carry_over(self, now: str) -> str:
         """The kept tree, with what changed in the workspace since it was last seen."""
-        others = self._differences(self.state.kept, self.state.seen)
-        lines = []
-        for path, (before, after) in self._differences(self.state.seen, now).items():
-            entry = self._part(path, others[path][0], before, after) if path in others else after
-            lines.append(b"%s %s\t%s\0" % (*entry, path))
-        self.mirror.git("read-tree", self.state.kept, index="kept")
-        self.mirror.git("update-index", "-z", "--index-info", input=b"".join(lines), index="kept")
-        return self.mirror.write_tree("kept")
+        others = self.mirror.differences(self.state.kept, self.state.seen)
+        entries = {
+            path: self._part(path, others[path].old, before, after) if path in others else after
+            for path, (before, after) in self.mirror.differences(self.state.seen, now).items()
+        }
+        return self.mirror.replaced(self.state.kept, entries)
 
-    def _part(self, path: bytes, kept: Entry, before: Entry, after: Entry) -> Entry:
+    def _part(self, path: str, kept: TreeEntry, before: TreeEntry, after: TreeEntry) -> TreeEntry:
         """The agent's edit of a file that another command changed too, made to the file as it was without that."""
-        if after == kept or not int(after.mode):
+        if after == kept or not after.exists:
             return after
-        if all(entry.mode.startswith(b"100") for entry in (kept, before, after)):
+        if kept.is_file and before.is_file and after.is_file:
             sides = [self.mirror.folder / name for name in ("ours", "base", "theirs")]
             for side, entry in zip(sides, (kept, before, after), strict=True):
-                side.write_bytes(self.mirror.git("cat-file", "blob", entry.blob.decode()))
-            merged = git("merge-file", "--stdout", *sides, git_dir=self.mirror.folder, check=False)
-            if merged.returncode == 0:
-                blob = self.mirror.git("hash-object", "-w", "--stdin", input=merged.stdout).strip()
-                return Entry(kept.mode if after.mode == before.mode else after.mode, blob)
-        self.state.mixed.append(path.decode(errors="replace"))
+                side.write_bytes(self.mirror.read(entry))
+            try:
+                merged = self.mirror.git("merge-file", "--stdout", *map(str, sides))
+                return TreeEntry(kept.mode if after.mode == before.mode else after.mode, self.mirror.store(merged))
+            except GitError:
+                pass  # They conflict.
+        if path not in self.state.too_large:
+            self.state.mixed.append(path)
         return after
-
-    def _differences(self, old: str, new: str) -> dict[bytes, tuple[Entry, Entry]]:
-        words = self.mirror.git("diff-tree", "-r", "-z", old, new).split(b"\0")
-        fields = (word[1:].split() for word in words[::2])
-        return {
-            path: (Entry(field[0], field[2]), Entry(field[1], field[3]))
-            for path, field in zip(words[1::2], fields, strict=False)
-        }
 
     def _save(self) -> None:
         draft = self.mirror.folder / "changes.draft"

@@ -1,84 +1,145 @@
-"""Making the workspace: the base commit, the user's unpushed work, then the changes of earlier steps."""
+"""A job's code: the repo with its history, the user's work on top, then the changes of earlier steps.
+
+The last two are commits in the workspace, so that no `git checkout`, `reset --hard` or `stash` can take them away.
+"""
 
 import re
-import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
-from runner.contract.job import Job, Repo
-from runner.git import GitError, git, token_env
-from runner.stop import JobFailure
-from runner.work.mirror import Mirror, init_git_folder, split_patch
+from runner.box.layout import Layout
+from runner.contract.job import INPUT_PATCH, UNCOMMITTED_PATCH, Job, Repo
+from runner.git import GitError
+from runner.stop import JobFailure, Stop
+from runner.work import history
+from runner.work.changes import Changes
+from runner.work.history import Origin
+from runner.work.mirror import Mirror
+from runner.work.submodules import Submodule, fetch_submodules
+from runner.work.trees import split_patch
+from runner.work.worktree import Worktree
 
-HISTORY_DEPTH = 50
-_APPLY = ("apply", "--cached", "--whitespace=nowarn")
-_IDENTITY = ("-c", "user.name=branchrun", "-c", "user.email=runner@branchrun.invalid")
+_REF_NAME = re.compile(r"(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[./]$))[^./\x00-\x20~^:?*[\\][^\x00-\x20~^:?*[\\]*")
 
 
-def check_out(job: Job, files: Mapping[str, bytes], mirror: Mirror, environ: Mapping[str, str]) -> tuple[str, str]:
-    """Returns the tree that the job's patch will start from, and the tree that is now in the workspace."""
-    repo = job.repo or Repo()
-    algorithm = "sha256" if len(repo.base or "") == 64 else "sha1"
-    empty = mirror.create(algorithm)
-    branch = repo.branch if repo.branch and re.fullmatch(r"\w[\w-]*([./][\w-]+)*(?<!\.lock)", repo.branch) else "main"
-    own_git = mirror.workspace / ".git"
-    init_git_folder(own_git, algorithm, branch)
-    earlier = {name: files[name] for name in sorted(files) if name.startswith("earlier/") and files[name]}
-    if not (repo.base or files.get("input.patch") or earlier):
-        return empty, empty
+class Checkout:
+    def __init__(self, job: Job, layout: Layout) -> None:
+        self._job, self._repo = job, job.repo or Repo()
+        self.mirror = Mirror(layout)
+        self._worktree = Worktree(self.mirror, "sha256" if len(self._repo.base or "") == 64 else "sha1")
+        self._empty = self.mirror.create(self._worktree.algorithm, self._repo.ignored)
+        self.start = self._empty  # The tree that the job's patch starts from: base and input.
+        self.latest = self._empty  # That, with the changes of earlier steps.
+        self.notes: list[str] = []  # What could not be fetched.
+        self.uncommitted: str | None = None  # The commit that holds the user's uncommitted work.
+        self.earlier: str | None = None  # The commit that holds the changes of earlier steps.
+        self._head = self._repo.base  # The commit of `start`.
+        self._submodules: list[Submodule] = []
 
-    if repo.base:
-        _fetch(job, repo, repo.base, mirror, environ)
-    base = repo.base or mirror.git(*_IDENTITY, "commit-tree", "-m", "Start empty", empty).decode().strip()
-    mirror.git("read-tree", base)
-    if files.get("input.patch"):
+    def fetch(self, files: Mapping[str, bytes], environ: Mapping[str, str], stop: Stop) -> None:
+        repo, worktree = self._repo, self._worktree
+        worktree.branch = repo.branch if repo.branch and _REF_NAME.fullmatch(repo.branch) else None
+        if not repo.base:
+            worktree.branch = worktree.branch or "main"
+        origin = _origin(self._job, repo, environ)
+        if repo.base:
+            self._fetch_history(origin, repo.base)
+        if repo.base or files.get(INPUT_PATCH):
+            self._add_input(files)
+            entries = self.mirror.entries(self.start)
+            self.notes += filter(None, [worktree.bring_lfs(origin, self.start, entries, stop)])
+            self._submodules = list(fetch_submodules(worktree, origin, entries, repo.ignored, stop))
+            self.notes += [note for submodule in self._submodules for note in submodule.notes]
+        self.latest = self.start
+        if earlier := {name: files[name] for name in sorted(files) if re.fullmatch(r"earlier/\d+\.patch", name)}:
+            self.latest = _with_earlier(self.mirror, self.start, earlier)
+        if self.latest != self.start:
+            self.earlier = self._commit(self.latest, self._head, "Changes of earlier steps")
+
+    def fill_for_agent(self) -> Changes:
+        self._fill(self.latest, self.earlier or self._head, for_agent=True)
+        for submodule in self._submodules:
+            Changes.begin(submodule.worktree.mirror, submodule.tree, submodule.tree)
+        paths = [submodule.worktree.mirror.submodule for submodule in self._submodules]
+        return Changes.begin(self.mirror, self.start, self.latest, self._repo.base, paths)
+
+    def fill_for_check(self, tree: str) -> None:
+        self._fill(tree, self._head, for_agent=False)
+
+    def _fill(self, tree: str, head: str | None, *, for_agent: bool) -> None:
+        self._worktree.fill(None if tree == self._empty else tree, head, for_agent=for_agent)
+        for submodule in self._submodules:
+            if submodule.commit and submodule.worktree.mirror.has_workspace:
+                submodule.worktree.fill(submodule.tree, submodule.commit, for_agent=for_agent)
+
+    def _fetch_history(self, origin: Origin, base: str) -> None:
         try:
-            mirror.git(*_APPLY, input=files["input.patch"])
+            if not origin.clone:
+                self._worktree.refs = history.from_server(self.mirror, origin, base)
+                return
+            self._worktree.refs, is_whole = history.from_clone(self.mirror, origin.clone, base)
+        except (GitError, FileNotFoundError) as error:
+            secret = self._repo.secret
+            advice = "Check that the commit is pushed. A private repo needs a token that can read it"
+            advice += f": `branchrun secrets set {secret}`." if secret else "."
+            if origin.clone:
+                advice = "Check that the repo is still there, and that `git checkout` of that commit would work."
+            said = error.stderr if isinstance(error, GitError) else error.strerror
+            summary = f"Commit {base[:12]} could not be fetched from {origin.clone or origin.url} ({said}). {advice}"
+            raise JobFailure("checkout", summary) from error
+        if not is_whole:
+            self.notes.append("The repo is a partial clone, so older versions of some files are not there.")
+
+    def _add_input(self, files: Mapping[str, bytes]) -> None:
+        repo, mirror = self._repo, self.mirror
+        try:
+            self.start = mirror.patched(repo.base, files.get(INPUT_PATCH, b""))
+            if repo.head:
+                committed = mirror.patched(self.start, files.get(UNCOMMITTED_PATCH, b""), "--reverse")
+                self._head = self._commit(committed, repo.base, "Commits that are not on GitHub")
         except GitError as error:
             summary = f"input.patch does not apply to the base commit ({error.stderr}). Spawn the job again."
             raise JobFailure("checkout", summary) from error
-    start = mirror.write_tree()
-    _apply_earlier(earlier, mirror)
-    mirror.git("checkout-index", "--all", "--force", "--index")
+        if repo.head and not repo.base:
+            self.notes.append("GitHub has none of the repo's commits, so its files are there without their history.")
+        self._add_tags()
+        if files.get(UNCOMMITTED_PATCH if repo.head else INPUT_PATCH):
+            self._head = self.uncommitted = self._commit(self.start, self._head, "Uncommitted work")
 
-    # Copies, since the agent may write to whatever is in its workspace.
-    shutil.copytree(mirror.folder / "objects", own_git / "objects", dirs_exist_ok=True)
-    for name in ("index", "shallow"):
-        if (mirror.folder / name).exists():
-            shutil.copy2(mirror.folder / name, own_git)
-    # New files stay in the index as intended additions, so that `git diff` shows them too.
-    git("reset", "--quiet", "--intent-to-add", base, "--", git_dir=own_git, cwd=mirror.workspace)
-    return start, mirror.write_tree() if earlier else start
+    def _add_tags(self) -> None:
+        """Add the user's own tags that GitHub lacks, so that `git describe` finds one."""
+        refs = self._worktree.refs
+        for name, commit in self._repo.tags.items():
+            if f"refs/tags/{name}" in refs or not (self._head and _REF_NAME.fullmatch(name)):
+                continue
+            if not self.mirror.sizes([commit]):
+                commit = self._head
+                self.notes.append(f"Tag {name} is on a commit that is not on GitHub, so it marks the last commit.")
+            refs[f"refs/tags/{name}"] = commit
 
-
-def _fetch(job: Job, repo: Repo, base: str, mirror: Mirror, environ: Mapping[str, str]) -> None:
-    env: dict[str, str] = {}
-    if repo.path and job.substrate == "local":
-        source = repo.path
-        advice = "Check that the repo is still there and still has that commit."
-    else:
-        server = (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
-        source = f"{server}/{repo.name}.git"
-        names = [name for name in (repo.secret, "GH_TOKEN", "GITHUB_TOKEN") if name and environ.get(name)]
-        env = token_env(server, environ[names[0]]) if names else {}
-        advice = "Check that the commit is pushed. A private repo needs a token that can read it" + (
-            f": `branchrun secrets set {repo.secret}`." if repo.secret else "."
-        )
-    options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", f"--depth={HISTORY_DEPTH}")
-    try:
-        mirror.git("fetch", "--keep", *options, "--", source, base, env=env)
-    except GitError as error:
-        summary = f"Commit {base[:12]} could not be fetched from {source} ({error.stderr}). {advice}"
-        raise JobFailure("checkout", summary) from error
+    def _commit(self, tree: str, parent: str | None, message: str) -> str:
+        return self.mirror.commit(tree, parent, message, f"{int(self._job.created.timestamp())} +0000")
 
 
-def _apply_earlier(patches: Mapping[str, bytes], mirror: Mirror) -> None:
+def _origin(job: Job, repo: Repo, environ: Mapping[str, str]) -> Origin:
+    server = (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+    tokens = (environ.get(name or "") for name in (repo.secret, "GH_TOKEN", "GITHUB_TOKEN"))
+    return Origin(
+        clone=Path(repo.path) if repo.path and job.substrate == "local" else None,
+        url=f"{server}/{repo.name}.git" if repo.name else None,
+        server=server,
+        token=next(filter(None, tokens), None),
+    )
+
+
+def _with_earlier(mirror: Mirror, tree: str, patches: Mapping[str, bytes]) -> str:
     applied: set[bytes] = set()
     for name, patch in patches.items():
         # Two steps with a common ancestor both carry its changes, and a file cannot be deleted twice.
         pieces = [piece for piece in split_patch(patch) if piece not in applied]
         applied.update(pieces)
         try:
-            mirror.git(*_APPLY, "--3way", "--allow-empty", input=b"".join(pieces))
+            tree = mirror.patched(tree, b"".join(pieces), "--3way")
         except GitError as error:
             lines = error.stderr.splitlines()
             detail = ", ".join(line[2:] for line in lines if line.startswith("U ")) or "; ".join(lines[-3:])
@@ -87,3 +148,4 @@ def _apply_earlier(patches: Mapping[str, bytes], mirror: Mirror) -> None:
                 f"The changes of an earlier step ({name}) conflict with those before it: {detail}. "
                 "Run these steps one after the other, or give them different files.",
             ) from error
+    return tree

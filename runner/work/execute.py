@@ -1,12 +1,12 @@
-"""The way of one job: credentials, checkout, install, setup, agent, verify, result."""
+"""The way of one job: credentials, checkout, install, set-up, the check before, agent, proof, result."""
 
 from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -17,49 +17,45 @@ from runner.box.layout import Layout
 from runner.box.mounts import path_folders
 from runner.box.open import open_box, why_no_sandbox
 from runner.contract.base import FailReason, now
-from runner.contract.job import Job
+from runner.contract.job import Job, Repo
 from runner.contract.result import Result, Usage, Verification
 from runner.errors import BranchrunError
+from runner.pages.words import VERDICTS, some
 from runner.stop import JobFailure, Stop
 from runner.work.answer import final_object, judge, summarise
+from runner.work.briefing import briefed, fix_prompt
 from runner.work.changes import Changes
-from runner.work.checkout import check_out
-from runner.work.harvest import harvest
+from runner.work.checkout import Checkout
+from runner.work.harvest import Harvest, harvest
 from runner.work.install import Installer
 from runner.work.journal import Journal
-from runner.work.mirror import Mirror
+from runner.work.patch import make_patch
+from runner.work.proof.protect import protected
+from runner.work.proof.prover import Objection, Prover
+from runner.work.proof.runs import Runs
+from runner.work.proof.shared import SharedRuns
 from runner.work.redact import Redactor, is_redactable
 from runner.work.salvage import mark_secrets
 from runner.work.script import run_script
-from runner.work.spool import PATCH, Spool
+from runner.work.spool import Spool
 from runner.work.watch import Watch
 
 if TYPE_CHECKING:
     from runner.lead.lead import Lead
-
-_SHELLS = ("bash", "sh", "zsh", "dash")
-_FIX_PROMPT = """{prompt}
-
----
-
-You have already worked on this task, and your changes are in the workspace. But the check `{command}` then exited \
-with code {exit_code}. Mend the cause, without weakening the check, and answer again as the task asks. It printed:
-
-{output}
-"""
 
 
 @dataclass(frozen=True)
 class Assignment:
     job: Job
     prompt: str
-    files: Mapping[str, bytes]  # From the branch: input.patch, earlier/NN.patch, attachments/..., skills/...
+    files: Mapping[str, bytes]  # From the branch: input.patch, earlier/NN.patch, attachments/... and so on.
     folder: Path  # The job's scratch folder. What is to be published appears in its `spool`.
     tools: Path  # Installed binaries, shared between jobs and runners.
     environ: Mapping[str, str]  # The runner's own, secrets included.
     stop: Stop
     say: Callable[[str], None]  # Takes one redacted line of live progress.
     lead: Lead | None = None  # For a job that may spawn.
+    shared: SharedRuns = field(default_factory=SharedRuns)  # With the runner's other jobs.
 
 
 def execute(assignment: Assignment) -> Result:
@@ -90,7 +86,8 @@ class _Execution:
         self.session: AgentSession | None = None
         self.outcome = Outcome("", None, None)
         self.asked = False
-        self.verification: Verification | None = None
+        self.prover: Prover | None = None
+        self.verdicts: dict[str, Verification] = {}  # By the tree that each is about.
 
     def run(self) -> Result:
         failure = None
@@ -140,7 +137,7 @@ class _Execution:
         job, root, journal = self.job, self.layout.root, self.journal
         if problem := why_no_sandbox(job, self.environ):
             self.notes.append(f"The job ran without a sandbox, so it could reach whatever its user can. {problem}")
-        changes = self._check_out()
+        checkout, changes = self._check_out()
 
         self.stage = "install"
         installed = Installer(job, root, self.assignment.tools, self.environ, self.stop, journal).provide(choice)
@@ -152,54 +149,72 @@ class _Execution:
         with open_box(job, root, environ, hosts=choice.hosts, readable=prefixes, refused=self.refused) as box:
             self.sandbox = box.sandbox
             self._set_up(box)
-            self.stage = "agent"
-            with ExitStack() as exits:
-                self.session = self._open_session(box, replace(choice, binary=installed.binary), exits)
-                self._ask_until_verified(box, self.session, changes, os.path.basename(installed.binary))
+            before = None
+            if job.kind.verify:
+                self.stage = "verify"
+                runs = Runs(job, self.layout, box, checkout, journal, self.stop, self.watch)
+                self.prover = Prover(runs, job.kind.verify)
+                surroundings = (box.sandbox, *installed.companions)
+                before = self.prover.run_before(self.assignment.shared, self.assignment.files, surroundings)
+            if job.checks_only:
+                objection = self._review(changes, 0)
+            else:
+                with self._session(box, replace(choice, binary=installed.binary)) as session:
+                    prompt = briefed(self.assignment.prompt, job, checkout, before)
+                    objection = self._ask_until_accepted(session, prompt, changes, os.path.basename(installed.binary))
+        if objection:
+            more = "" if job.checks_only else ", or spawn it with more --fix-rounds"
+            kept = f" The work is kept: see `branchrun diff {job.id}`{more}."
+            raise JobFailure("verify", f"{objection.reason} {objection.advice}{kept}")
         self.stage = "output"
         judge(journal.redactor.text(self.outcome.answer), job.kind.output_schema)
 
-    def _open_session(self, box: Box, choice: Choice, exits: ExitStack) -> AgentSession:
+    @contextmanager
+    def _session(self, box: Box, choice: Choice) -> Iterator[AgentSession]:
+        self.stage = "agent"
         journal, lead = self.journal, self.assignment.lead
         hooks: dict[str, Any] = {"on_stdout": journal.stdout.write, "on_stderr": journal.stderr.write}
         job = lead.with_tools(box) if lead else self.job
-        session = exits.enter_context(AgentSession(job, choice, box, self.stop, on_step=journal.step, **hooks))
-        if lead:
-            from runner.lead.desk import serving
+        with ExitStack() as exits:
+            self.session = exits.enter_context(AgentSession(job, choice, box, self.stop, on_step=journal.step, **hooks))
+            if lead:
+                from runner.lead.desk import serving
 
-            lead.open(session.meter, journal)
-            exits.enter_context(serving(lead, box, self.environ))
-        return session
+                lead.open(self.session.meter, journal)
+                exits.enter_context(serving(lead, box, self.environ))
+            yield self.session
 
-    def _check_out(self) -> Changes:
+    def _check_out(self) -> tuple[Checkout, Changes]:
         self.stage = "checkout"
         self.layout.create()
         for name, data in self.assignment.files.items():
             parts = PurePosixPath(name).parts
-            if parts[0] in ("attachments", "skills") and ".." not in parts:
-                path = self.layout.inputs / name
+            if parts[0] in ("attachments", "skills", "output") and ".." not in parts:
+                path = (self.layout.root if parts[0] == "output" else self.layout.inputs) / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
                 path.chmod(0o755 if data.startswith(b"#!") else 0o644)
         if (repo := self.job.repo) and repo.base:
             self.journal.step(f"Checking out {repo.name or os.path.basename(repo.path or '')} at {repo.base[:12]}")
-        mirror = Mirror(self.layout)
+        checkout = Checkout(self.job, self.layout)
         with self.watch.interruptible():
-            trees = check_out(self.job, self.assignment.files, mirror, self.environ)
-        if (self.layout.workspace / ".gitmodules").exists():
-            self.notes.append("Submodules are not checked out, and changes inside them do not come back.")
-        return Changes.begin(mirror, *trees)
+            checkout.fetch(self.assignment.files, self.environ, self.stop)
+            changes = checkout.fill_for_agent()
+        for note in checkout.notes:
+            self.journal.step(note)
+        self.notes += checkout.notes
+        return checkout, changes
 
     def _set_up(self, box: Box) -> None:
-        if command := self.job.kind.setup:
+        if (command := self.job.kind.setup) and not self.job.checks_only:
             self.stage = "setup"
             self.journal.step(f"Setting up: {command}")
             if (ran := run_script(box, command, self.journal, self.stop)).exit_code:
                 see = f"See `branchrun logs {self.job.id} --stderr`."
                 raise JobFailure("setup", f"Setup {ran.ending}, so the agent was not started. {see}")
 
-    def _ask_until_verified(self, box: Box, session: AgentSession, changes: Changes, program: str) -> None:
-        kind, prompt = self.job.kind, self.assignment.prompt
+    def _ask_until_accepted(self, session: AgentSession, task: str, changes: Changes, program: str) -> Objection | None:
+        kind, prompt = self.job.kind, task
         for fix_rounds in range(self.job.limits.fix_rounds + 1):
             self.stage = "agent"
             with self.watch.interruptible():
@@ -208,29 +223,33 @@ class _Execution:
             self.asked = True
             outcome = session.ask(prompt)
             self.outcome = outcome if outcome.answer else replace(outcome, answer=self.outcome.answer)
+            if (lead := self.assignment.lead) and lead.work:  # A team's lead changes no file: its patch is the team's.
+                changes.adopt(lead.work.patch)
             if outcome.failure:
                 raise outcome.failure
-            if not kind.verify:
-                return
+            if not (objection := self._review(changes, fix_rounds)):
+                return None
+            (self.layout.attachments / "verify.log").write_text(f"{objection.output or objection.reason}\n")
+            prompt = fix_prompt(task, kind, objection)
+        return objection
 
-            self.stage = "verify"
-            changes.end_turn()
-            self.journal.step(f"Verifying: {kind.verify}")
-            ran = run_script(box, kind.verify, self.journal, self.stop)
-            facts: dict[str, Any] = {"command": kind.verify, **asdict(ran)}
-            self.verification = Verification(passed=not ran.exit_code, fix_rounds=fix_rounds, **facts)
-            self.journal.step("Verification failed" if ran.exit_code else "Verification passed")
-            if not ran.exit_code:
-                return
-            (self.layout.attachments / "verify.log").write_text(ran.output + "\n")
-            if program not in _SHELLS or kind.args:  # A shell would run the complaint. It gets its script again.
-                prompt = _FIX_PROMPT.format(prompt=self.assignment.prompt, **facts)
-        no_repo = "" if self.job.repo else " It ran in an empty folder: add `--repo .`."
-        raise JobFailure(
-            "verify",
-            f"`{kind.verify}` {ran.ending}. See `branchrun logs {self.job.id} --stderr`.{no_repo} "
-            f"The work is kept: see `branchrun diff {self.job.id}`, or spawn it with more --fix-rounds.",
-        )
+    def _review(self, changes: Changes, fix_rounds: int) -> Objection | None:
+        """Judge the patch as it would come back now."""
+        job, prover = self.job, self.prover
+        if not (prover or job.kind.protect):
+            return None
+        self.stage = "verify"
+        tree = make_patch(changes, self.journal.redactor).tree
+        changed = changes.mirror.differences(changes.state.start, tree) if job.kind.protect else {}
+        if touched := protected(changed, job.kind.protect, job.repo or Repo()):
+            self.verdicts = {tree: prover.unchecked(fix_rounds)} if prover else {}
+            return Objection(f"The patch touches {some(touched)}, which must stay unchanged.", "--protect covers that.")
+        if not prover:
+            return None
+        verification, objection = prover.judge(tree, fix_rounds)
+        self.verdicts = {tree: verification}
+        self.journal.step(f"Verdict: {verification.verdict}")
+        return objection
 
     def _usage(self) -> Usage:
         lead = self.assignment.lead
@@ -243,20 +262,19 @@ class _Execution:
 
     def _result(self, failure: JobFailure | None, redactor: Redactor) -> Result:
         found, lead = harvest(self.layout, self.spool, redactor), self.assignment.lead
-        if lead:
-            lead.adopt_work(found, self.spool)
+        verification = self.verdicts.get(found.tree or "")  # A round that was cut short may have changed the patch.
+        failure = _with_losses(failure, found, self.job.id)
         answer = redactor.text(self.outcome.answer)
+        if self.job.checks_only and verification and verification.verdict:
+            answer = VERDICTS[verification.verdict]
         data = final_object(answer)
         summary = failure.summary if failure else summarise(answer, data) or "Finished without an answer."
-        if PATCH in found.withheld:
-            summary += " The patch was withheld: see the notes."
         if failure and self.refused and failure.reason in ("setup", "verify", "agent"):
             summary += f" The box refused {', '.join(self.refused[:3])}: --allow lets a host through."
         choice, session = self.choice, self.session
         written = {
-            **asdict(found),
             "data": data,
-            "verification": self.verification and self.verification.model_dump(),
+            "verification": verification and verification.model_dump(),
             "refused_hosts": self.refused,
             "notes": [*self.notes, *(session.notes if session else ()), *found.notes],
         }
@@ -264,7 +282,7 @@ class _Execution:
             self.job,
             failure.reason if failure else None,
             redactor.text(summary),
-            **{name: value if isinstance(value, int) else redactor.json(value) for name, value in written.items()},
+            **found.fields(redactor) | redactor.json(written),
             output=answer,
             exit_code=self.outcome.exit_code,
             usage=self._usage(),
@@ -277,3 +295,15 @@ class _Execution:
             timeline=self.journal.timeline(),
             started_at=self.started_at,
         )
+
+
+def _with_losses(failure: JobFailure | None, found: Harvest, job_id: str) -> JobFailure | None:
+    """A job whose work did not all come back is not done, and that also explains a check that failed."""
+    if not found.losses:
+        return failure
+    lost = f"Not all of the work came back. {' '.join(found.losses)}"
+    if found.partial and found.files_changed:
+        lost += f" `branchrun apply {job_id} --partial` takes the rest."
+    if failure and failure.reason != "verify":
+        return JobFailure(failure.reason, f"{failure.summary} {lost}")
+    return JobFailure("output", f"{lost} {failure.summary}" if failure else lost)

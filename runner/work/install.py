@@ -39,6 +39,12 @@ class Installed:
     binary: str
     prefix: Path | None = None  # With the binary in its `bin`. None when the machine already had it.
 
+    @property
+    def companions(self) -> list[str]:
+        """The programs that came with it, such as Node.js, which a check would find too."""
+        programs = sorted((self.prefix / "bin").iterdir()) if self.prefix else []
+        return [str(program) for program in programs if program.name != self.binary]
+
 
 @dataclass(frozen=True)
 class Installer:
@@ -103,7 +109,7 @@ class Installer:
         env |= {"npm_config_registry": registry} if registry else {}
         hosts = [urlsplit(registry).netloc.rpartition("@")[2] if registry else "registry.npmjs.org"]
         hosts += ["*"] if own else []  # There is nothing in this box that could leak.
-        job = self.job.model_copy(update={"kind": self.job.kind.model_copy(update={"secrets": ()})})
+        job = self.job.model_copy(update={"kind": self.job.kind.model_copy(update={"secrets": ()}), "repo": None})
         with open_box(job, self.folder / "install", self.environ, hosts=hosts, writable=[prefix]) as box:
             ran = run_script(box, own or self._npm_script(name, box), self.journal, self.stop, env)
         if ran.exit_code:

@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from runner.agents.choice import GITHUB_SECRETS, KNOWN_SECRETS
 from runner.contract.job import Job
+from runner.work.trees import Trees
 
 MASK = b"***"  # Shorter than any secret, so redacting never takes a text over its cap.
 
@@ -49,6 +50,10 @@ class Redactor:
     def for_keys(cls, environ: Mapping[str, str]) -> Self:
         """For text that belongs to no job: the model keys and the GitHub tokens."""
         return cls(environ.get(name, "") for name in (*KNOWN_SECRETS, *GITHUB_SECRETS))
+
+    def without_known(self, trees: Trees, commit: str | None) -> Self:
+        """Return a redactor of only those values that this commit lacks. What the repo already holds is no leak."""
+        return type(self)(os.fsdecode(value) for value in self._values if not (commit and trees.holds(commit, value)))
 
     def holds_secret(self, data: bytes) -> bool:
         return any(self._matches(data))

@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +45,7 @@ def salvage(job: Job, folder: Path, environ: Mapping[str, str]) -> dict[str, Any
     if (folder / MARKS).exists() and not set((folder / MARKS).read_text().split()) <= _marks(job, environ, choice):
         found = Harvest()
         why = f"the process that ended the job could not check them for its secrets. The files are in {layout.root}"
-        found.withhold([PATCH, f"{OUTPUT}/"], why)
+        found.withhold([PATCH, f"{OUTPUT}/"], why, of_patch=True)
     else:
         found = harvest(layout, Spool(folder / "spool"), redactor)
-    fields: dict[str, Any] = redactor.json(asdict(found))
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    return found.fields(redactor)

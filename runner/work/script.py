@@ -1,5 +1,7 @@
 """Running one of a kind's shell commands: `install`, `setup` or `verify`."""
 
+import math
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,15 +16,24 @@ MAX_OUTPUT_BYTES = 16_000
 class Ran:
     exit_code: int
     output: str  # The end of both streams, redacted.
+    seconds: float = 0
+    timed_out: bool = False
 
     @property
     def ending(self) -> str:
         """How it failed, to follow its name in a sentence."""
-        last_lines = " ".join(" ".join(self.output.splitlines()[-3:]).split())[-300:]
-        return f"exited with code {self.exit_code}" + (f" ({last_lines})" if last_lines else "")
+        return f"exited with code {self.exit_code}{last_words(self.output)}"
 
 
-def run_script(box: Box, script: str, journal: Journal, stop: Stop, env: Mapping[str, str] | None = None) -> Ran:
+def last_words(output: str, length: int = 300) -> str:
+    """Return the end of what a command printed, in brackets, to end a sentence with."""
+    words = " ".join(" ".join(output.splitlines()[-3:]).split())[-length:]
+    return f" ({words})" if words else ""
+
+
+def run_script(
+    box: Box, script: str, journal: Journal, stop: Stop, env: Mapping[str, str] | None = None, limit: float = math.inf
+) -> Ran:
     """All it prints goes to `stderr.log`, which leaves `stdout.log` to the agent. A stop is raised."""
     stop.check()
     tail = Tail(MAX_OUTPUT_BYTES, journal.redactor)
@@ -33,6 +44,10 @@ def run_script(box: Box, script: str, journal: Journal, stop: Stop, env: Mapping
 
     # One pipe for both streams: reads from two could land in the middle of a secret and hide it from the redactor.
     argv = ["bash", "-c", f"exec 2>&1; {script}"]
-    code = box.run(Command(argv, keep, keep, lambda: stop.failure is not None, env or {}))
+    started = time.monotonic()
+    code = box.run(
+        Command(argv, keep, keep, lambda: bool(stop.failure) or time.monotonic() - started > limit, env or {})
+    )
     stop.check()
-    return Ran(code, tail.text())
+    seconds = time.monotonic() - started
+    return Ran(code, tail.text(), seconds, timed_out=seconds > limit)

@@ -1,12 +1,16 @@
 """Turning a workspace into a git tree, between commands, without running anything that the agent left there."""
 
 import os
+import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
+from runner.git import GitError
 from runner.work.mirror import Mirror
+from runner.work.trees import as_lines, as_names, names_in, quoted
 
 MAX_CHANGED_BYTES = 20_000_000
 MAX_CHANGED_FILES = 5_000
@@ -14,22 +18,58 @@ MAX_CHANGED_FILES = 5_000
 
 def snapshot(mirror: Mirror, limited: bool) -> tuple[str, list[str]]:
     """The tree, and the changed files that the limits kept out of it."""
-    root = os.fsencode(mirror.workspace)
+    git = mirror.in_workspace
     for lock in mirror.folder.glob("*.lock"):  # Left by a git that was stopped.
         lock.unlink()
-    with _disarmed(root, os.fsencode(mirror.folder)):
-        mirror.git("update-index", "-q", "--ignore-submodules", "--refresh")
-        words = mirror.git("diff-files", "--name-status", "--ignore-submodules", "-z").split(b"\0")
-        changed = dict(zip(words[1::2], words[::2], strict=False))
-        added = mirror.git("ls-files", "--others", "--exclude-standard", "-z").split(b"\0")[:-1]
-        present = [path for path, status in changed.items() if status != b"D"] + added
-        sizes = {path: size for path in present if (size := _readable_size(os.path.join(root, path))) is not None}
+    with _disarmed(os.fsencode(mirror.workspace), os.fsencode(mirror.folder)):
+        git("update-index", "-q", "--ignore-submodules", "--refresh")
+        words = names_in(git("diff-files", "--ignore-submodules", "-z"))
+        facts = dict(zip(words[1::2], map(str.split, words[::2]), strict=True))
+        added = {*names_in(git("ls-files", "--others", "--exclude-standard", "-z")), *_staged(mirror)}
+        present = [path for path, (*_, status) in facts.items() if status != "D"] + sorted(added)
+        sizes = {path: size for path in present if (size := _readable_size(mirror.workspace / path)) is not None}
         left_out = _over_the_limits(sizes) if limited else set()
-        if removed := changed.keys() - sizes.keys():
-            mirror.git("update-index", "--force-remove", "-z", "--stdin", input=b"\0".join(removed) + b"\0")
+        if left_out:
+            moved = _moved(mirror, sizes, Counter(old_blob for _, _, old_blob, *_ in facts.values()))
+            left_out = _over_the_limits({path: size for path, size in sizes.items() if path not in moved})
+        if removed := facts.keys() - sizes.keys():
+            git("update-index", "--force-remove", "-z", "--stdin", input=as_names(removed))
         if taken := sorted(sizes.keys() - left_out):
-            mirror.git("update-index", "--add", "--replace", "-z", "--stdin", input=b"\0".join(taken) + b"\0")
-    return mirror.write_tree(), sorted(path.decode(errors="replace") for path in left_out)
+            git("update-index", "--add", "--replace", "-z", "--stdin", input=as_names(taken))
+    return git("write-tree").decode().strip(), sorted(left_out)
+
+
+def _staged(mirror: Mirror) -> set[str]:
+    """Return the new files that the agent has staged or committed, whether or not they are ignored."""
+    own, copy = mirror.workspace / ".git", mirror.folder / "agent-index"
+    if own.is_symlink() or not (own / "index").is_file():
+        return set()
+    # Only the index is read, and as a copy: none of the agent's settings take part.
+    for path in (own / "index", *own.glob("sharedindex.*")):
+        if path.is_symlink() or _readable_size(path) is None:
+            return set()
+        shutil.copyfile(path, copy if path.name == "index" else mirror.folder / path.name)
+    try:
+        staged = set(names_in(mirror.in_workspace("ls-files", "--sparse", "-z", index=copy)))
+    except GitError:  # The agent's own git cannot read it either.
+        return set()
+    staged -= set(names_in(mirror.in_workspace("ls-files", "-z")))
+    # An index can name any path, so only those count that git itself finds in the workspace.
+    return staged and staged & set(names_in(mirror.in_workspace("ls-files", "--others", "-z")))
+
+
+def _moved(mirror: Mirror, sizes: Mapping[str, int], vacated: Counter[str]) -> set[str]:
+    """Return the files whose content has only changed its place or its mode, and so takes no room in a patch."""
+    if not vacated:
+        return set()
+    files = [path for path in sizes if not (mirror.workspace / path).is_symlink()]
+    blobs = mirror.in_workspace("hash-object", "--stdin-paths", input=as_lines(map(quoted, files))).decode().split()
+    moved = set()
+    for path, blob in zip(files, blobs, strict=True):
+        if vacated[blob] > 0:
+            vacated[blob] -= 1
+            moved.add(path)
+    return moved
 
 
 @contextmanager
@@ -63,14 +103,14 @@ def _entries(folder: bytes) -> list[os.DirEntry[bytes]]:
     return []
 
 
-def _allow(path: bytes, bits: int) -> os.stat_result:
+def _allow(path: bytes | Path, bits: int) -> os.stat_result:
     status = os.lstat(path)
     if status.st_mode & bits != bits and not stat.S_ISLNK(status.st_mode):
         os.chmod(path, status.st_mode | bits)
     return status
 
 
-def _readable_size(path: bytes) -> int | None:
+def _readable_size(path: Path) -> int | None:
     """None for what git cannot store."""
     with suppress(OSError):
         status = _allow(path, stat.S_IRUSR)
@@ -79,12 +119,12 @@ def _readable_size(path: bytes) -> int | None:
     return None
 
 
-def _over_the_limits(sizes: dict[bytes, int]) -> set[bytes]:
+def _over_the_limits(sizes: Mapping[str, int]) -> set[str]:
     """Crowded folders and large files go first: they are more often a build's work than the agent's."""
-    crowd = Counter(path.partition(b"/")[0] for path in sizes)
+    crowd = Counter(path.partition("/")[0] for path in sizes)
     room, places = MAX_CHANGED_BYTES, MAX_CHANGED_FILES
     left_out = set()
-    for path in sorted(sizes, key=lambda path: (crowd[path.partition(b"/")[0]] // 100, sizes[path], path)):
+    for path in sorted(sizes, key=lambda path: (crowd[path.partition("/")[0]] // 100, sizes[path], path)):
         if places and sizes[path] <= room:
             room, places = room - sizes[path], places - 1
         else:

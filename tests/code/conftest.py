@@ -38,6 +38,13 @@ class Project:
         self.git("push", "--quiet", repo.git_dir, "main")
         self.git("update-ref", "refs/remotes/origin/main", "main")
 
+    def sh(self, script) -> str:
+        """Run a script in the checkout, with the user's own git settings."""
+        env = {name: value for name, value in GIT_ENV.items() if name != "GIT_CONFIG_GLOBAL"} | self.user.env
+        done = subprocess.run(["bash", "-ec", script], cwd=self.path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.rstrip("\n")
+
     def read(self, name) -> str:
         return (self.path / name).read_text()
 

@@ -12,7 +12,8 @@ from dispatcher.jobs.request import Request
 from dispatcher.jobs.spawn import spawn
 from runner.errors import BadInput, BranchrunError, CredentialsError
 
-LOOK = "git rev-parse HEAD; git ls-files --cached --others | while read f; do test -e $f && echo $f; done | sort"
+LOOK = """git rev-parse --show-prefix HEAD~; cd ..
+git ls-files --cached --others | while read f; do test -e $f && echo $f; done | sort"""
 
 
 def code(user, substrate="local", **fields):
@@ -43,8 +44,8 @@ def test_the_agent_sees_what_the_user_sees_and_the_checkout_is_untouched(user, p
 
     job = user.spawn(LOOK, "--repo", "sub")
 
-    base, *files = user.run("result", job).lines
-    assert base == (project.first if substrate == "gha" else head)
+    folder, parent, *files = user.run("result", job).lines
+    assert folder == "sub/" and (parent == head) == (substrate == "local")
     assert files == [".gitignore", "poem.txt", "staged.txt", "sub/untracked.bin", "unpushed.txt"]
     assert user.result(job)["files_changed"] == []
     assert project.everything() == before

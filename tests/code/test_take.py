@@ -4,8 +4,6 @@ import json
 import subprocess
 from datetime import timedelta
 
-import pytest
-
 from dispatcher.code.best import rank
 from dispatcher.jobs.request import Request
 from dispatcher.jobs.spawn import spawn
@@ -85,15 +83,16 @@ def test_each_round_applies_on_top_of_the_one_before(user, new_user, project):
     subprocess.run(f"{BRANCHRUN} diff {first} | git apply --stat", shell=True, env=user.env, check=True)
 
 
-def test_a_patch_that_is_withheld_or_still_to_come_is_not_taken_for_no_changes(user, project):
+def test_a_patch_that_is_not_whole_or_still_to_come_is_not_taken_for_all_changes(user, project):
     user.env["DB_PASSWORD"] = "made-up-4e1b7c"
-    leak = {"id": "leak", "task": "echo $DB_PASSWORD > leak.txt", "repo": ".", "env": "DB_PASSWORD"}
+    leak = {"id": "leak", "task": "echo $DB_PASSWORD > leak.txt; touch rest", "repo": ".", "env": "DB_PASSWORD"}
     batch(user, leak, {"id": "next", "task": "true", "after": "leak"}, code=1)
-    assert user.state("next") == "failed/checkout"
-    for command in (("diff", "leak"), ("apply", "leak"), ("apply", "--group", "g")):
+    assert (user.state("leak"), user.state("next")) == ("failed/output", "failed/dependency")
+    for command in (("apply", "leak"), ("continue", "leak", "true"), ("verify", "leak", "--verify", "true")):
         assert "value of a secret" in user.run(*command, code=1).stderr
-    with user.api() as jobs, pytest.raises(Exception, match="did not come back"):
-        spawn(jobs.service, [Request(task="true", kind="shell", continues="leak")])
+    assert "is not whole" in user.run("diff", "leak").stderr
+    assert "apply leak --partial" in (user.home / "subagents/leak/README.md").read_text()
+    assert user.run("apply", "leak", "--partial").lines == ["rest"]
 
     held = user.spawn("true", "--hold", "--async")
     user.run("diff", held, code=8)
@@ -124,7 +123,13 @@ def test_a_pull_request_holds_only_the_jobs_changes_and_is_opened_once(user, pro
     assert (pull["draft"], pull["base"], app.git("rev-parse", f"{pull['head']}^")) == (True, "main", tip)
     assert app.git("diff", "--numstat", "main", pull["head"]) == "0\t1\tpoem.txt"
     assert "@octo" not in pull["title"] + app.git("log", "-1", "--format=%B", pull["head"])
-    for said in ("Cut a line.", "`test -s poem.txt` passed", "It ran on other files", job):
+    for said in (
+        "Cut a line.",
+        "**still_passes**",
+        "With the patch, on a clean tree | passed",
+        "It ran on other files",
+        job,
+    ):
         assert said in pull["body"]
     assert (f"{STATE_REPO}/tree/job/{job}" in pull["body"]) == (substrate == "gha")
     assert project.everything() == before
@@ -146,6 +151,10 @@ def test_jobs_on_a_repo_that_is_only_on_github(user, project, github):
     assert app.git("branch", "--format=%(refname:short)") == "main"
     user.run("pr", "edit", "--ready")
     assert not app.pulls[0]["draft"]
+    user.spawn("touch small; head -c 21000000 /dev/zero > huge", "--repo", "octo/app", "--id", "part", code=1)
+    assert "--partial" in user.run("pr", "part", code=1).stderr
+    user.run("pr", "part", "--partial")
+    assert "Not all of the job's changes" in app.pulls[1]["body"]
 
     before = project.everything(".git")
     assert user.run("apply", "edit").lines == ["old.txt"]  # This clone has never seen the job's base.
@@ -153,15 +162,18 @@ def test_jobs_on_a_repo_that_is_only_on_github(user, project, github):
 
 
 def test_best_names_the_smallest_verified_change(user, project, substrate):
-    scripts = {"wordy": "seq 9 > fixed", "neat": "echo 1 > fixed", "wrong": "touch other"}
+    project.commit({"test_it.sh": "test -e fixed\n"})
+    scripts = {"wordy": "seq 9 > fixed", "neat": "seq 2 > fixed", "gutted": ": > test_it.sh", "wrong": "touch other"}
     for name, script in scripts.items():
         kind = {"kind": name, "binary": "sh", "args": ["-c", script], "default_budget_tokens": 0, "uses_repo": True}
         user.write(user.config / f"kinds/{name}.yaml", json.dumps(kind))
     kinds = [f"--kind={name}" for name in scripts]
 
-    *_, neat, wordy, wrong, verdict = user.run("spawn", *kinds, "--verify", "test -e fixed", "--best", "Fix").lines
-    assert neat.split()[1:7] == ["neat", "done", "yes", "1", "+1", "-0"] and "wordy" in wordy
-    assert wrong.split()[1:4] == ["wrong", "failed/verify", "no"]
+    best = ("--verify", "sh test_it.sh", "--may-edit-tests", "--best", "Fix")
+    *_, neat, wordy, gutted, wrong, verdict = user.run("spawn", *kinds, *best).lines
+    assert gutted.split()[1:4] == ["gutted", "done", "tests_changed"]
+    assert neat.split()[1:7] == ["neat", "done", "proven", "1", "+2", "-0"] and "wordy" in wordy
+    assert wrong.split()[1:4] == ["wrong", "failed/verify", "failed"]
     assert verdict == f"Winner: {neat.split()[0]} (neat)"
     if substrate == "local":
         lost = user.run("spawn", *kinds[:2], "--verify", "false", "--best", "--json", "Fix", code=1).json
@@ -169,8 +181,11 @@ def test_best_names_the_smallest_verified_change(user, project, substrate):
 
 
 def test_the_order_of_the_contenders():
+    def checked(verdict):
+        return Verification(command="t", passed=True, verdict=verdict)
+
     def result(name, lines=1, cost=1.0, seconds=1, **fields):
-        given = {"status": "done", "verification": Verification(command="t", passed=True)} | fields
+        given = {"status": "done", "verification": checked("proven")} | fields
         return Result(
             task_id=name,
             kind="k",
@@ -189,9 +204,11 @@ def test_the_order_of_the_contenders():
         result("dear", cost=2.0),
         result("unpriced", cost=None),
         result("large", lines=50, cost=0.1),
-        result("idle", lines=0),
+        result("harmless", verification=checked("still_passes")),
+        result("edits tests", verification=checked("tests_changed")),
+        result("idle", lines=0, verification=checked("no_change")),
         result("unchecked", verification=None),
-        result("withheld", withheld=("changes.patch",)),
+        result("withheld", partial=True),
     ]
     assert [job.id for job in rank(reversed(results))] == [result.task_id for result in results]
 

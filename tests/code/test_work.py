@@ -48,7 +48,7 @@ def test_a_job_is_prepared_verified_and_shown(user, project, substrate, database
 
     folder = user.home / "subagents" / job
     page = (folder / "README.md").read_text()
-    assert "Done, verified" in page and "+try\n" in page and f"branchrun apply {job}" in page
+    assert "Done, proven" in page and "+try\n" in page and f"branchrun apply {job}" in page
     assert str(user.folder) not in page
     linked = re.findall(rf"\]\((?:\S+/blob/job/{job}/|(?!http))(\S+?)\)", page)
     assert len(linked) >= 5 and [name for name in linked if not (folder / name.replace("%20", " ")).exists()] == []
@@ -60,7 +60,7 @@ def test_a_job_is_prepared_verified_and_shown(user, project, substrate, database
     github.wait_idle()
     assert state.runs[0].summary.strip() == page.strip()
     story = [line.split(" · ")[0] for line in state.git("log", "--reverse", "--format=%s", f"job/{job}").split("\n")]
-    assert (story[:2], story[-1]) == (["Queued", "Running"], "Done, verified, 1 file changed")
+    assert (story[:2], story[-1]) == (["Queued", "Running"], "Done, proven, 1 file changed")
     monkeypatch.setattr("typer.launch", (opened := []).append)
     user.run("status", job, "--web")
     assert opened == [f"{user.env['GITHUB_SERVER_URL']}/{STATE_REPO}/tree/job/{job}"]

@@ -35,7 +35,7 @@ STEPS = [
     (RemoteBranches, "move"),
     (dispatcher.reconcile.sync, "mirror"),
     (Ledger, "append"),
-    (dispatcher.reconcile.poll, "write_budget_file"),
+    (dispatcher.reconcile.sync, "write_budget_file"),
     (Rest, "request"),
     (Local, "start"),
     (Pack, "_start"),

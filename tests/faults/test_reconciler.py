@@ -284,9 +284,9 @@ def test_what_github_refuses_of_one_job_keeps_no_result_back(user, github, state
     state.runs[0].start().wait()
 
     results = [user.result(job) for job in ids]
-    assert [(result["status"], result["output"]) for result in results] == [
-        ("done", "fine\n"),
-        ("done", "kept\n"),
-        ("done", ""),
+    assert [(result["reason"], result["output"]) for result in results] == [
+        (None, "fine\n"),
+        ("output", "kept\n"),
+        ("output", ""),
     ]
     assert "output/key" in results[1]["withheld"]

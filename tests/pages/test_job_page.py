@@ -9,9 +9,10 @@ from runner.contract.events import Claim, Event
 from runner.contract.job import Job, Limits, Repo
 from runner.contract.kind import Kind, Policy
 from runner.contract.record import Record
-from runner.contract.result import Progress, Result, Step, Usage, Verification
+from runner.contract.result import CheckRun, Progress, Result, Step, Usage, Verification
 from runner.pages.job import commit_subject, job_page
 from runner.pages.pull import pull_request_body
+from runner.pages.words import RUNS
 from tests.pages.reader import HOSTILE, Page
 
 WEB = "https://github.com/octo/branchrun-state"
@@ -40,7 +41,9 @@ def stages(text, many=1):
     fields |= {"output": text, "timeline": steps, "started_at": now(), "usage": Usage(budget_tokens=1234, cost_usd=0.5)}
 
     def ended(reason):
-        check = Verification(command=text, passed=not reason, output=text)
+        runs = [CheckRun(name=name, outcome="failed", exit_code=1, seconds=1, output=text) for name in RUNS]
+        verdict = "failed" if reason else "proven"
+        check = Verification(command=text, passed=not reason, verdict=verdict, output=text, runs=runs)
         return replace(running, progress=None, result=Result.of(job, reason, text, verification=check, **fields))
 
     dry = Record(job, result=Result.of(job, None, "", dry_run=True, would_invoke=(text,)))
@@ -76,8 +79,8 @@ def test_each_stage_says_where_the_job_stands_and_what_to_do():
         "Waiting for approval",
         "Approved and queued",
         "Running, at 1:01",
-        "Done, verified, 1 file changed",
-        "Failed (verify), 1 file changed",
+        "Done, proven, 1 file changed",
+        "Failed (verify), verdict failed, 1 file changed",
         "Dry run",
     ]
     expected = {

@@ -1,6 +1,7 @@
 """`gc`, `backup` and `restore`."""
 
 from dispatcher.upkeep.removal import collect_garbage
+from runner.git import git
 from tests.rig.probe import USED, install_probe, later
 
 
@@ -35,6 +36,33 @@ def test_gc_removes_old_jobs_and_nothing_else(user, new_user, substrate):
             "never used twice"
             in stranger.run("spawn", "--kind", "shell", "--substrate", "gha", "--id", done, "x", code=2).stderr
         )
+
+
+def test_gc_keeps_the_only_copy_of_work_until_it_is_taken(user, new_user, substrate):
+    git("init", "--quiet", user.project)
+    report = 'echo x > "$BRANCHRUN_OUTPUT/report"'
+    patch, output = user.spawn("touch a", "--repo", "."), user.spawn(report)
+    both, unwanted = user.spawn(f"touch b; {report}", "--repo", "."), user.spawn("touch c; false", code=1)
+    first = user.spawn("touch d", "--repo", ".")
+    second = user.run("continue", first, "touch e").stdout.strip()
+    copied = user.spawn(f"touch f; {report}", "--workdir", user.folder / "mine")
+
+    assert "Kept 5 old jobs" in user.run("gc", "--done-days", 0, "--failed-days", 0, "--dry-run").stderr
+    assert gc_after(user, 400) == {first, copied}
+    user.run("diff", patch)
+    assert gc_after(user, 400) == set()
+
+    user.run("apply", patch, both, second)
+    user.run("result", output, "--out", user.folder / "saved")
+    # On GitHub it is the poll workflow that collects, with a home of its own.
+    collector = (
+        user
+        if substrate == "local"
+        else new_user(**{k: v for k, v in user.env.items() if k.startswith(("GH", "GITHUB"))})
+    )
+    assert gc_after(collector, 400) == {patch, output, second}
+    user.run("rm", both, unwanted)
+    assert [entry["commit"] for entry in user.run("list", "--json").json] == [None] * 7
 
 
 def test_gc_spares_the_latest_round_of_a_lasting_thread(user):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,10 +87,14 @@ class Bench:
             repo=repo,
         )
 
-    def start(self, script: str, files: Mapping[str, bytes] | None = None, **options: Any) -> Run:
-        job, said = self.job(**options), []
+    def assignment(self, script: str, files: Mapping[str, bytes] | None = None, **options: Any) -> Assignment:
+        job = self.job(**options)
         folder, tools = self.folder / "jobs" / job.id, self.folder / "tools"
-        run = Run(Assignment(job, script, files or {}, folder, tools, dict(self.environ), Stop(), said.append), said)
+        return Assignment(job, script, files or {}, folder, tools, dict(self.environ), Stop(), lambda line: None)
+
+    def start(self, script: str, files: Mapping[str, bytes] | None = None, **options: Any) -> Run:
+        said = []
+        run = Run(replace(self.assignment(script, files, **options), say=said.append), said)
         threading.Thread(target=lambda: run.future.set_result(execute(run.assignment)), daemon=True).start()
         return run
 

@@ -62,7 +62,7 @@ def test_the_work_is_kept_however_the_job_ends(either, reason):
 
 
 def test_a_cancel_during_verify_keeps_only_the_agents_work(bench):
-    run = bench.start("touch mine", verify="touch theirs; echo checking; sleep 600")
+    run = bench.start("touch mine", verify="test -e mine || exit 1; touch theirs; echo checking; sleep 600")
     run.wait_for("checking", "stderr.log")
     run.assignment.stop.request("cancelled", "Cancelled.")
 
@@ -114,7 +114,7 @@ def test_a_fix_round_hands_the_output_back(bench):
         binary="tee",
         args=("prompt",),
         invocation="prompt-stdin",
-        verify="grep -q 'expected 42' prompt || { echo expected $((6 * 7)); false; }",
+        verify="grep -q 'expected 4[2]' prompt || { echo expected $((6 * 7)); false; }",
         fix_rounds=3,
     ).result
 
@@ -149,6 +149,7 @@ def test_outputs_come_back_but_no_link_secret_or_excess(either):
     assert {name: data for name, data in run.files.items() if "/" in name} == {"output/a/b/report.md": b"report\n"}
     names = (".git", "folder-link", "huge", "leak", "link", "pipe")
     assert sorted(run.result.withheld) == [f"output/{name}" for name in names]
+    assert (run.result.reason, run.result.partial) == ("output", False)
 
 
 def test_the_answers_json_fills_the_result(bench):

@@ -7,7 +7,7 @@ import pytest
 
 from runner.contract.job import Repo
 from runner.git import git
-from runner.work import snapshot
+from runner.work import patch, snapshot
 from tests.work.bench import KEY, shell, site, wait_until, write
 
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -56,15 +56,16 @@ def test_a_job_without_a_repo_has_an_empty_one(either):
     assert b"new file mode" in run.files["changes.patch"]
 
 
-def test_unpushed_work_shows_in_git_diff_and_stays_out_of_the_patch(either):
+def test_uncommitted_work_is_a_commit_and_stays_out_of_the_patch(either):
     repo = either.repo({"a.txt": "one\n"})
     shell(repo.path, "echo two >> a.txt; git commit -qam 'Second commit'")
     repo = repo.model_copy(update={"base": shell(repo.path, "git rev-parse HEAD").strip()})
     unpushed = shell(repo.path, "echo three >> a.txt; echo new > b.txt; git add -N .; git diff").encode()
-    script = "git diff --name-only; git log --format=%s; git branch --show-current; echo four >> a.txt"
+    script = "git show --format= --name-only; git log --format=%s; git branch --show-current; echo four >> a.txt"
     run = either.run(script, {"input.patch": unpushed}, repo=repo)
 
-    assert run.result.output.split("\n")[:5] == ["a.txt", "b.txt", "Second commit", "First commit", "trunk"]
+    subjects = ["Uncommitted work", "Second commit", "First commit"]
+    assert run.result.output.splitlines() == ["a.txt", "b.txt", *subjects, "trunk"]
     assert (run.result.files_changed, run.result.lines_added) == (("a.txt",), 1)
     clone = either.applied(repo, unpushed, run.files["changes.patch"])
     assert (clone / "a.txt").read_text() == "one\ntwo\nthree\nfour\n"
@@ -72,7 +73,7 @@ def test_unpushed_work_shows_in_git_diff_and_stays_out_of_the_patch(either):
 
 def test_a_repo_without_a_base_arrives_as_a_patch(bench):
     everything = bench.run("echo one > a.txt").files["changes.patch"]
-    run = bench.run("git diff --name-only; echo two >> a.txt", {"input.patch": everything}, repo=Repo())
+    run = bench.run("git ls-files; echo two >> a.txt", {"input.patch": everything}, repo=Repo())
 
     assert (run.result.output.strip(), run.result.lines_added) == ("a.txt", 1)
 
@@ -157,10 +158,10 @@ def test_earlier_steps_that_conflict_fail_the_checkout(bench):
 
 def test_the_patch_applies_three_way_after_the_base_has_moved(bench):
     repo = bench.repo({"a.txt": LINES})
-    patch = bench.run("sed -i.bak 's/line 10/agent/' a.txt; rm a.txt.bak", repo=repo).files["changes.patch"]
+    changes = bench.run("sed -i.bak 's/line 10/agent/' a.txt; rm a.txt.bak", repo=repo).files["changes.patch"]
     shell(repo.path, "sed -i.bak 's/line 12/user/' a.txt; git commit -qam Moved")
 
-    assert "agent\nline 11\nuser\n" in (bench.applied(repo, patch) / "a.txt").read_text()
+    assert "agent\nline 11\nuser\n" in (bench.applied(repo, changes) / "a.txt").read_text()
 
 
 def test_a_missing_commit_fails_the_checkout(bench):
@@ -198,19 +199,82 @@ def test_a_cancel_ends_a_fetch_that_hangs(bench):
         "(printf %050d 0; echo $VALUE) | base64 > f",
     ],
 )
-def test_a_patch_that_holds_a_secret_is_withheld(bench, leak):
+def test_a_secret_withholds_only_its_file(bench, leak):
     bench.environ["VALUE"] = KEY
-    run = bench.run(leak, secrets=("VALUE",))
+    run = bench.run(f"{leak}; echo fine > other", secrets=("VALUE",))
 
-    assert run.result.withheld == ("changes.patch",) and "withheld" in run.result.summary
-    assert "changes.patch" not in run.files
+    assert (run.result.reason, run.result.files_changed, len(run.result.withheld)) == ("output", ("other",), 1)
+    assert b"+fine" in run.files["changes.patch"] and "value of a secret" in run.result.summary
     assert KEY.encode() not in b"".join(run.files.values())
+
+
+def test_a_value_that_the_base_holds_is_no_leak(bench):
+    bench.environ |= {"NODE_ENV": "production", "VALUE": KEY}
+    script = 'echo production | tee -a app.js production.js "$BRANCHRUN_OUTPUT/production.md"; echo $VALUE > leak'
+    result = bench.run(script, repo=bench.repo({"app.js": "// production\n"}), secrets=("NODE_ENV", "VALUE")).result
+
+    assert (result.files_changed, result.output_files) == (("app.js", "production.js"), ("production.md",))
+    assert result.withheld == ("leak",)
 
 
 def test_what_is_over_the_size_limit_is_left_out_by_name(bench):
     run = bench.run(f"echo small > small; head -c {snapshot.MAX_CHANGED_BYTES + 1} /dev/zero > huge")
 
     assert (run.result.files_changed, run.result.withheld) == (("small",), ("huge",))
+    assert (run.result.reason, run.result.partial) == ("output", True) and "--partial" in run.result.summary
+
+
+def test_a_fix_round_can_take_back_what_was_too_large(bench):
+    huge = f"head -c {snapshot.MAX_CHANGED_BYTES + 1} /dev/zero"
+    result = bench.run(
+        f"if [ -e data ]; then echo 1; else {huge}; fi > new; mv new data", verify="ls data", fix_rounds=1
+    ).result
+
+    assert (result.status, result.files_changed, result.withheld, result.notes) == ("done", ("data",), (), ())
+
+
+def test_moved_content_does_not_count_against_the_limits(bench, monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_CHANGED_FILES", 2)
+    repo = bench.repo({f"old/{number}": os.urandom(9_000_000) for number in range(3)} | {"tool": bytes(21_000_000)})
+    moved = bench.run("git mv old new; chmod +x tool; echo note > note", repo=repo)
+    copied = bench.run("cp -r old new", repo=repo).result
+
+    assert (moved.result.status, len(moved.files["changes.patch"]) < 2000) == ("done", True)
+    assert (
+        shell(bench.applied(repo, moved.files["changes.patch"]), f"diff -r new {repo.path}/old && ls")
+        == "new\nnote\ntool\n"
+    )
+    assert (copied.reason, len(copied.withheld)) == ("output", 1)
+
+
+def test_a_patch_over_its_limit_loses_its_largest_files(bench, monkeypatch):
+    monkeypatch.setattr(patch, "MAX_PATCH_BYTES", 5000)
+    result = bench.run("rm large; echo x > small", repo=bench.repo({"large": LINES * 100})).result
+
+    assert (result.reason, result.files_changed, result.withheld) == ("output", ("small",), ("large",))
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        "git add -f",
+        "git update-index --split-index; git add -f",
+        "commit() { git add -f $1; git commit -qm x; }; commit",
+    ],
+)
+def test_an_ignored_file_comes_back_once_it_is_staged_or_committed(either, keep):
+    repo = either.repo({".gitignore": "lib/\n"})
+    result = either.run(f"mkdir lib; echo 1 > lib/kept.py; echo 2 > lib/junk; {keep} lib/kept.py", repo=repo).result
+
+    assert (result.status, result.files_changed) == ("done", ("lib/kept.py",))
+
+
+def test_an_index_cannot_name_a_file_outside_the_workspace(boxed):
+    write(boxed.home, {"diary": "private"})
+    script = f"""ln -s {boxed.home} out; echo out > .gitignore
+        git update-index --add --cacheinfo 100644,$(git hash-object -w .gitignore),out/diary"""
+
+    assert boxed.run(script).result.files_changed == (".gitignore",)
 
 
 def test_a_crowded_folder_does_not_push_the_real_work_out(bench, monkeypatch):

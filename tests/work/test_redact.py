@@ -92,7 +92,8 @@ def test_nothing_that_a_job_publishes_or_says_holds_a_secret(either):
     run = either.run(f"{script}'{escaped}'", secrets=("VALUE", "DEBUG"), verify=f"echo {TOKEN}; false")
 
     assert TOKEN not in b"".join(run.files.values()).decode() + "".join([*run.files, *run.said])
-    assert run.files["stderr.log"] == b"*** 1\n***\n"
+    printed = [line for line in run.files["stderr.log"].splitlines() if not line.startswith(b"[branchrun: ")]
+    assert printed == [b"***", b"*** 1", b"***", b"***"]
     assert (run.result.data, run.result.verification.output) == ({"summary": "***", "***": ["***"]}, "***")
     assert any("Not redacted" in note and "DEBUG" in note for note in run.result.notes)
 

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from tests.rig.github import rest, smart_http
+from tests.rig.github import lfs, rest, smart_http
 from tests.rig.github.access import EVERYTHING, App, Token
 from tests.rig.github.faults import Fault, Faults
 from tests.rig.github.messages import API_PREFIX, Refusal, Reply, Request, not_found
@@ -196,8 +196,9 @@ class FakeGitHub:
 
     def _work(self, request: Request) -> Reply:
         try:
-            if reply := (rest if request.kind == "rest" else smart_http).serve(self, request):
-                return reply
+            for part in (rest,) if request.kind == "rest" else (smart_http, lfs):
+                if reply := part.serve(self, request):
+                    return reply
             self.problems.append(f"unknown route: {request.method} {request.path}")
             raise not_found()
         except Refusal as refusal:

@@ -57,6 +57,7 @@ class Repo:
         self.runs: list[Run] = []
         self.issues: list[dict] = []
         self.pulls: list[dict] = []
+        self.lfs: dict[str, bytes] = {}
         self._comment_ids = count(id * 10_000)
         git_dir.mkdir(parents=True)
         self.git("init", "--bare", "--template=", f"--initial-branch={self.default_branch}")

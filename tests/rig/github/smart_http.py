@@ -38,19 +38,24 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
     if not route:
         return None
     pushing = "git-receive-pack" in (route[2], request.query.get("service"))
-    token, repo = _token(github, request), github.find_repo(route[1])
-    if token is ANONYMOUS and (pushing or not repo or repo.private):
-        raise Refusal(401, "Repository not found.", CHALLENGE)
-    if not repo or not token.sees(repo):
-        raise Refusal(404, "Repository not found.")
-    if not token.may("contents", "write" if pushing else "read", repo):
-        raise Refusal(403, "Write access to repository not granted.")
+    repo, token = admit(github, request, route[1], pushing=pushing)
     if request.kind != "push" or token.may("workflows", "write", repo):
         return _backend(repo, route[2], request)
     reply = _backend(repo, route[2], request, "-c", f"core.hooksPath={github.folder}")
     if b"workflow<" in reply.body:
         reply.body = _in_githubs_words(reply.body, token)
     return reply
+
+
+def admit(github: "FakeGitHub", request: Request, name: str, *, pushing: bool) -> tuple[Repo, Token]:
+    token, repo = _token(github, request), github.find_repo(name)
+    if token is ANONYMOUS and (pushing or not repo or repo.private):
+        raise Refusal(401, "Repository not found.", CHALLENGE)
+    if not repo or not token.sees(repo):
+        raise Refusal(404, "Repository not found.")
+    if not token.may("contents", "write" if pushing else "read", repo):
+        raise Refusal(403, "Write access to repository not granted.")
+    return repo, token
 
 
 def _token(github: "FakeGitHub", request: Request) -> Token:

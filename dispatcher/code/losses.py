@@ -1,0 +1,67 @@
+"""What applying a job's changes would destroy of the user's work that git has no copy of."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from dispatcher.code.bench import Bench
+from dispatcher.code.clone import Clone
+from dispatcher.code.merge import JobTrees
+from runner.work.trees import SUBMODULE, TreeEntry
+
+Hunk = tuple[Counter[bytes], Counter[bytes]]  # The lines that it removes and adds, without blank ones.
+
+
+def losses(bench: Bench, clone: Clone, before: str, after: str, jobs: Sequence[JobTrees]) -> list[str]:
+    """Return each loss as a verb and a path, such as `delete notes.txt`."""
+    head = clone.commit("HEAD")
+    committed, staged = bench.entries(head) if head else {}, clone.staged()
+    copies = {entry.blob for entry in (*committed.values(), *staged.values())}
+    changes, renames = bench.differences(before, after), bench.renames(before, after)
+    without_jobs = _before_earlier_jobs(bench, jobs)
+    found = []
+    for path, (old, new) in changes.items():
+        mine = without_jobs.get((path, old.blob), old)
+        new = changes[renames[path]].new if path in renames else new
+        if not mine.exists or mine.mode == SUBMODULE or mine.blob in copies or mine.blob == new.blob:
+            continue
+        if not bench.read(mine).strip():
+            continue
+        known = [versions[path] for versions in (staged, committed) if path in versions]
+        if not new.exists or new.is_file != mine.is_file:
+            found.append(f"delete {path}")
+        elif not bench.read(new).strip():
+            found.append(f"empty {path}")
+        elif known and (new.blob in (entry.blob for entry in known) or _undoes_an_edit(bench, known[0], mine, new)):
+            found.append(f"revert {path}")
+    return found
+
+
+def _before_earlier_jobs(bench: Bench, jobs: Sequence[JobTrees]) -> Mapping[tuple[str, str], TreeEntry]:
+    """Map each file as an earlier round left it to the user's own version. A later round may undo what one did."""
+    return {
+        (path, new.blob): old
+        for job in jobs
+        for tree in job.earlier.values()
+        for path, (old, new) in bench.differences(job.start, tree).items()
+        if new.exists
+    }
+
+
+def _undoes_an_edit(bench: Bench, known: TreeEntry, mine: TreeEntry, new: TreeEntry) -> bool:
+    """Whether lines that the user wrote give way to what git has. Writing other lines in their place is an edit."""
+    changes = _hunks(bench, mine, new)
+    for replaced, written in _hunks(bench, known, mine):
+        for removed, added in changes:
+            is_rewritten = not replaced and added.total() > removed.total() - written.total()
+            if written and written <= removed and replaced <= added and not (is_rewritten or written <= added):
+                return True
+    return False
+
+
+def _hunks(bench: Bench, old: TreeEntry, new: TreeEntry) -> list[Hunk]:
+    hunks = []
+    for text in bench.git("diff", "--unified=0", old.blob, new.blob).split(b"\n@@ ")[1:]:
+        lines = [(line[:1], line[1:].strip()) for line in text.split(b"\n")[1:]]
+        removed, added = (Counter(line for sign, line in lines if line and sign == side) for side in (b"-", b"+"))
+        hunks.append((removed, added))
+    return hunks

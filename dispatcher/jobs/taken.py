@@ -1,0 +1,87 @@
+"""Which jobs' work somebody has taken, so that `gc` may remove it.
+
+The marks are on the state repo's archive branch, where a `gc` on another machine finds them too.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
+
+from dispatcher.disk import locked
+from dispatcher.jobs.find import records_of
+from dispatcher.jobs.workdir import folder_of
+from dispatcher.ledger.entry import Entry
+from dispatcher.reconcile.poll import until_no_conflict
+from dispatcher.service import Service
+from dispatcher.substrates.base import Substrate
+from runner.contract.record import Record
+from runner.errors import BranchrunError
+from runner.handover import same_repo
+from runner.store.branches import Update
+from runner.store.jobs import ARCHIVE_BRANCH, archive_folder
+from runner.work.spool import OUTPUT, PATCH
+
+Work = Literal["patch", "output"]
+_FOLDER = "taken"
+
+
+def marks_of(job_id: str) -> str:
+    """Return the folder that holds a job's marks."""
+    return archive_folder(job_id).replace("archive", _FOLDER, 1)
+
+
+def mark_taken(service: Service, ids: Iterable[str], work: Work) -> None:
+    """The work has arrived whatever happens here, so a failure is only told."""
+    entries = [entry for entry in service.ledger.get_many(ids).values() if entry.commit]
+    for state_repo in {entry.state_repo for entry in entries}:
+        marks = [f"{marks_of(entry.id)}/{work}" for entry in entries if entry.state_repo == state_repo]
+        try:
+            _write(service.substrate(state_repo), marks)
+        except (BranchrunError, OSError) as error:
+            service.tell(f"It could not be noted that the work was taken, so `gc` will keep it. {error}")
+
+
+def only_copies(service: Service, entries: Sequence[Entry], others: Sequence[Entry]) -> set[str]:
+    """Return the ids of those jobs that hold work which nobody has taken. `others` may hold copies of patches."""
+    marks = {mark for repo in {entry.state_repo for entry in entries} for mark in _read(service.substrate(repo))[1]}
+    records = records_of(service, entries)
+    untaken = {entry.id: _untaken(service, entry, records[entry.id], marks) for entry in entries if entry.id in records}
+    if any("patch" in work for work in untaken.values()):
+        # A later round or step holds the patch as it was given, and its own is the sum of both.
+        builders = [entry for entry in others if entry.after or entry.round > 1]
+        for later in records_of(service, builders).values():
+            if later.result and later.result.files_changed and not later.result.partial:
+                for job_id in untaken.keys() & {later.job.continues, *later.job.after}:
+                    untaken[job_id] -= {"patch"} if same_repo(later.job, records[job_id].job) else set()
+    return {job_id for job_id, work in untaken.items() if work}
+
+
+def _untaken(service: Service, entry: Entry, record: Record, marks: Collection[str]) -> set[str]:
+    result, folder = record.result, folder_of(service, entry.id, entry.workdir)
+    assert result
+    # A --workdir is the user's, and stays.
+    is_copied = folder != service.home.subagents / entry.id and (folder / "result.json").exists()
+    held = {"patch": result.files_changed and PATCH not in result.withheld, "output": result.output_files}
+    work = {
+        name for name, files in held.items() if files and not is_copied and f"{marks_of(entry.id)}/{name}" not in marks
+    }
+    if (late := record.late_result) and (late.files_changed or late.output_files):
+        work.add("late")
+    if {PATCH, f"{OUTPUT}/"} & set(result.withheld) and (service.home.scratch / entry.id).exists():
+        work.add("workspace")  # It could not be searched for secrets, so it is only there.
+    return work
+
+
+def _read(substrate: Substrate) -> tuple[str | None, Collection[str]]:
+    branches = substrate.store.branches
+    tip = branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
+    return tip, branches.listing(tip, _FOLDER) if tip else ()
+
+
+def _write(substrate: Substrate, marks: Sequence[str]) -> None:
+    branches = substrate.store.branches
+    for attempt in until_no_conflict():
+        with attempt, locked(substrate.lock):
+            branches.refresh(ARCHIVE_BRANCH)
+            tip, known = _read(substrate)
+            if new := {mark: b"" for mark in marks if mark not in known}:
+                branches.write([Update(ARCHIVE_BRANCH, tip, "Note work that was taken", new)])

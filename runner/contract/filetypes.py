@@ -1,0 +1,51 @@
+"""What a changed file is, by its name: a test, a test runner's settings, a lock file or a build file."""
+
+import re
+from fnmatch import translate
+
+
+def _names(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns.split())))
+
+
+_TEST_FOLDERS = {"test", "tests", "Test", "Tests", "__tests__", "__mocks__", "__snapshots__", "testdata"}
+_TESTS = _names("""
+    test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.* *.snap *.bats
+    *Test.java *Tests.java *Test.kt *Tests.kt *Test.cs *Tests.cs *Test.php *Tests.swift *Spec.scala
+""")
+_TEST_SETTINGS = _names("""
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc
+    sitecustomize.py usercustomize.py run_tests* run-tests* runtests*
+    jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc* ava.config.*
+    karma.conf.* playwright.config.* cypress.config.* .taprc .nycrc* .c8rc*
+    .rspec spec_helper.rb rails_helper.rb phpunit.xml* nextest.toml
+""")
+_LOCKS = _names("""
+    *.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json npm-shrinkwrap.json pylock*.toml go.sum
+    Package.resolved
+""")
+_BUILD = _names("""
+    pyproject.toml setup.py setup.cfg MANIFEST.in requirements*.txt constraints*.txt Pipfile environment.y*ml
+    package.json .npmrc tsconfig*.json pnpm-workspace.yaml *.config.js *.config.[cm]js *.config.ts
+    Makefile makefile GNUmakefile *.mk justfile CMakeLists.txt *.cmake meson.build configure.ac BUILD *.bazel *.bzl
+    Cargo.toml build.rs go.mod pom.xml *.gradle *.gradle.kts Gemfile Rakefile *.gemspec composer.json *.csproj
+    Dockerfile* compose.y*ml docker-compose*.y*ml
+""")
+
+
+def is_test_setting(path: str) -> bool:
+    """Whether the whole file says how tests are run."""
+    return bool(_TEST_SETTINGS.match(path.rpartition("/")[2]))
+
+
+def is_test_file(path: str) -> bool:
+    *folders, name = path.split("/")
+    return not _TEST_FOLDERS.isdisjoint(folders) or bool(_TESTS.match(name)) or is_test_setting(path)
+
+
+def is_lock_file(path: str) -> bool:
+    return bool(_LOCKS.match(path.rpartition("/")[2]))
+
+
+def is_build_file(path: str) -> bool:
+    return bool(_BUILD.match(path.rpartition("/")[2])) or path.startswith(".github/workflows/")

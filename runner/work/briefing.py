@@ -1,0 +1,65 @@
+"""What the runner adds to an agent's prompt: the state of its workspace, how it is judged, and why it failed."""
+
+import os
+
+from runner.contract.job import Job
+from runner.contract.kind import Kind
+from runner.contract.result import CheckRun
+from runner.work.checkout import Checkout
+from runner.work.proof.prover import Objection
+
+_SHELLS = ("bash", "sh", "zsh", "dash")
+_FIX_PROMPT = """{prompt}
+
+---
+
+You have already worked on this task, and your changes are in the workspace. But they were turned down. {reason} \
+Mend the cause, without weakening the check, and answer again as the task asks.
+"""
+
+
+def briefed(prompt: str, job: Job, checkout: Checkout, before: CheckRun | None) -> str:
+    """A program that uses no model may take its prompt for code or data, so it gets nothing more."""
+    kind = job.kind
+    if kind.is_script or not (kind.adapter or kind.providers or kind.default_budget_tokens):
+        return prompt
+    facts = [*_about_workspace(job, checkout), *_about_check(kind, before)]
+    if not facts:
+        return prompt
+    return "\n".join([prompt.rstrip("\n"), "", "About this job:", *(f"- {fact}" for fact in facts), ""])
+
+
+def fix_prompt(prompt: str, kind: Kind, objection: Objection) -> str:
+    if os.path.basename(kind.binary or "") in _SHELLS and not kind.args:
+        return prompt  # A shell would run the complaint. It gets its script again.
+    printed = f"\nThe check printed:\n\n{objection.output}\n" if objection.output else ""
+    return _FIX_PROMPT.format(prompt=prompt, reason=objection.reason) + printed
+
+
+def _about_workspace(job: Job, checkout: Checkout) -> list[str]:
+    facts = []
+    if job.repo and job.repo.folder:
+        facts.append(f"You start in the repo's folder `{job.repo.folder}`.")
+    if commit := checkout.uncommitted:
+        facts.append(f"The user's uncommitted work is a commit here: `git show {commit[:12]}` shows it. Keep it.")
+    if commit := checkout.earlier:
+        facts.append(f"The changes of earlier steps are a commit here: `git show {commit[:12]}` shows them.")
+    if job.kind.setup:
+        facts.append(f"This set-up has already run: `{job.kind.setup}`")
+    return facts + checkout.notes
+
+
+def _about_check(kind: Kind, before: CheckRun | None) -> list[str]:
+    facts = []
+    if before:
+        so_far = "passed" if before.passed else "failed"
+        facts.append(f"Your work must pass this check, which {so_far} before any change: `{kind.verify}`")
+        facts.append(
+            "The check runs on a clean copy with only your patch and the set-up. What you install by hand is not "
+            "there, nor is an ignored file unless you `git add -f` it."
+        )
+    if before and not (before.passed or kind.may_edit_tests):
+        facts.append("It must also pass with the existing tests and their settings as they are. You may add tests.")
+    if kind.protect:
+        facts.append(f"Change no file that matches: {', '.join(kind.protect)}")
+    return facts

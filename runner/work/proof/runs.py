@@ -1,0 +1,116 @@
+"""Running a job's check: on a tree that the agent never touched, or in the agent's own folder."""
+
+import math
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from runner.box.base import Box
+from runner.box.layout import Layout
+from runner.contract.job import Job
+from runner.contract.result import CheckRun, RunName
+from runner.pages.words import RUNS, outcome
+from runner.stop import Stop
+from runner.work.aside import aside, set_aside
+from runner.work.checkout import Checkout
+from runner.work.journal import Journal
+from runner.work.script import run_script
+from runner.work.watch import Watch
+
+# What git, Python and the agents' own adapters leave behind explains no failure.
+_BESIDE_THE_POINT = re.compile(r"\.git|__pycache__|\.\w+_cache|\.cache|\.[a-z]+-\w{8}")
+
+
+@dataclass
+class Runs:
+    job: Job
+    layout: Layout
+    box: Box
+    checkout: Checkout
+    journal: Journal
+    stop: Stop
+    watch: Watch
+    lacking: list[str] = field(default_factory=list)  # What the agent's folders have, and the last failed `after` not.
+
+    def on_copy(self, name: RunName, limit: float) -> CheckRun:
+        """Run it on a copy of the workspace, which saves a set-up while the agent has not been there."""
+        with set_aside(self.layout, copied=("workspace", "home", "tmp", "output")):
+            return self._check(name, limit)
+
+    def on_tree(self, name: RunName, tree: str, limit: float = math.inf) -> CheckRun:
+        """Set the tree up anew, and run it there. Only what the run after writes to the output folder stays."""
+        shared = ["output"] if name == "after" else []
+        copied = [] if name == "before" else ["output"]
+        with set_aside(self.layout, copied=copied, shared=shared):
+            with self.watch.interruptible():
+                self.checkout.fill_for_check(tree)
+            run = self._set_up(name) or self._check(name, limit)
+            if name == "after" and not run.passed:
+                agents = aside(self.layout)
+                self.lacking = [*_only_in(agents.workspace, self.layout.workspace)]
+                self.lacking += [f"~/{path}" for path in _only_in(agents.home, self.layout.home)]
+            return run
+
+    def in_agents_folder(self, limit: float) -> CheckRun:
+        with set_aside(self.layout, copied=["output"], shared=("workspace", "home", "tmp")):
+            return self._check("agent_folder", limit)
+
+    def not_on_path(self, programs: list[str]) -> str | None:
+        """Return the first of these programs that the box lacks."""
+        script = (
+            f'for name in {shlex.join(programs)}; do command -v "$name" >/dev/null || {{ echo "$name"; exit 1; }}; done'
+        )
+        ran = run_script(self.box, script, self.journal, self.stop) if programs else None
+        return ran.output if ran and ran.output in programs else None
+
+    def _set_up(self, name: RunName) -> CheckRun | None:
+        """Return a run only if the set-up fails."""
+        if not self.job.kind.setup:
+            return None
+        self._announce(f"Setting up for the check {RUNS[name]}")
+        ran = run_script(self.box, self.job.kind.setup, self.journal, self.stop)
+        if not ran.exit_code:
+            return None
+        return self._told(
+            CheckRun(name=name, outcome="setup_failed", exit_code=ran.exit_code, seconds=0, output=ran.output)
+        )
+
+    def _check(self, name: RunName, limit: float) -> CheckRun:
+        assert self.job.kind.verify
+        self._announce(f"Checking {RUNS[name]}")
+        ran = run_script(self.box, self.job.kind.verify, self.journal, self.stop, limit=limit)
+        ending: Literal["passed", "failed", "timed_out"] = "failed" if ran.exit_code else "passed"
+        if ran.timed_out:
+            ending = "timed_out"
+        seconds = round(ran.seconds, 2)
+        return self._told(
+            CheckRun(name=name, outcome=ending, exit_code=ran.exit_code, seconds=seconds, output=ran.output)
+        )
+
+    def _announce(self, text: str) -> None:
+        self.journal.step(text)
+        self.journal.stderr.write(f"[branchrun: {text}]\n".encode())
+
+    def _told(self, run: CheckRun) -> CheckRun:
+        self.journal.step(f"The check {outcome(run)}")
+        return run
+
+
+def _only_in(one: Path, other: Path) -> Iterator[str]:
+    """Yield what one folder has and the other lacks, the shallow first. Links are not followed."""
+    folders = [Path()]
+    for folder in folders:
+        if not os.access(one / folder, os.R_OK | os.X_OK):
+            continue
+        for entry in sorted(os.scandir(one / folder), key=lambda entry: entry.name):
+            path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
+            if _BESIDE_THE_POINT.fullmatch(entry.name):
+                continue
+            if not os.path.lexists(other / path):
+                yield f"{path}/" if is_folder else str(path)
+            elif is_folder and not os.path.islink(other / path):
+                folders.append(path)

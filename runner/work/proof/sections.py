@@ -1,0 +1,58 @@
+"""The parts of a build file that say how tests are run."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+_SECTION = re.compile(r"(?m)^(?=[ \t]*\[+[\w.:\"' -]+\]+[ \t\r]*(?:#.*)?$)")
+_TEST_SECTION = re.compile(r"\s*\[+\s*(tool[.:])?(pytest|coverage|tox|testenv)\b")
+_TEST_RULE = re.compile(r"(?m)^((?:tests?|check)(?:[-_][\w-]+)?) *:(?!=).*\n(?:\s*\t.*\n)*")
+_TEST_SCRIPT = re.compile(r"test|spec|unit|cover|^check$|^ci$")
+_TEST_KEYS = ("jest", "mocha", "ava", "tap", "nyc", "c8")
+
+
+def is_mixed(path: str) -> bool:
+    """Whether the file can hold settings for tests among others."""
+    return path.rpartition("/")[2] in _SWAPS
+
+
+def with_test_settings(path: str, content: bytes, other: bytes) -> bytes:
+    """Return the content with the test settings of another version of the file. It is as it was if they agree."""
+    text, source = (data.decode(errors="surrogateescape") for data in (content, other))
+    return _SWAPS[path.rpartition("/")[2]](text, source).encode(errors="surrogateescape")
+
+
+def _swap_sections(text: str, source: str) -> str:
+    own, wanted = ([part.strip() for part in _SECTION.split(t) if _TEST_SECTION.match(part)] for t in (text, source))
+    if own == wanted:
+        return text
+    others = "".join(part for part in _SECTION.split(text) if not _TEST_SECTION.match(part))
+    return "\n".join([others, *wanted, ""])
+
+
+def _swap_rules(text: str, source: str) -> str:
+    """A new target changes no test that was run before."""
+    wanted = {match[1]: match[0] for match in _TEST_RULE.finditer(source + "\n")}
+    return _TEST_RULE.sub(lambda match: wanted.get(match[1], match[0]), text + "\n")[:-1]
+
+
+def _swap_scripts(text: str, source: str) -> str:
+    with suppress(ValueError, TypeError, AttributeError):  # Then no test runner can read it either.
+        own, wanted = json.loads(text.lstrip("\ufeff")), json.loads(source.lstrip("\ufeff") or "{}")
+        swapped = {key: value for key, value in own.items() if key not in _TEST_KEYS}
+        swapped |= {key: wanted[key] for key in _TEST_KEYS if key in wanted}
+        if scripts := {name: line for name, line in wanted.get("scripts", {}).items() if _TEST_SCRIPT.search(name)}:
+            hooks = {f"{when}{name}" for name in scripts for when in ("pre", "post")}
+            swapped["scripts"] = {name: line for name, line in own.get("scripts", {}).items() if name not in hooks}
+            swapped["scripts"] |= scripts
+        if swapped != own:
+            return json.dumps(swapped, indent=2) + "\n"
+    return text
+
+
+_SWAPS: dict[str, Callable[[str, str], str]] = {
+    **dict.fromkeys(("pyproject.toml", "setup.cfg"), _swap_sections),
+    **dict.fromkeys(("Makefile", "makefile", "GNUmakefile"), _swap_rules),
+    "package.json": _swap_scripts,
+}

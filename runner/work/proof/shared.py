@@ -1,0 +1,30 @@
+"""The runs before, which the jobs of one runner share when they start from the same tree."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from runner.contract.result import CheckRun
+from runner.stop import Stop
+
+_TICK = 0.1
+
+
+class SharedRuns:
+    def __init__(self) -> None:
+        self._runs: dict[Hashable, CheckRun] = {}
+        self._turns: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+        self._lock = threading.Lock()
+
+    def once(self, key: Hashable, run: Callable[[], CheckRun], stop: Stop) -> CheckRun:
+        """Return the run for this key. If the job that makes it is stopped, the next one makes it."""
+        with self._lock:
+            turn = self._turns[key]
+        while not turn.acquire(timeout=_TICK):
+            stop.check()
+        try:
+            if key not in self._runs:
+                self._runs[key] = run()
+            return self._runs[key]
+        finally:
+            turn.release()

@@ -1,0 +1,113 @@
+"""What a patch does to tests: which changes only add some, and which alter those that were there."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from runner.contract.filetypes import is_test_file, is_test_setting
+from runner.work.proof.sections import is_mixed, with_test_settings
+from runner.work.trees import Difference, TreeEntry, Trees
+
+# Lines that switch tests off, or take over the test runner.
+_STEERING = re.compile(
+    r"\b(skip\w*|Skip\w*|xfail|expectedFailure|xit|xdescribe|Disabled|collect_ignore\w*|__test__)\b|\.only\b"
+    r"|\b(os\._exit|sys\.exit|process\.exit\w*|SystemExit|atexit)\b"
+    r"|\bdef pytest_(?!configure|addoption|generate_tests)"
+)
+_IMPORT = re.compile(r"(import|from|use|using)\b.*|.*\brequire\(.*|[\w, ]+,|[\s(){}\[\];,]*")
+_TEST_NAME = re.compile(r"""\b(?:def|class|func|fn|void) (\w+)|\b(?:it|test|describe)\(\s*["'`]([^"'`]+)""")
+_WANTS_TESTS = re.compile(
+    r"(?i)no tests? (ran|found|were|files)|ran 0 tests|collected 0 items|\b0 selected"
+    r"|required test coverage|coverage failure|coverage threshold|does not meet.*threshold"
+)
+
+
+@dataclass
+class ChangedTests:
+    """Each mapping holds what to put into a tree."""
+
+    undone: dict[str, TreeEntry] = field(default_factory=dict)  # Into the patched tree, for the tests as they were.
+    done: dict[str, TreeEntry] = field(default_factory=dict)  # Into the unpatched tree, for only the patch's tests.
+    additions: set[str] = field(default_factory=set)  # The files that only gain tests.
+    new_names: set[str] = field(default_factory=set)  # What a check would call those tests.
+    are_first: bool = False  # The repo had no tests.
+
+    @property
+    def alterations(self) -> dict[str, TreeEntry]:
+        """Return `undone` for the files that change existing tests, or how they are run."""
+        if self.are_first:
+            return {}
+        return {path: entry for path, entry in self.undone.items() if path not in self.additions}
+
+    def were_missed(self, check: str, output: str) -> bool:
+        """Whether a run without the added tests failed for want of them, and not on the tests that it had."""
+        if not self.additions:
+            return False
+        named = (re.search(rf"(?<!\w){re.escape(name)}(?!\w)", f"{check}\n{output}") for name in self.new_names)
+        return self.are_first or any(named) or bool(_WANTS_TESTS.search(output))
+
+
+def changed_tests(trees: Trees, start: str, patched: str, folder: str) -> ChangedTests:
+    """`folder` is where the job works. Tests elsewhere in a monorepo are not its tests."""
+    found = ChangedTests()
+    for path, change in trees.differences(start, patched).items():
+        if is_mixed(path):
+            _note_settings(trees, path, change, found)
+        elif is_test_file(path):
+            found.undone[path], found.done[path] = change
+            _note_additions(trees, path, change, found)
+    if found.additions:
+        old_paths = list(trees.entries(start))
+        found.new_names |= _new_places(found.additions, old_paths)
+        own = (path for path in old_paths if PurePosixPath(path).is_relative_to(folder))
+        found.are_first = not any(map(_holds_tests, own))
+    return found
+
+
+def only_adds_tests(path: str, old: str, new: str) -> bool:
+    is_fixtures = PurePosixPath(path).name == "conftest.py"
+    if is_test_setting(path) and not is_fixtures:
+        return False
+    old_lines, new_lines = (Counter(line.strip() for line in text.splitlines()) for text in (old, new))
+    added = "\n".join(new_lines - old_lines)
+    # A new test file may skip its own tests.
+    can_steer = bool(old) or is_fixtures
+    return all(map(_IMPORT.fullmatch, old_lines - new_lines)) and not (can_steer and _STEERING.search(added))
+
+
+def _note_additions(trees: Trees, path: str, change: Difference, found: ChangedTests) -> None:
+    old, new = (trees.read(entry).decode(errors="replace") for entry in change)
+    if change.new.is_file and only_adds_tests(path, old, new):
+        found.additions.add(path)
+        names = _test_names(new) - _test_names(old)
+        found.new_names |= {name for name in names if " " in name or "test" in name.lower()}
+
+
+def _note_settings(trees: Trees, path: str, change: Difference, found: ChangedTests) -> None:
+    old, new = map(trees.read, change)
+    if not change.new.is_file or (undone := with_test_settings(path, new, old)) == new:
+        return
+    found.undone[path] = TreeEntry(change.new.mode, trees.store(undone))
+    found.done[path] = TreeEntry(change.new.mode, trees.store(with_test_settings(path, old, new)))
+
+
+def _test_names(text: str) -> set[str]:
+    return {function or title for function, title in _TEST_NAME.findall(text)}
+
+
+def _new_places(additions: set[str], old_paths: list[str]) -> set[str]:
+    """Return the names of the new files, and of the new folders that hold them."""
+    old = {part for path in old_paths for part in (*path.split("/"), PurePosixPath(path).stem)}
+    places = set(additions) - set(old_paths)
+    for path in map(PurePosixPath, set(places)):
+        places |= {path.name, *([path.stem] if "test" in path.stem.lower() else [])} - old
+        places |= {
+            f"{folder.parent.name}/{folder.name}".lstrip("/") for folder in path.parents[:-1] if folder.name not in old
+        }
+    return places
+
+
+def _holds_tests(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return is_test_file(path) and not (is_test_setting(path) or name == "__init__.py" or name.startswith("."))

@@ -1,0 +1,1 @@
+from tests.work.conftest import bench, boxed, either  # noqa: F401

@@ -15,6 +15,7 @@ ROWS = {
     "poll": dispatching.poll,
     "status": scale.status,
     "shell": running.shell,
+    "proof": running.proof,
     "gateway": running.gateway,
     "pack": running.pack,
     "scale": scale.growth,

@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 
 from tests.benchmark.stage import EMPTY_TYPER, Row, medians, seconds
+from tests.rig.layout import ROOT
 from tests.rig.model import ScriptedModel, delay, say
 from tests.rig.probe import install_probe
 from tests.rig.tools import clean_path
@@ -48,6 +49,34 @@ def shell(stage):
         f"{ours / empty:.1f}x the time",
         "5x",
         ours <= 5 * empty,
+    )
+
+
+def proof(stage):
+    """The job's check and set-up each run twice: before the agent, and on the patched tree."""
+    user = stage.user("ours", on_github=False)
+    subprocess.run(["git", "clone", "--quiet", ROOT, user.project], check=True)
+    setup, check = "python3 -m compileall -qf runner dispatcher", "sleep 5; test -e fixed"
+
+    def job():
+        taken = seconds(
+            user, "spawn", "--kind", "shell", "--repo", ".", "--setup", setup, "--verify", check, "touch fixed"
+        )
+        assert user.ledger()[-1]["verdict"] == "proven"
+        until(lambda: not user.processes())
+        return taken
+
+    def bare():
+        return sum(seconds(user, f"{command}; true", program=("bash", "-c")) for command in (setup, check) * 2)
+
+    ours, alone = medians(job, bare, times=5)
+    yield Row(
+        "a proven job with a 5 s check",
+        f"{ours:.1f} s",
+        f"{alone:.1f} s",
+        f"{ours / alone:.2f}x the time",
+        "1.2x",
+        ours <= 1.2 * alone,
     )
 
 

@@ -30,7 +30,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for target, _, anchor in (
             link.partition("#") for link in re.findall(r"\]\((?!https?:)(\S+?)\)", page.read_text())
         ):

@@ -9,6 +9,7 @@ from runner.contract.result import Result
 from runner.store.jobs import JobStore
 
 INPUT = "$INPUT"
+ACCEPTED = "earlier/accepted"  # Among a job's inputs if the earlier changes come from jobs that are done.
 
 
 def handed_on(job: Job, earlier: Record, store: JobStore) -> dict[str, bytes]:
@@ -42,6 +43,9 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
     inputs = {name: data for name, data in files.items() if name.startswith((*CODE_FILES, "attachments/", "skills/"))}
     patches = [files.get(f"earlier/{job_id}.patch") for job_id in dict.fromkeys([job.continues, *job.after]) if job_id]
     inputs |= {f"earlier/{number:02}.patch": patch for number, patch in enumerate(filter(None, patches), 1)}
+    last_round = files.get(f"earlier/{job.continues}.json")
+    if not job.continues or (last_round and Result.model_validate_json(last_round).status == "done"):
+        inputs[ACCEPTED] = b""
     outputs = outputs_of(job.continues)
     inputs |= {f"output/{name.removeprefix(outputs)}": data for name, data in files.items() if name.startswith(outputs)}
     return prompt, inputs

@@ -13,7 +13,7 @@ from dispatcher.code.hosted import name_in_url
 from dispatcher.userfiles import MB
 from runner.errors import BadInput
 from runner.git import git_as_user, lazy_fetch_settings
-from runner.work.trees import TreeEntry, as_names, names_in
+from runner.work.trees import TreeEntry, as_names, names_in, staged_in
 
 # Checked before any file is read. The patch that comes of them has a smaller limit of its own.
 MAX_UNCOMMITTED_BYTES = 200 * MB
@@ -97,8 +97,7 @@ class Clone:
         return (*global_ignore_rules(self.top), *_rules(self.exclude))
 
     def staged(self) -> dict[str, TreeEntry]:
-        lines = (line.split("\t", 1) for line in names_in(git_as_user(self.top, "ls-files", "--stage", "-z").stdout))
-        return {path: TreeEntry(*facts.split()[:2]) for facts, path in lines}
+        return staged_in(git_as_user(self.top, "ls-files", "--stage", "-z").stdout)
 
     def unwatched(self) -> set[str]:
         """Return the tracked files that git was told not to look at."""

@@ -9,6 +9,7 @@ from dispatcher.code.merge import JobTrees
 from runner.work.trees import SUBMODULE, TreeEntry
 
 Hunk = tuple[Counter[bytes], Counter[bytes]]  # The lines that it removes and adds, without blank ones.
+_FEW_LINES = 4
 
 
 def losses(bench: Bench, clone: Clone, before: str, after: str, jobs: Sequence[JobTrees]) -> list[str]:
@@ -33,6 +34,8 @@ def losses(bench: Bench, clone: Clone, before: str, after: str, jobs: Sequence[J
             found.append(f"empty {path}")
         elif known and (new.blob in (entry.blob for entry in known) or _undoes_an_edit(bench, known[0], mine, new)):
             found.append(f"revert {path}")
+        elif _cuts_most(bench.read(known[0]) if known else b"", bench.read(mine), bench.read(new)):
+            found.append(f"delete most of {path}")
     return found
 
 
@@ -52,10 +55,18 @@ def _undoes_an_edit(bench: Bench, known: TreeEntry, mine: TreeEntry, new: TreeEn
     changes = _hunks(bench, mine, new)
     for replaced, written in _hunks(bench, known, mine):
         for removed, added in changes:
-            is_rewritten = not replaced and added.total() > removed.total() - written.total()
+            is_rewritten = not replaced and added.total() >= removed.total()
             if written and written <= removed and replaced <= added and not (is_rewritten or written <= added):
                 return True
     return False
+
+
+def _cuts_most(known: bytes, mine: bytes, new: bytes) -> bool:
+    """Whether over half of the user's own lines go, and far fewer come."""
+    copied, before, after = (Counter(filter(None, map(bytes.strip, text.splitlines()))) for text in (known, mine, new))
+    written = before - copied
+    lost = (written & (before - after)).total()
+    return lost > max(written.total() / 2, 2 * (after - before).total(), _FEW_LINES)
 
 
 def _hunks(bench: Bench, old: TreeEntry, new: TreeEntry) -> list[Hunk]:

@@ -33,10 +33,12 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
     files = service.substrate(entry.state_repo).store.files(patches.record)
     outputs = {name.removeprefix("output/"): data for name, data in files.items() if name.startswith("output/")}
     preset = service.kinds.policy(job.kind.network_policy_preset)
+    # A patch that is done has met its own globs, also where earlier rounds changed such files.
+    kept = job.kind.model_dump(include=_KEPT - {"protect"} if entry.status == "done" else _KEPT)
     own = {
         "task": f"Check the patch of job {job.id}.",
         "excerpt": job.excerpt,
-        "kind": Kind(kind="verify", binary="bash", default_budget_tokens=0, **job.kind.model_dump(include=_KEPT)),
+        "kind": Kind(kind="verify", binary="bash", default_budget_tokens=0, **kept),
         "substrate": job.substrate,
         "timeout": job.limits.timeout,
         "allow": [*(host for host in job.policy.hosts if host not in preset.hosts), *given.pop("allow", ())],

@@ -181,7 +181,9 @@ def _continued(service: Service, request: Request, substrate: Substrate, earlier
     repo, files = _taken_over(
         service, request, substrate, earlier.job, earlier.code_files() if earlier.job.repo else {}
     )
-    return repo, files | ({f"earlier/{earlier.job.id}.patch": changes} if changes else {})
+    if changes and (result := earlier.record.result):
+        files |= {f"earlier/{earlier.job.id}.patch": changes, f"earlier/{earlier.job.id}.json": result.to_bytes()}
+    return repo, files
 
 
 def _taken_over(service: Service, request: Request, substrate: Substrate, earlier: Job, files: Files) -> Code:

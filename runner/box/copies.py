@@ -3,12 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from glob import glob
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from runner.contract.filetypes import is_test_file
 from runner.contract.job import Repo
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -28,25 +31,41 @@ def find_copies(repo: Repo, workspace: Path, site_folders: Iterable[str]) -> Cop
     """Call this before any command has run in the workspace."""
     copies, sites = Copies(), [Path(folder) for folder in site_folders]
     around = [Path(repo.folder), *Path(repo.folder).parents]
-    names = {name: folder for folder in reversed(around) for name in _project_names(workspace / folder)}
+    names = {
+        name: folder
+        for folder in (*_packages(workspace), *reversed(around))
+        for name in _project_names(workspace / folder)
+    }
+    installed_names = {_normal(path.name.partition("-")[0]) for site in sites for path in site.glob("*-info")}
     projects = [folder for folder in around if any((workspace / folder / name).is_file() for name in _MANIFESTS)]
+    projects += [names[name] for name in sorted(names.keys() & installed_names)]
     for name, source, is_editable in _installed_from_folders(sites):
         in_checkout = repo.path and source.resolve().is_relative_to(repo.path)
         folder = source.resolve().relative_to(str(repo.path)) if in_checkout else names.get(name)
         if folder is not None and is_editable:
             copies.editable[source] = folder
-            copies.roots += [folder / name for name in _SOURCE_FOLDERS if (workspace / folder / name).is_dir()] or [
-                folder
-            ]
+            roots = [folder / name for name in _SOURCE_FOLDERS if (workspace / folder / name).is_dir()]
+            copies.roots += roots or [folder]
         elif folder is not None:
             projects.append(folder)
-    for root in (folder / name for folder in dict.fromkeys(projects) for name in (*_SOURCE_FOLDERS, ".")):
-        for site in sites:
-            for installed, source in _twins(site, workspace / root):
+    for folder in dict.fromkeys(projects):
+        for root, site in product((folder / name for name in (*_SOURCE_FOLDERS, ".")), sites):
+            for installed, source in _twins(site, workspace / root, names):
                 copies.modules.setdefault(installed, source.relative_to(workspace))
                 copies.roots.append(root)
     copies.roots = list(dict.fromkeys(copies.roots))
     return copies
+
+
+def _packages(workspace: Path) -> list[Path]:
+    """Return the folders of a monorepo that hold a Python project."""
+    found = (
+        Path(path)
+        for depth in (1, 2, 3)
+        for name in _MANIFESTS
+        for path in glob("*/" * depth + name, root_dir=workspace)
+    )
+    return [path.parent for path in found if not is_test_file(str(path))]
 
 
 def _project_names(folder: Path) -> set[str]:
@@ -64,8 +83,11 @@ def _installed_from_folders(sites: Iterable[Path]) -> Iterator[tuple[str, Path, 
             yield name, Path(source), bool(origin["dir_info"].get("editable"))
 
 
-def _twins(site: Path, root: Path) -> Iterator[tuple[Path, Path]]:
-    """Yield each package or module of the site folder whose source is in this folder of the workspace."""
+def _twins(site: Path, root: Path, own: Collection[str]) -> Iterator[tuple[Path, Path]]:
+    """Yield each package or module of the site folder whose source is in this folder of the workspace.
+
+    `own` are the names that the repo's projects give themselves.
+    """
     if root.is_symlink() or not root.is_dir():
         return
     for name in sorted(set(os.listdir(root)) & set(os.listdir(site))):
@@ -74,13 +96,13 @@ def _twins(site: Path, root: Path) -> Iterator[tuple[Path, Path]]:
             continue
         if name.endswith(".py") and name != "__init__.py" and source.is_file():
             yield installed, source
-        elif (source / "__init__.py").is_file() and (installed / "__init__.py").is_file():
-            # A name alone proves nothing: an app's `alembic` folder is no copy of Alembic.
-            files = [path.relative_to(installed) for path in installed.rglob("*.py")]
-            if 2 * sum((source / path).is_file() for path in files) >= len(files):
+        elif installed.is_dir() and source.is_dir():
+            files = [(source / path.relative_to(installed)).is_file() for path in installed.rglob("*.py")]
+            if not (installed / "__init__.py").exists():  # A namespace, which other projects may share.
+                yield from [(installed, source)] if files and all(files) else _twins(installed, source, own)
+            # A folder's name alone proves nothing: an app's `alembic` is no copy of Alembic.
+            elif (source / "__init__.py").is_file() and (2 * sum(files) >= len(files) or _normal(name) in own):
                 yield installed, source
-        elif installed.is_dir() and not (installed / "__init__.py").exists():  # A namespace package.
-            yield from _twins(installed, source)
 
 
 def _normal(name: str) -> str:

@@ -67,9 +67,12 @@ class StandIns:
                 (view / name).symlink_to(self._inside.workspace / source / name)
 
     def _redirect(self, installed: Path, source: Path) -> None:
+        text = _REDIRECT.format(source=str(source))
         if installed.is_dir():
             self.arguments += ["--tmpfs", str(installed)]
-            installed, source = installed / "__init__.py", source / "__init__.py"
+            installed, text = installed / "__init__.py", _REDIRECT.format(source=str(source / "__init__.py"))
+            if not installed.exists():  # A namespace package.
+                text = f"__path__ = [{str(source)!a}]\n"
         module = self._folder / f"module-{len(self.arguments)}.py"
-        module.write_text(_REDIRECT.format(source=str(source)))
+        module.write_text(text)
         self.arguments += ["--ro-bind", str(module), str(installed)]

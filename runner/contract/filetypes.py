@@ -15,7 +15,7 @@ _TESTS = _names("""
 """)
 _TEST_SETTINGS = _names("""
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc
-    sitecustomize.py usercustomize.py run_tests* run-tests* runtests*
+    sitecustomize.py usercustomize.py pytest.py unittest.py run_tests* run-tests* runtests*
     jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc* ava.config.*
     karma.conf.* playwright.config.* cypress.config.* .taprc .nycrc* .c8rc*
     .rspec spec_helper.rb rails_helper.rb phpunit.xml* nextest.toml

@@ -12,6 +12,7 @@ TASK_BYTES = 3_000
 ANSWER_BYTES = 20_000
 DIFF_BYTES = 60_000
 VERIFY_CHARACTERS = 4_000
+OTHER_RUN_CHARACTERS = 800
 LISTED_FILES = 30
 REVIEWED_FILES = 15
 STEPS = 30
@@ -78,7 +79,10 @@ def verification(result: Result) -> str | None:
         return None
     rounds = f" after {count(check.fix_rounds, 'fix round')}" if check.fix_rounds else ""
     command, sign = code(clip(check.command, 500)), "✅" if check.passed else "❌"
-    outputs = [("after", check.output), *((run.name, run.output) for run in check.runs if run.name != "after")]
+    outputs = [
+        ("after", check.output),
+        *((run.name, run.output[-OTHER_RUN_CHARACTERS:]) for run in check.runs if run.name != "after"),
+    ]
     printed = [
         folded(f"Its output {RUNS[name]}" if check.runs else "Its output", block(text[-VERIFY_CHARACTERS:]))
         for name, text in outputs

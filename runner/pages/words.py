@@ -9,7 +9,7 @@ from runner.pages.markdown import code
 SIGNS = {"queued": "⏳", "running": "🔄", "done": "✅", "failed": "❌"}
 VERDICTS = {
     "proven": "It fails without the change, and passes with it.",
-    "still_passes": "It passes without the change too. That shows no harm, and nothing more.",
+    "still_passes": "It passes, but no run shows that the change is needed. That shows no harm, and nothing more.",
     "no_change": "The patch is empty, and the check passes.",
     "tests_changed": "It passes only because the patch changes existing tests, or how they are run.",
     "failed": "The patch does not pass.",
@@ -47,7 +47,8 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    first = ", ".join(names[:5]).encode(errors="replace").decode()  # A file's name need not be UTF-8.
+    return first + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def tokens(number: int | None) -> str:

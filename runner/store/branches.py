@@ -114,7 +114,7 @@ class Branches:
         self.git("pack-refs", "--all", check=False)
 
     def git(self, *args: str | Path, input: bytes = b"", check: bool = True) -> subprocess.CompletedProcess[bytes]:
-        return git(*args, git_dir=self.git_dir, env=self._env(), input=input, check=check)
+        return git(*args, git_dir=self.git_dir, cwd=self.git_dir, env=self._env(), input=input, check=check)
 
     def _env(self) -> Mapping[str, str]:
         return {}

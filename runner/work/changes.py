@@ -2,14 +2,17 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from runner.git import GitError
 from runner.work.mirror import Mirror
-from runner.work.snapshot import snapshot
+from runner.work.snapshot import Snapshot, snapshot
 from runner.work.trees import TreeEntry
+
+# More than this is an installation that `git add -A` has swept up.
+_MOST_ADOPTED = 100
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Changes:
         for submodule in self._submodules:
             submodule.start_turn(others_ran)
         if others_ran:
-            self.state.seen, _ = self._snapshot(limited=False)
+            self.state.seen = self._snapshot(limited=False).tree
         self.state.agents_turn = True
         self._save()
 
@@ -60,14 +63,14 @@ class Changes:
         state = self.state
         if not state.agents_turn:
             return
-        now, too_large = self._snapshot(limited=True)
-        if state.too_large:  # A later turn may have removed such a file, or made it smaller.
-            settled = self.mirror.differences(state.seen, now)
-            state.too_large = [path for path in state.too_large if path not in settled]
+        now, too_large, staged = self._snapshot(limited=True)
+        # A later turn may have removed a file that was too large, or made it smaller.
+        settled = self.mirror.differences(state.seen, now) if state.too_large else {}
         if now != state.seen:
             state.kept = now if state.kept == state.seen else self._carry_over(now)
         state.seen, state.agents_turn = now, False
-        state.too_large = sorted({*state.too_large, *too_large})
+        state.too_large = sorted({*state.too_large} - settled.keys() | {*too_large})
+        self._keep_staged(staged)
         for submodule in self._submodules:
             submodule.end_turn()
         self._save()
@@ -87,17 +90,27 @@ class Changes:
             changed += [f"{mirror.submodule}/{path}" for path in paths]
         return changed
 
-    def _snapshot(self, limited: bool) -> tuple[str, list[str]]:
+    def _snapshot(self, limited: bool) -> Snapshot:
         mirror, workspace = self.mirror, self.mirror.workspace
         if mirror.submodule and not mirror.has_workspace:
-            return mirror.text("mktree"), []
+            return Snapshot(mirror.text("mktree"))
         if not mirror.has_workspace:  # Only possible without a sandbox.
             workspace.unlink(missing_ok=True)
             workspace.mkdir()
         workspace.chmod(0o700)
         if not mirror.index.exists() and set(os.listdir(workspace)) <= {".git"}:
-            return self.state.seen, []
+            return Snapshot(self.state.seen)
         return snapshot(mirror, limited)
+
+    def _keep_staged(self, staged: Mapping[str, TreeEntry]) -> None:
+        """Count as the agent's what set-up made and the agent then staged, such as a lock file."""
+        state = self.state
+        others = self.mirror.differences(state.kept, state.seen) if state.kept != state.seen else {}
+        adopted = {
+            path: new for path, (_, new) in others.items() if staged.get(path) == new and path not in state.too_large
+        }
+        if len(adopted) <= _MOST_ADOPTED:
+            state.kept = self.mirror.replaced(state.kept, adopted)
 
     def _carry_over(self, now: str) -> str:
         """The kept tree, with what changed in the workspace since it was last seen."""

@@ -26,8 +26,9 @@ class Checkout:
     def __init__(self, job: Job, layout: Layout) -> None:
         self._job, self._repo = job, job.repo or Repo()
         self.mirror = Mirror(layout)
-        self._worktree = Worktree(self.mirror, "sha256" if len(self._repo.base or "") == 64 else "sha1")
-        self._empty = self.mirror.create(self._worktree.algorithm, self._repo.ignored)
+        algorithm = "sha256" if len(self._repo.base or "") == 64 else "sha1"
+        self._worktree = Worktree(self.mirror, algorithm, layout.workspace / ".git")
+        self._empty = self.mirror.create(algorithm, self._repo.ignored)
         self.start = self._empty  # The tree that the job's patch starts from: base and input.
         self.latest = self._empty  # That, with the changes of earlier steps.
         self.notes: list[str] = []  # What could not be fetched.
@@ -56,8 +57,13 @@ class Checkout:
         if self.latest != self.start:
             self.earlier = self._commit(self.latest, self._head, "Changes of earlier steps")
 
+    @property
+    def head(self) -> str | None:
+        """The commit that the agent starts on."""
+        return self.earlier or self._head
+
     def fill_for_agent(self) -> Changes:
-        self._fill(self.latest, self.earlier or self._head, for_agent=True)
+        self._fill(self.latest, self.head, for_agent=True)
         for submodule in self._submodules:
             Changes.begin(submodule.worktree.mirror, submodule.tree, submodule.tree)
         paths = [submodule.worktree.mirror.submodule for submodule in self._submodules]

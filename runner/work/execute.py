@@ -20,9 +20,11 @@ from runner.contract.base import FailReason, now
 from runner.contract.job import Job, Repo
 from runner.contract.result import Result, Usage, Verification
 from runner.errors import BranchrunError
+from runner.handover import ACCEPTED
 from runner.pages.words import VERDICTS, some
 from runner.stop import JobFailure, Stop
 from runner.work.answer import final_object, judge, summarise
+from runner.work.branches import return_to_work
 from runner.work.briefing import briefed, fix_prompt
 from runner.work.changes import Changes
 from runner.work.checkout import Checkout
@@ -157,11 +159,12 @@ class _Execution:
                 surroundings = (box.sandbox, *installed.companions)
                 before = self.prover.run_before(self.assignment.shared, self.assignment.files, surroundings)
             if job.checks_only:
-                objection = self._review(changes, 0)
+                objection = self._review(checkout, changes, 0)
             else:
-                with self._session(box, replace(choice, binary=installed.binary)) as session:
-                    prompt = briefed(self.assignment.prompt, job, checkout, before)
-                    objection = self._ask_until_accepted(session, prompt, changes, os.path.basename(installed.binary))
+                prompt = briefed(self.assignment.prompt, job, checkout, before)
+                objection = self._ask_until_accepted(
+                    box, replace(choice, binary=installed.binary), prompt, checkout, changes
+                )
         if objection:
             more = "" if job.checks_only else ", or spawn it with more --fix-rounds"
             kept = f" The work is kept: see `branchrun diff {job.id}`{more}."
@@ -213,34 +216,45 @@ class _Execution:
                 see = f"See `branchrun logs {self.job.id} --stderr`."
                 raise JobFailure("setup", f"Setup {ran.ending}, so the agent was not started. {see}")
 
-    def _ask_until_accepted(self, session: AgentSession, task: str, changes: Changes, program: str) -> Objection | None:
-        kind, prompt = self.job.kind, task
-        for fix_rounds in range(self.job.limits.fix_rounds + 1):
-            self.stage = "agent"
-            with self.watch.interruptible():
-                changes.start_turn(others_ran=bool(kind.setup or fix_rounds))
-            self.journal.step(f"Running {program}" + (f" again, fix round {fix_rounds}" if fix_rounds else ""))
-            self.asked = True
-            outcome = session.ask(prompt)
-            self.outcome = outcome if outcome.answer else replace(outcome, answer=self.outcome.answer)
-            if (lead := self.assignment.lead) and lead.work:  # A team's lead changes no file: its patch is the team's.
-                changes.adopt(lead.work.patch)
-            if outcome.failure:
-                raise outcome.failure
-            if not (objection := self._review(changes, fix_rounds)):
-                return None
-            (self.layout.attachments / "verify.log").write_text(f"{objection.output or objection.reason}\n")
-            prompt = fix_prompt(task, kind, objection)
+    def _ask_until_accepted(
+        self, box: Box, choice: Choice, task: str, checkout: Checkout, changes: Changes
+    ) -> Objection | None:
+        kind, prompt, program = self.job.kind, task, os.path.basename(choice.binary)
+        with self._session(box, choice) as session:
+            for fix_rounds in range(self.job.limits.fix_rounds + 1):
+                self.stage = "agent"
+                with self.watch.interruptible():
+                    changes.start_turn(others_ran=bool(kind.setup or fix_rounds))
+                self.journal.step(f"Running {program}" + (f" again, fix round {fix_rounds}" if fix_rounds else ""))
+                self._ask(session, prompt, changes)
+                if note := return_to_work(box, checkout.head, self.journal, self.stop):
+                    self.notes.append(note)
+                if not (objection := self._review(checkout, changes, fix_rounds)):
+                    return None
+                (self.layout.attachments / "verify.log").write_text(f"{objection.output or objection.reason}\n")
+                prompt = fix_prompt(task, kind, objection)
         return objection
 
-    def _review(self, changes: Changes, fix_rounds: int) -> Objection | None:
+    def _ask(self, session: AgentSession, prompt: str, changes: Changes) -> None:
+        self.asked = True
+        outcome = session.ask(prompt)
+        self.outcome = outcome if outcome.answer else replace(outcome, answer=self.outcome.answer)
+        if (lead := self.assignment.lead) and lead.work:  # A team's lead changes no file: its patch is the team's.
+            changes.adopt(lead.work.patch)
+        if outcome.failure:
+            raise outcome.failure
+
+    def _review(self, checkout: Checkout, changes: Changes, fix_rounds: int) -> Objection | None:
         """Judge the patch as it would come back now."""
         job, prover = self.job, self.prover
         if not (prover or job.kind.protect):
             return None
         self.stage = "verify"
         tree = make_patch(changes, self.journal.redactor).tree
-        changed = changes.mirror.differences(changes.state.start, tree) if job.kind.protect else {}
+        # What an earlier job that is done has changed is not held against this one, so a thread can guard its tests.
+        is_accepted = ACCEPTED in self.assignment.files and not job.checks_only
+        before = checkout.latest if is_accepted else checkout.start
+        changed = checkout.mirror.differences(before, tree) if job.kind.protect else {}
         if touched := protected(changed, job.kind.protect, job.repo or Repo()):
             self.verdicts = {tree: prover.unchecked(fix_rounds)} if prover else {}
             return Objection(f"The patch touches {some(touched)}, which must stay unchanged.", "--protect covers that.")

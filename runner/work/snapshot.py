@@ -4,20 +4,26 @@ import os
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from runner.git import GitError
 from runner.work.mirror import Mirror
-from runner.work.trees import as_lines, as_names, names_in, quoted
+from runner.work.trees import TreeEntry, as_lines, as_names, names_in, quoted, staged_in
 
 MAX_CHANGED_BYTES = 20_000_000
 MAX_CHANGED_FILES = 5_000
 
 
-def snapshot(mirror: Mirror, limited: bool) -> tuple[str, list[str]]:
-    """The tree, and the changed files that the limits kept out of it."""
+class Snapshot(NamedTuple):
+    tree: str
+    too_large: Sequence[str] = ()  # The changed files that the limits kept out of it.
+    staged: Mapping[str, TreeEntry] = {}  # What the agent's own index holds.
+
+
+def snapshot(mirror: Mirror, limited: bool) -> Snapshot:
     git = mirror.in_workspace
     for lock in mirror.folder.glob("*.lock"):  # Left by a git that was stopped.
         lock.unlink()
@@ -25,44 +31,58 @@ def snapshot(mirror: Mirror, limited: bool) -> tuple[str, list[str]]:
         git("update-index", "-q", "--ignore-submodules", "--refresh")
         words = names_in(git("diff-files", "--ignore-submodules", "-z"))
         facts = dict(zip(words[1::2], map(str.split, words[::2]), strict=True))
-        added = {*names_in(git("ls-files", "--others", "--exclude-standard", "-z")), *_staged(mirror)}
+        staged = _agents_index(mirror)
+        deleted = {path: blob for path, (_, _, blob, _, status) in facts.items() if status == "D"}
+        added = {*names_in(git("ls-files", "--others", "--exclude-standard", "-z"))}
+        added |= _ignored_but_wanted(mirror, staged.keys() - added, deleted)
         present = [path for path, (*_, status) in facts.items() if status != "D"] + sorted(added)
         sizes = {path: size for path in present if (size := _readable_size(mirror.workspace / path)) is not None}
         left_out = _over_the_limits(sizes) if limited else set()
         if left_out:
-            moved = _moved(mirror, sizes, Counter(old_blob for _, _, old_blob, *_ in facts.values()))
+            moved = _moved(mirror, sizes.keys(), Counter(old_blob for _, _, old_blob, *_ in facts.values()))
             left_out = _over_the_limits({path: size for path, size in sizes.items() if path not in moved})
         if removed := facts.keys() - sizes.keys():
             git("update-index", "--force-remove", "-z", "--stdin", input=as_names(removed))
         if taken := sorted(sizes.keys() - left_out):
             git("update-index", "--add", "--replace", "-z", "--stdin", input=as_names(taken))
-    return git("write-tree").decode().strip(), sorted(left_out)
+    return Snapshot(git("write-tree").decode().strip(), sorted(left_out), staged)
 
 
-def _staged(mirror: Mirror) -> set[str]:
-    """Return the new files that the agent has staged or committed, whether or not they are ignored."""
+def _agents_index(mirror: Mirror) -> dict[str, TreeEntry]:
+    """Read a copy of it, so that none of the agent's settings take part."""
     own, copy = mirror.workspace / ".git", mirror.folder / "agent-index"
     if own.is_symlink() or not (own / "index").is_file():
-        return set()
-    # Only the index is read, and as a copy: none of the agent's settings take part.
+        return {}
     for path in (own / "index", *own.glob("sharedindex.*")):
         if path.is_symlink() or _readable_size(path) is None:
-            return set()
+            return {}
         shutil.copyfile(path, copy if path.name == "index" else mirror.folder / path.name)
-    try:
-        staged = set(names_in(mirror.in_workspace("ls-files", "--sparse", "-z", index=copy)))
-    except GitError:  # The agent's own git cannot read it either.
+    with suppress(GitError):  # Then the agent's own git cannot read it either.
+        return staged_in(mirror.in_workspace("ls-files", "--stage", "--sparse", "-z", index=copy))
+    return {}
+
+
+def _ignored_but_wanted(mirror: Mirror, staged: set[str], deleted: Mapping[str, str]) -> set[str]:
+    """Return the new files that the agent has staged, or that were tracked in spite of the rules and have moved."""
+    git = mirror.in_workspace
+    if staged:
+        staged = staged - set(names_in(git("ls-files", "-z")))
+    tracked = names_in(git("ls-files", "--cached", "--ignored", "--exclude-standard", "-z")) if deleted else []
+    gone = {path: deleted[path] for path in tracked if path in deleted}
+    if not (staged or gone):
         return set()
-    staged -= set(names_in(mirror.in_workspace("ls-files", "-z")))
     # An index can name any path, so only those count that git itself finds in the workspace.
-    return staged and staged & set(names_in(mirror.in_workspace("ls-files", "--others", "-z")))
+    others = set(names_in(git("ls-files", "--others", "-z")))
+    names = set(map(os.path.basename, gone))
+    namesakes = [path for path in others if os.path.basename(path) in names and _readable_size(mirror.workspace / path)]
+    return (staged & others) | _moved(mirror, namesakes, Counter(gone.values()))
 
 
-def _moved(mirror: Mirror, sizes: Mapping[str, int], vacated: Counter[str]) -> set[str]:
+def _moved(mirror: Mirror, paths: Collection[str], vacated: Counter[str]) -> set[str]:
     """Return the files whose content has only changed its place or its mode, and so takes no room in a patch."""
     if not vacated:
         return set()
-    files = [path for path in sizes if not (mirror.workspace / path).is_symlink()]
+    files = [path for path in paths if not (mirror.workspace / path).is_symlink()]
     blobs = mirror.in_workspace("hash-object", "--stdin-paths", input=as_lines(map(quoted, files))).decode().split()
     moved = set()
     for path, blob in zip(files, blobs, strict=True):

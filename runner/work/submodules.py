@@ -34,7 +34,7 @@ def fetch_submodules(
         stop.check()
         mirror = Mirror(parent.mirror.layout, posixpath.join(parent.mirror.submodule, path))
         empty = mirror.create(parent.algorithm, ignored)
-        worktree = Worktree(mirror, parent.algorithm)
+        worktree = Worktree(mirror, parent.algorithm, parent.git_folder / "modules" / path)
         clone = origin.clone / path if origin.clone and (origin.clone / path / ".git").exists() else None
         own = replace(origin, clone=clone, url=address(urls.get(path, ""), origin))
         if problem := _fetch(worktree, own, commit):

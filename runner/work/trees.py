@@ -111,6 +111,12 @@ def names_in(listing: bytes) -> list[str]:
     return os.fsdecode(listing).split("\0")[:-1]
 
 
+def staged_in(listing: bytes) -> dict[str, TreeEntry]:
+    """Read what `git ls-files --stage -z` prints."""
+    lines = (line.split("\t", 1) for line in names_in(listing))
+    return {path: TreeEntry(*facts.split()[:2]) for facts, path in lines}
+
+
 def as_names(paths: Iterable[str]) -> bytes:
     """Join paths for git to read with `-z --stdin`."""
     return os.fsencode("".join(f"{path}\0" for path in paths))

@@ -24,17 +24,20 @@ class Worktree:
 
     mirror: Mirror
     algorithm: str
+    git_folder: Path
     refs: Refs = field(default_factory=dict)
     branch: str | None = None
 
     def fill(self, tree: str | None, head: str | None, *, for_agent: bool) -> None:
         """Check out the tree, staged on top of `head`. With no tree, only make a repo."""
-        mirror, own = self.mirror, self.mirror.workspace / ".git"
+        mirror, own = self.mirror, self.git_folder
         if tree:
             index = mirror.index if for_agent else mirror.scratch_index
             mirror.in_workspace("read-tree", tree, index=index)
             mirror.in_workspace("checkout-index", "--all", "--force", "--index", index=index)
         init_git_folder(own, self.algorithm)
+        if mirror.submodule:
+            (mirror.workspace / ".git").write_bytes(os.fsencode(f"gitdir: {os.path.relpath(own, mirror.workspace)}\n"))
         if tree:
             shutil.copy2(index, own / "index")
         for name in ("shallow", "info/exclude"):

@@ -24,6 +24,8 @@ def dirty(user, project):
         ("git checkout HEAD~ poem.txt", "revert poem.txt"),
         ("git checkout HEAD~ poem.txt; echo fix >> poem.txt", "revert poem.txt"),
         ("sed -i /added/d poem.txt", "revert poem.txt"),
+        ("git reset -q --hard HEAD~; sed -i '12a agent' poem.txt", "revert poem.txt"),
+        ("sed -i '2,$d' notes.txt", "delete most of notes.txt"),
         ("ln -s ../outside link", "link -> ../outside"),
         ("mkdir a; ln -s .. a/up; ln -s a/up/.. link", "link -> a/up/.."),
         ("ln -s .git/hooks link", "link -> .git/hooks"),
@@ -52,6 +54,16 @@ def test_a_later_round_may_undo_an_earlier_one_but_not_the_users_work(user, dirt
     second = user.run("continue", first, "rm mistake notes.txt").stdout.strip()
 
     assert "It would delete notes.txt." in user.run("apply", second, code=1).stderr
+
+
+def test_a_job_may_move_the_folder_that_the_user_is_in(user, project):
+    project.commit({"old/file": "x\n"})
+    user.project = project.path / "old"
+    job = user.spawn("cd ..; mv old new", "--repo", ".")
+
+    said = user.start("apply", job).communicate()
+
+    assert said == ("new/file\nold/file\n", f"Applied {job}. Nothing is staged.\n")
 
 
 def test_file_modes_are_kept(user, project):

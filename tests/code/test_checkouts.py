@@ -154,6 +154,8 @@ def test_submodules_are_there_and_a_change_in_one_is_not_lost_in_silence(user, p
     [said] = [step for step in steps if step.startswith("Submodule gone could not be fetched")]
     assert steps.index(said) < steps.index("Running bash") and said[:40] in result["notes"][0]
 
+    assert user.result(user.spawn("git rm -q vendor/lib && echo gone", "--repo", ".", code=1))["output"] == "gone\n"
+
     user.write("vendor/lib/name", "mine\n")
     script = "echo x >> vendor/lib/inner/name; touch gone/new fix"
     spawned = user.run("spawn", "--kind", "shell", "--repo", ".", "--setup", "touch vendor/lib/built", script, code=1)

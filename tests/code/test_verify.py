@@ -66,6 +66,15 @@ def test_protect_holds_for_later_rounds_retries_and_a_leads_children(user, proje
     assert [user.state(job) for job in (second, retried, child)] == ["failed/verify"] * 3
 
 
+def test_a_later_round_can_guard_the_tests_of_an_earlier_one(user, project):
+    first = user.spawn("echo 'test -e fixed' > test_it.sh", "--repo", ".")
+    fixed = user.run("continue", first, "--protect", "test_*", "touch fixed").stdout.strip()
+    user.run("verify", fixed, "--verify", "sh test_it.sh")
+
+    for script in ("echo true > test_it.sh", "touch more"):  # A round that failed makes nothing acceptable.
+        assert "touches test_it.sh" in user.run("continue", first, script, code=1).stderr
+
+
 @pytest.mark.slow
 def test_a_teams_patch_is_the_one_that_is_checked(user, project, equip, model):
     equip("claude")

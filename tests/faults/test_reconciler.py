@@ -209,7 +209,7 @@ def test_a_queued_job_is_cancelled_with_its_run_and_a_silent_one_by_force(user, 
 def test_a_newer_or_damaged_record_is_reported_and_harms_no_other(user, state):
     newer, damaged, fine = (user.spawn("true", *GHA) for _ in range(3))
     job = json.loads(state.git("show", f"job/{newer}:job.json"))
-    state.commit({"job.json": json.dumps({"format": 2, "id": job["id"]})}, branch=f"job/{newer}")
+    state.commit({"job.json": json.dumps({"format": 99, "id": job["id"]})}, branch=f"job/{newer}")
     state.commit({"events.jsonl": "oops"}, branch=f"job/{damaged}")
     state.runs[2].cancel()
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from runner.contract.base import now
+from runner.contract.result import Result
 from runner.git import git
 from runner.store.branches import Branches
 from tests.rig.user import STATE_REPO
@@ -59,3 +61,34 @@ def test_a_saved_backup_restores(user):
     user.run("restore")
 
     check_jobs(user)
+
+
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "1"], indirect=True)
+def test_jobs_of_format_1_are_kept_and_can_be_proven_once_the_runner_is_upgraded(user, github, saved):
+    user.run("restore")
+    user.run("reject", "local-held", "gha-held")
+    assert "nobody has taken: gha-done, local-done." in user.run("gc", "--done-days", 0, "--dry-run").stderr
+    assert "Run `branchrun init`" in user.run("verify", "gha-done", code=1).stderr
+
+    user.run("init")
+    github.mode = "direct"
+
+    for job in ("local-done", "gha-done"):
+        assert user.entry(job)["verdict"] is None
+        assert user.run("verify", job, "--verify", "test -e a.txt", "--json").json["verdict"] == "proven"
+
+
+def test_a_result_of_format_1_is_partial_if_its_patch_lacks_a_file():
+    fields = {
+        "format": 1,
+        "task_id": "a",
+        "kind": "shell",
+        "status": "done",
+        "substrate": "local",
+        "finished_at": now(),
+    }
+    cases = ([], ["output/huge"], ["huge"], ["changes.patch"])
+
+    read = [Result.model_validate(fields | {"withheld": withheld}) for withheld in cases]
+
+    assert [result.partial for result in read] == [False, False, True, True]

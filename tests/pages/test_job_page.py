@@ -41,7 +41,10 @@ def stages(text, many=1):
     fields |= {"output": text, "timeline": steps, "started_at": now(), "usage": Usage(budget_tokens=1234, cost_usd=0.5)}
 
     def ended(reason):
-        runs = [CheckRun(name=name, outcome="failed", exit_code=1, seconds=1, output=text) for name in RUNS]
+        runs = [
+            CheckRun(name=name, outcome="failed" if reason else "passed", exit_code=1, seconds=1, output=text)
+            for name in RUNS
+        ]
         verdict = "failed" if reason else "proven"
         check = Verification(command=text, passed=not reason, verdict=verdict, output=text, runs=runs)
         return replace(running, progress=None, result=Result.of(job, reason, text, verification=check, **fields))

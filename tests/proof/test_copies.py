@@ -52,6 +52,21 @@ def test_an_installed_copy_decides_nothing(either, repo, broken):
     assert (fixed.verdict, bad.verdict) == ("proven", "failed")
 
 
+def test_copies_of_a_monorepos_packages_lead_to_the_workspace_whatever_their_shape(boxed):
+    sources = {"pkgs/a/pyproject.toml": 'name = "small"', "pkgs/a/small/__init__.py": "", "pkgs/a/spread/old.py": ""}
+    installed = (
+        "small/__init__.py",
+        "small/_version.py",
+        "small/removed.py",
+        "spread/old.py",
+        "small-1.dist-info/RECORD",
+    )
+    write(activate(boxed, boxed.folder / "venv"), dict.fromkeys(installed, ""))
+    script = "touch pkgs/a/{small,spread}/new.py; python -c 'import small.new, spread.new; print(1)'"
+
+    assert boxed.output(script, repo=boxed.repo(sources)) == "1"
+
+
 def test_a_package_that_only_shares_a_name_is_left_alone(boxed):
     repo = boxed.repo({"pyproject.toml": "", "alembic/__init__.py": "", "alembic/env.py": ""})
     write(activate(boxed, boxed.folder / "venv"), {f"alembic/{name}.py": "" for name in ("__init__", "op", "config")})

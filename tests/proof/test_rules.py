@@ -10,9 +10,9 @@ from runner.contract.job import Repo
 from runner.contract.result import CheckRun
 from runner.work.history import Origin
 from runner.work.proof import programs
+from runner.work.proof.additions import only_adds_tests
 from runner.work.proof.protect import protected
 from runner.work.proof.sections import with_test_settings
-from runner.work.proof.testfiles import only_adds_tests
 from runner.work.proof.verdict import is_accepted, verdict_of
 from runner.work.submodules import address
 
@@ -37,6 +37,7 @@ def runs(signs, seconds=1):
         ("t+", "proven", True),
         ("+++.-", "proven", True),
         ("-+-+-", "proven", True),
+        ("s+", "still_passes", True),
         ("++", "still_passes", True),
         ("+++.+", "still_passes", True),
         ("+++.s", "still_passes", True),
@@ -86,6 +87,17 @@ OLD = "from calc import add\n\ndef test_add():\n    assert add(1, 1) == 2\n"
         ("test_a.py", OLD, OLD.replace("import add", "import add, sub") + "def test_sub(): pass\n", True),
         ("test_a.py", OLD, OLD.replace("assert ", ""), False),
         ("test_a.py", OLD, OLD.replace("def ", "@pytest.mark.skip\ndef "), False),
+        ("test_a.py", OLD, OLD.replace("    assert", "    return\n    assert") + "def test_b(): pass\n", False),
+        ("test_a.py", OLD, OLD.replace("    assert", "    pass\ndef unused():\n    assert"), False),
+        ("test_a.py", OLD, OLD + "def test_add(): pass\n", False),
+        ("test_a.py", OLD, OLD + "pytestmark = pytest.mark.skip\n", False),
+        (
+            "test_a.py",
+            OLD,
+            f"{OLD}CASES = [\n  1,\n]\n@mark.skipif(\n  WIN\n)\ndef test_b():\n  raises(SystemExit)\n",
+            True,
+        ),
+        ("a.test.js", "describe('a', () => {\n})\n", "describe('a', () => {\n  it('is b', () => {\n  })\n})\n", True),
         ("a.test.js", "it('a', f)\n", "it('a', f)\nit.only('b', g)\n", False),
         ("conftest.py", "", "import pytest\n@pytest.fixture\ndef two(): return 2\n", True),
         ("conftest.py", "", "def pytest_sessionfinish(session): session.exitstatus = 0\n", False),
@@ -111,18 +123,24 @@ def test_only_the_test_settings_of_a_build_file_are_put_back():
     new = {"version": "2", "scripts": {"test": "jest", "build": "tsc -b", "test:new": "jest new"}}
     cheat = new | {"jest": {"testMatch": []}, "scripts": new["scripts"] | {"test": "true", "pretest": "rm -r test"}}
     assert swapped("package.json", json.dumps(new), json.dumps(old)) == json.dumps(new)
+    indirect = json.dumps({"scripts": {"test": "npm run m", "m": "mocha"}})
+    assert json.loads(swapped("package.json", indirect.replace("mocha", "true"), indirect)) == json.loads(indirect)
     assert json.loads(swapped("web/package.json", json.dumps(cheat), json.dumps(old))) == new
 
     old = "CC = cc\ntest: app\n\t./app --test\n\napp:\n\t$(CC) a.c\n"
     new = old.replace("a.c", "a.c b.c")
     assert swapped("Makefile", new, old) == swapped("Makefile", new.replace("./app --test", "true"), old) == new
+    old = "FLAGS = -q\nCC = cc\ntest:\n\t$(CC) t.c; pytest $(FLAGS)\napp:\n\t$(CC) a.c\n"
+    new = old.replace("= cc", "= gcc")
+    assert swapped("Makefile", new.replace("-q", "-k zero"), old) == new
 
 
 @pytest.mark.parametrize(
     ("check", "called"),
     [
         ("cd app && CI=1 pytest -q 2>&1 | tail -5", ["cd", "pytest", "tail"]),
-        ("test $(wc -l < 'a; b') = 2", []),
+        ("grep -F '$(CC)' \"a \\$(b)\" 'c; d'", ["grep"]),
+        ("diff <(sh gen.sh) expected.txt", []),
         ("test $(wc -l < a) = 2\nfind . -exec ls {} \\; -print", ["test", "find", "wc"]),
         ("grep ';' a && ./run.sh && $TOOL", ["grep"]),
         (". .venv/bin/activate && pytest", []),
@@ -142,6 +160,7 @@ def test_the_programs_that_a_check_is_sure_to_call(check, called):
         ("make test", 2, "make: pytest: No such file or directory\nmake: *** Error 127", "pytest"),
         ("python3 -m pytest", 1, "/usr/bin/python3: No module named pytest", "pytest"),
         (".venv/bin/pytest", 127, "bash: line 1: .venv/bin/pytest: No such file or directory", ".venv/bin/pytest"),
+        ("timeout 9 pytset", 127, "timeout: failed to run command ‘pytset’: No such file or directory", "pytset"),
         ("./new.sh", 127, "bash: line 1: ./new.sh: No such file or directory", None),
         ("python3 -m new", 1, "/usr/bin/python3: No module named new", None),
         ("bash buggy.sh", 127, "buggy.sh: line 1: ech: command not found", None),
@@ -154,6 +173,7 @@ def test_a_missing_program_is_told_from_a_bug(check, code, output, missing):
 def test_a_check_that_only_reads_files_runs_no_tests():
     readers = ["grep -q a tests/b", "test -s a && python3 -m ruff check .", "npm run lint", "cargo fmt --check"]
     runners = ["npm test", "go test ./...", "make test", "ruff check . && pytest", "python test_a.py", "make"]
+    runners += ["script/test", "make lint test"]
 
     assert [check for check in readers + runners if programs.only_reads_files(check)] == readers
 
@@ -166,12 +186,13 @@ def test_a_check_that_only_reads_files_runs_no_tests():
         ("tests/", "tests/a.py app/tests/x/b.py"),
         ("./app/tests/**", "app/tests/x/b.py"),
         ("tests/**/*.py", "tests/a.py app/tests/x/b.py"),
+        ("app/[id].tsx", "app/[id].tsx"),
         ("../uv.lock", "uv.lock"),
         ("/home/me/repo/src", "src/tests.py"),
     ],
 )
 def test_what_a_glob_protects(glob, covered):
-    paths = ["uv.lock", "app/uv.lock", "tests/a.py", "app/tests/x/b.py", "src/tests.py"]
+    paths = ["uv.lock", "app/uv.lock", "tests/a.py", "app/tests/x/b.py", "src/tests.py", "app/[id].tsx"]
 
     assert protected(paths, [glob], Repo(path="/home/me/repo", folder="app")) == covered.split()
 

@@ -150,6 +150,14 @@ def test_each_tree_is_set_up_and_no_run_leaves_a_trace_for_another(either):
     assert result.output_files == ("report", "trace")
 
 
+def test_a_folders_first_tests_excuse_no_change_to_the_repos_others(bench):
+    repo = bench.repo({"src/code": "", "tests/it.sh": "false\n"}).model_copy(update={"folder": "src"})
+
+    result = bench.run("echo true > ../tests/it.sh; touch test_new.sh", repo=repo, verify="sh ../tests/it.sh").result
+
+    assert (result.reason, result.verdict) == ("verify", "tests_changed")
+
+
 def test_a_patch_that_breaks_the_setup_fails(bench):
     result = bench.run("rm needed", repo=bench.repo({"needed": ""}), setup="cat needed", verify="true").result
 
@@ -215,6 +223,12 @@ def test_a_protected_file_fails_a_job_with_or_without_a_check(bench):
         None,
     )
     assert "api/v1.txt" in unchecked.summary
+
+
+def test_a_protected_file_may_have_any_name(bench):
+    assert bench.run("mkdir gen; touch gen/$'\\xff'", protect="gen/").result.summary.startswith(
+        "The patch touches gen/?"
+    )
 
 
 def test_jobs_of_one_runner_on_the_same_tree_share_the_run_before(bench):

@@ -269,6 +269,28 @@ def test_an_ignored_file_comes_back_once_it_is_staged_or_committed(either, keep)
     assert (result.status, result.files_changed) == ("done", ("lib/kept.py",))
 
 
+def test_a_tracked_file_that_matches_an_ignore_rule_survives_a_move(bench):
+    repo = bench.repo({".gitignore": "*.log\n", "d/a.log": "kept\n"})
+
+    assert bench.run("mv d e; echo junk > a.log", repo=repo).result.files_changed == ("d/a.log", "e/a.log")
+
+
+def test_what_setup_made_comes_back_once_the_agent_stages_it_unless_it_is_an_installation(bench):
+    locked = bench.run("git add x.lock", setup="echo 1 > x.lock; touch other").result
+    swept = bench.run("touch fix; git add -A", setup="mkdir deps; cd deps; touch $(seq 101)").result
+
+    assert (locked.files_changed, swept.files_changed) == (("x.lock",), ("fix",))
+
+
+def test_commits_on_a_branch_that_the_agent_left_come_back_or_are_named(either):
+    repo = either.repo({"a": "a"})
+    script = "git switch -qc fix/it; touch fix; git add fix; git commit -qm Fix; git switch -q trunk"
+    only, tried = (either.run(one, repo=repo).result for one in (script, f"{script}; echo b > a"))
+
+    assert (only.files_changed, tried.files_changed) == (("fix",), ("a",))
+    assert ["commits on fix/it" in " ".join(result.notes) for result in (only, tried)] == [False, True]
+
+
 def test_an_index_cannot_name_a_file_outside_the_workspace(boxed):
     write(boxed.home, {"diary": "private"})
     script = f"""ln -s {boxed.home} out; echo out > .gitignore

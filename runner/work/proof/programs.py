@@ -3,9 +3,10 @@
 import re
 from pathlib import PurePosixPath
 
-_TOKEN = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|&>|[^\s;&|()'"\\])+|[;&|()\n]""", re.DOTALL)
-_SUBSTITUTION = re.compile(r"\$\(([^()']*)\)")
-_TOO_INVOLVED = re.compile(r"<<|`|\$\(|\(\(|\[\[|(^|\s)#|(^|[\s;])(\{|if|for|while|until|case|function)\s")
+_TOKEN = re.compile(r"""(?:"[^"]*"|[<>]&|&>|[^\s;&|()"])+|[;&|()\n]""")
+_QUOTED = re.compile(r"""'[^']*'|\\.|("(?:\\.|[^"\\])*")""", re.DOTALL)
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
+_TOO_INVOLVED = re.compile(r"<<|`|[$<>=(]\(|\[\[|(^|\s)#|(^|[\s;])(\{|if|for|while|until|case|function)\s")
 _BEFORE_PROGRAM = re.compile(r"\w+=.*|!|time", re.DOTALL)
 # After one of these, a program may be found that was not there before.
 _CHANGES_PATH = re.compile(r"PATH=|install|\|\||(^|[\n;&(])\s*(\.|source|eval|export|alias)\s")
@@ -13,14 +14,14 @@ _CHANGES_PATH = re.compile(r"PATH=|install|\|\||(^|[\n;&(])\s*(\.|source|eval|ex
 _TEST_RUNNERS = {"pytest", "tox", "nox", "jest", "mocha", "vitest", "tap", "tape", "ava", "c8", "nyc", "rspec", "bats"}
 _NOT_FOUND = (
     r"([^\s:]+): (?:command )?not found$",
-    r"^(?:bash|sh|make|env)\b.*?: ‘?'?([^\s:'’]+)'?’?: No such file or directory$",
+    r"^(?:bash|sh|make|env|timeout)\b.*?(?::|command) ‘?'?([^\s:'’]+)'?’?: No such file or directory$",
     r"^\S*python[\d.]*: No module named (\S+)$",
 )
 
 _LAUNCHERS = re.compile(r"python[\d.]*|-m|npx|uvx?|poetry|run|npm|pnpm|yarn|make|cargo|go|-s|--silent")
 # These read files and run no test, whatever the files are called.
 _READERS = {
-    *("[", "test", "true", "cd", "echo", "cat", "cmp", "diff", "grep", "rg", "head", "tail", "jq", "ls", "wc", "git"),
+    *("true", "cd", "echo", "cat", "cmp", "diff", "grep", "rg", "head", "tail", "jq", "ls", "wc", "git"),
     *("ruff", "black", "isort", "flake8", "pylint", "mypy", "pyright", "compileall", "py_compile", "codespell"),
     *("eslint", "prettier", "biome", "tsc", "shellcheck", "gofmt", "vet", "clippy", "fmt", "rubocop", "yamllint"),
     *("lint", "typecheck"),
@@ -56,14 +57,17 @@ def only_reads_files(check: str) -> bool:
 
 
 def _is_reader(words: list[str]) -> bool:
-    names = [PurePosixPath(word).name for word in words]
-    program = next((name for name in names if not _LAUNCHERS.fullmatch(name)), None)
-    return program in _READERS and (program != "test" or names[0] == "test")  # Not `npm test`.
+    if words[0] in ("test", "["):
+        return True
+    names = [name for word in words if not _LAUNCHERS.fullmatch(name := PurePosixPath(word).name)]
+    programs = names if words[0] == "make" else names[:1]  # Each of its targets is run.
+    return bool(programs) and _READERS.issuperset(programs)
 
 
 def _commands(script: str) -> list[list[str]] | None:
     """Return the words of each simple command, or None for a script that takes a real shell to understand."""
-    script = script.replace("\\\n", " ")
+    # Nothing is run from within single quotes or after a backslash.
+    script = _QUOTED.sub(lambda match: re.sub(r"\\.", "", match[1] or "''"), script.replace("\\\n", " "))
     script = "\n".join([_SUBSTITUTION.sub("$X", script), *_SUBSTITUTION.findall(script)])
     if _TOO_INVOLVED.search(script):
         return None

@@ -13,7 +13,9 @@ def protected(paths: Iterable[str], globs: Sequence[str], repo: Repo) -> list[st
     """A glob covers a file or a folder. It starts at the job's folder or the root, and with no slash at any depth."""
     if not globs:
         return []
-    pattern = re.compile("|".join(translate(reading) for glob in globs for reading in _readings(glob, repo)))
+    readings = {reading for glob in globs for reading in _readings(glob, repo)}
+    readings |= {reading.replace("[", "[[]") for reading in readings}  # As in `app/[id].tsx`.
+    pattern = re.compile("|".join(map(translate, readings)))
     return [path for path in paths if any(pattern.match(str(place)) for place in (path, *PurePosixPath(path).parents))]
 
 

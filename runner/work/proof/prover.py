@@ -52,7 +52,8 @@ class Prover:
         }
         settings = (job.kind.setup, self._check, job.kind.secrets, job.policy.hosts, job.limits.timeout)
         self.before = shared.once((start, repr(job.repo), repr(attached), settings, surroundings), run, self._runs.stop)
-        if is_workspace and not self.before.passed:
+        # With the changes of earlier steps, set-up may well install it.
+        if not (self.before.passed or job.checks_only) and (is_workspace or not job.kind.setup):
             self._refuse_missing(programs.found_missing(self._check, self.before.exit_code, self.before.output))
         return self.before
 

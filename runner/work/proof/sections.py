@@ -8,7 +8,8 @@ from contextlib import suppress
 _SECTION = re.compile(r"(?m)^(?=[ \t]*\[+[\w.:\"' -]+\]+[ \t\r]*(?:#.*)?$)")
 _TEST_SECTION = re.compile(r"\s*\[+\s*(tool[.:])?(pytest|coverage|tox|testenv)\b")
 _TEST_RULE = re.compile(r"(?m)^((?:tests?|check)(?:[-_][\w-]+)?) *:(?!=).*\n(?:\s*\t.*\n)*")
-_TEST_SCRIPT = re.compile(r"test|spec|unit|cover|^check$|^ci$")
+_VARIABLE = re.compile(r"(?m)^(\w+) *[:?+]?=.*\n")
+_TEST_SCRIPT = re.compile(r"test|spec|unit|cover|^(check|ci) |\b(jest|mocha|ava|tap|tape|karma)\b")
 _TEST_KEYS = ("jest", "mocha", "ava", "tap", "nyc", "c8")
 
 
@@ -32,9 +33,16 @@ def _swap_sections(text: str, source: str) -> str:
 
 
 def _swap_rules(text: str, source: str) -> str:
-    """A new target changes no test that was run before."""
-    wanted = {match[1]: match[0] for match in _TEST_RULE.finditer(source + "\n")}
-    return _TEST_RULE.sub(lambda match: wanted.get(match[1], match[0]), text + "\n")[:-1]
+    """Swap the test rules, and the variables that only they use. A new target changes no test that was run before."""
+    source += "\n"
+    rules = {match[1]: match[0] for match in _TEST_RULE.finditer(source)}
+    uses = (set(re.findall(r"\$[({](\w+)", part)) for part in (source, _TEST_RULE.sub("", source)))
+    own = set.difference(*uses)
+    text = _TEST_RULE.sub(lambda match: rules.get(match[1], match[0]), text + "\n")
+    now, wanted = ([match[0] for match in _VARIABLE.finditer(part) if match[1] in own] for part in (text, source))
+    if now != wanted:
+        text = "".join(wanted) + _VARIABLE.sub(lambda match: "" if match[1] in own else match[0], text)
+    return text[:-1]
 
 
 def _swap_scripts(text: str, source: str) -> str:
@@ -42,7 +50,9 @@ def _swap_scripts(text: str, source: str) -> str:
         own, wanted = json.loads(text.lstrip("\ufeff")), json.loads(source.lstrip("\ufeff") or "{}")
         swapped = {key: value for key, value in own.items() if key not in _TEST_KEYS}
         swapped |= {key: wanted[key] for key in _TEST_KEYS if key in wanted}
-        if scripts := {name: line for name, line in wanted.get("scripts", {}).items() if _TEST_SCRIPT.search(name)}:
+        if scripts := {
+            name: line for name, line in wanted.get("scripts", {}).items() if _TEST_SCRIPT.search(f"{name} {line}")
+        }:
             hooks = {f"{when}{name}" for name in scripts for when in ("pre", "post")}
             swapped["scripts"] = {name: line for name, line in own.get("scripts", {}).items() if name not in hooks}
             swapped["scripts"] |= scripts

@@ -1,25 +1,17 @@
 """What a patch does to tests: which changes only add some, and which alter those that were there."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from runner.contract.filetypes import is_test_file, is_test_setting
+from runner.work.proof.additions import new_tests, only_adds_tests
 from runner.work.proof.sections import is_mixed, with_test_settings
 from runner.work.trees import Difference, TreeEntry, Trees
 
-# Lines that switch tests off, or take over the test runner.
-_STEERING = re.compile(
-    r"\b(skip\w*|Skip\w*|xfail|expectedFailure|xit|xdescribe|Disabled|collect_ignore\w*|__test__)\b|\.only\b"
-    r"|\b(os\._exit|sys\.exit|process\.exit\w*|SystemExit|atexit)\b"
-    r"|\bdef pytest_(?!configure|addoption|generate_tests)"
-)
-_IMPORT = re.compile(r"(import|from|use|using)\b.*|.*\brequire\(.*|[\w, ]+,|[\s(){}\[\];,]*")
-_TEST_NAME = re.compile(r"""\b(?:def|class|func|fn|void) (\w+)|\b(?:it|test|describe)\(\s*["'`]([^"'`]+)""")
 _WANTS_TESTS = re.compile(
-    r"(?i)no tests? (ran|found|were|files)|ran 0 tests|collected 0 items|\b0 selected"
-    r"|required test coverage|coverage failure|coverage threshold|does not meet.*threshold"
+    r"(?i)no tests? (ran|found|were|to run)|no test files found|ran 0 tests|collected 0 items|\b0 selected"
+    r"|required test coverage .* not reached|coverage failure|coverage threshold .* not met|does not meet.*threshold"
 )
 
 
@@ -60,28 +52,16 @@ def changed_tests(trees: Trees, start: str, patched: str, folder: str) -> Change
     if found.additions:
         old_paths = list(trees.entries(start))
         found.new_names |= _new_places(found.additions, old_paths)
-        own = (path for path in old_paths if PurePosixPath(path).is_relative_to(folder))
+        own = (path for path in old_paths if path in found.undone or PurePosixPath(path).is_relative_to(folder))
         found.are_first = not any(map(_holds_tests, own))
     return found
-
-
-def only_adds_tests(path: str, old: str, new: str) -> bool:
-    is_fixtures = PurePosixPath(path).name == "conftest.py"
-    if is_test_setting(path) and not is_fixtures:
-        return False
-    old_lines, new_lines = (Counter(line.strip() for line in text.splitlines()) for text in (old, new))
-    added = "\n".join(new_lines - old_lines)
-    # A new test file may skip its own tests.
-    can_steer = bool(old) or is_fixtures
-    return all(map(_IMPORT.fullmatch, old_lines - new_lines)) and not (can_steer and _STEERING.search(added))
 
 
 def _note_additions(trees: Trees, path: str, change: Difference, found: ChangedTests) -> None:
     old, new = (trees.read(entry).decode(errors="replace") for entry in change)
     if change.new.is_file and only_adds_tests(path, old, new):
         found.additions.add(path)
-        names = _test_names(new) - _test_names(old)
-        found.new_names |= {name for name in names if " " in name or "test" in name.lower()}
+        found.new_names |= new_tests(old, new)
 
 
 def _note_settings(trees: Trees, path: str, change: Difference, found: ChangedTests) -> None:
@@ -90,10 +70,6 @@ def _note_settings(trees: Trees, path: str, change: Difference, found: ChangedTe
         return
     found.undone[path] = TreeEntry(change.new.mode, trees.store(undone))
     found.done[path] = TreeEntry(change.new.mode, trees.store(with_test_settings(path, old, new)))
-
-
-def _test_names(text: str) -> set[str]:
-    return {function or title for function, title in _TEST_NAME.findall(text)}
 
 
 def _new_places(additions: set[str], old_paths: list[str]) -> set[str]:

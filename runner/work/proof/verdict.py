@@ -20,7 +20,7 @@ def verdict_of(runs: Mapping[RunName, CheckRun], *, has_changes: bool) -> Verdic
     # A check that failed for want of the patch's tests says nothing about the patch's code.
     if not needs_own_tests and really_failed(runs["before"], after):
         return "proven"
-    if new and new.outcome != "setup_failed" and really_failed(new, after):
+    if new and really_failed(new, after):
         return "proven"
     return "still_passes"
 
@@ -35,4 +35,4 @@ def really_failed(run: CheckRun, after: CheckRun) -> bool:
     """A run that was cut off shows a hang only if the patched code needs far less time. Else the check is just slow."""
     if run.outcome == "timed_out":
         return after.seconds < run.seconds / 2
-    return not run.passed
+    return run.outcome == "failed"

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from dispatcher.cli.output import JobId, Json, dispatcher
-from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where
+from dispatcher.cli.spawn import Async, MayEditTests, Where
 from dispatcher.cli.threads import Timeout, set_options
 from dispatcher.cli.waiting import announce, see_through
 
@@ -15,7 +15,7 @@ def verify(
     job: JobId,
     verify: Annotated[str | None, Option(metavar="CMD", help="Another check.")] = None,
     setup: Annotated[str | None, Option(metavar="CMD", help="Another set-up.")] = None,
-    protect: Protect = None,
+    protect: Annotated[list[str] | None, Option(metavar="GLOB", help="Other files to protect.")] = None,
     may_edit_tests: MayEditTests = False,
     allow: Annotated[list[str] | None, Option(metavar="HOST:PORT", help="One more server for the box.")] = None,
     env: Annotated[list[str] | None, Option(metavar="NAME", help="One more variable for the box.")] = None,

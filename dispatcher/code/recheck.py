@@ -34,7 +34,8 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
     outputs = {name.removeprefix("output/"): data for name, data in files.items() if name.startswith("output/")}
     preset = service.kinds.policy(job.kind.network_policy_preset)
     # A patch that is done has met its own globs, also where earlier rounds changed such files.
-    kept = job.kind.model_dump(include=_KEPT - {"protect"} if entry.status == "done" else _KEPT)
+    keeps_globs = entry.status != "done" and "protect" not in given
+    kept = job.kind.model_dump(include=_KEPT if keeps_globs else _KEPT - {"protect"})
     own = {
         "task": f"Check the patch of job {job.id}.",
         "excerpt": job.excerpt,

@@ -257,7 +257,10 @@ class _Execution:
         changed = checkout.mirror.differences(before, tree) if job.kind.protect else {}
         if touched := protected(changed, job.kind.protect, job.repo or Repo()):
             self.verdicts = {tree: prover.unchecked(fix_rounds)} if prover else {}
-            return Objection(f"The patch touches {some(touched)}, which must stay unchanged.", "--protect covers that.")
+            return Objection(
+                f"The patch touches {some(touched)}, which must stay unchanged.",
+                f"Protected: {', '.join(job.kind.protect)}.",
+            )
         if not prover:
             return None
         verification, objection = prover.judge(tree, fix_rounds)

@@ -13,7 +13,10 @@ _TOO_LARGE = (
     f"a patch takes {MAX_CHANGED_FILES:,} changed files and {MAX_CHANGED_BYTES // 10**6} MB. "
     "List what a build makes in .gitignore"
 )
-_IN_SUBMODULE = "a change in a submodule cannot come back. Spawn a job on the submodule's own repo"
+_IN_SUBMODULE = (
+    "a change in a submodule cannot come back, nor its move to another commit. "
+    "Spawn a job on the submodule's own repo, or move it yourself"
+)
 _SECRET = "the value of a secret is in there. Tell the agent to read secrets from the environment"
 _PATCH_TOO_LARGE = f"the patch would be larger than {MAX_PATCH_BYTES // 10**6} MB. Split the task"
 

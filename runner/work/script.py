@@ -27,7 +27,9 @@ class Ran:
 
 def last_words(output: str, length: int = 300) -> str:
     """Return the end of what a command printed, in brackets, to end a sentence with."""
-    words = " ".join(" ".join(output.splitlines()[-3:]).split())[-length:]
+    words = " ".join(" ".join(output.splitlines()[-3:]).split())
+    if len(words) > length:
+        words = f"… {words[-length:].split(' ', 1)[-1]}"
     return f" ({words})" if words else ""
 
 

@@ -17,6 +17,7 @@ class Watch:
     def __init__(self, folder: Path, timeout: int, stop: Stop, refresh: Callable[[], None]) -> None:
         self._folder = folder
         self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
         self._stop = stop
         self._refresh = refresh
         self._in_git = False
@@ -32,6 +33,10 @@ class Watch:
         self._ended.set()
         self._thread.join()
 
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     @contextmanager
     def interruptible(self) -> Iterator[None]:
         """Around git work that a stopped job no longer needs. A stop is raised in place of git's error."""
@@ -45,10 +50,10 @@ class Watch:
             self._stop.check()
 
     def _run(self) -> None:
-        start = refreshed = time.monotonic()
+        refreshed = time.monotonic()
         while not self._ended.wait(_TICK):
             now = time.monotonic()
-            if now - start >= self._timeout:
+            if now >= self._deadline:
                 summary = f"The job was stopped at its time limit of {self._timeout} s. Give it a longer --timeout."
                 self._stop.request("timeout", summary)
             with self._lock:

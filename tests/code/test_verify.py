@@ -64,6 +64,8 @@ def test_protect_holds_for_later_rounds_retries_and_a_leads_children(user, proje
     [child] = [entry["id"] for entry in user.run("list", "--json").json if entry["lead"] == lead]
 
     assert [user.state(job) for job in (second, retried, child)] == ["failed/verify"] * 3
+    assert "Protected: old.txt" in user.run("verify", second, "--verify", "true", code=1).stderr
+    user.run("verify", second, "--verify", "true", "--protect", "*.lock")
 
 
 def test_a_later_round_can_guard_the_tests_of_an_earlier_one(user, project):

@@ -133,6 +133,8 @@ def test_only_the_test_settings_of_a_build_file_are_put_back():
     old = "FLAGS = -q\nCC = cc\ntest:\n\t$(CC) t.c; pytest $(FLAGS)\napp:\n\t$(CC) a.c\n"
     new = old.replace("= cc", "= gcc")
     assert swapped("Makefile", new.replace("-q", "-k zero"), old) == new
+    old = "all: quick\nquick:\n\tnode --test\n"
+    assert swapped("Makefile", old.replace("node", "-node"), old) == old
 
 
 @pytest.mark.parametrize(
@@ -161,13 +163,14 @@ def test_the_programs_that_a_check_is_sure_to_call(check, called):
         ("python3 -m pytest", 1, "/usr/bin/python3: No module named pytest", "pytest"),
         (".venv/bin/pytest", 127, "bash: line 1: .venv/bin/pytest: No such file or directory", ".venv/bin/pytest"),
         ("timeout 9 pytset", 127, "timeout: failed to run command ‘pytset’: No such file or directory", "pytset"),
+        ("npm run types", 127, "> tsd && tsc\nsh: 1: tsd: not found", "tsd"),
         ("./new.sh", 127, "bash: line 1: ./new.sh: No such file or directory", None),
         ("python3 -m new", 1, "/usr/bin/python3: No module named new", None),
         ("bash buggy.sh", 127, "buggy.sh: line 1: ech: command not found", None),
     ],
 )
 def test_a_missing_program_is_told_from_a_bug(check, code, output, missing):
-    assert programs.found_missing(check, code, output) == missing
+    assert programs.found_missing(check, code, output, has_setup=False) == missing
 
 
 def test_a_check_that_only_reads_files_runs_no_tests():

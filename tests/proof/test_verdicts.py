@@ -150,6 +150,21 @@ def test_each_tree_is_set_up_and_no_run_leaves_a_trace_for_another(either):
     assert result.output_files == ("report", "trace")
 
 
+@pytest.mark.parametrize(("path", "text"), [("scripts/all.sh", "sh tests/it.sh\n"), ("check.sh", "test -e fixed\n")])
+def test_the_script_that_does_the_checking_counts_as_a_test(bench, path, text):
+    repo = bench.repo({path: text, "tests/it.sh": "test -e fixed\n"})
+
+    result = bench.run(f"echo 'exit 0' >> {path}", repo=repo, verify=f"sh {path}").result
+
+    assert (result.reason, result.verdict) == ("verify", "tests_changed")
+
+
+def test_the_run_that_explains_a_failure_does_not_cost_the_verdict(bench):
+    result = bench.run("touch ~/mine a", verify="test -e ~/mine && sleep 600; false", timeout=9).result
+
+    assert (result.reason, result.verdict) == ("verify", "failed")
+
+
 def test_a_folders_first_tests_excuse_no_change_to_the_repos_others(bench):
     repo = bench.repo({"src/code": "", "tests/it.sh": "false\n"}).model_copy(update={"folder": "src"})
 

@@ -12,6 +12,10 @@ _BEFORE_PROGRAM = re.compile(r"\w+=.*|!|time", re.DOTALL)
 _CHANGES_PATH = re.compile(r"PATH=|install|\|\||(^|[\n;&(])\s*(\.|source|eval|export|alias)\s")
 
 _TEST_RUNNERS = {"pytest", "tox", "nox", "jest", "mocha", "vitest", "tap", "tape", "ava", "c8", "nyc", "rspec", "bats"}
+_RUNS_TESTS = re.compile(
+    rf"(?m)^[^#\n]*(\b({'|'.join(sorted(_TEST_RUNNERS))}|unittest|karma|ctest|phpunit)\b| --test\b"
+    r"|\b(go|cargo|npm|yarn|pnpm|bun|deno|make|mvn|gradlew?|dotnet)( run)? test\b|\b(tests?/|test_\w+\.))"
+)
 _NOT_FOUND = (
     r"([^\s:]+): (?:command )?not found$",
     r"^(?:bash|sh|make|env|timeout)\b.*?(?::|command) ‘?'?([^\s:'’]+)'?’?: No such file or directory$",
@@ -36,17 +40,26 @@ def called_for_sure(check: str) -> list[str]:
     return [name for name in dict.fromkeys(names) if re.fullmatch(r"\w[\w.+-]*", name)]
 
 
-def found_missing(check: str, exit_code: int, output: str) -> str | None:
+def runs_tests(script: str) -> bool:
+    """Whether a script, a recipe or a package's script starts a test runner or a test file."""
+    return bool(_RUNS_TESTS.search(script))
+
+
+def found_missing(check: str, exit_code: int, output: str, *, has_setup: bool) -> str | None:
     """Return the program whose absence made a run fail, if it is the check's own or a test runner.
 
     A program that only the code under test calls may be the very bug, and a path may be the agent's to create.
+    What a package's script or a recipe calls could come with the patch, but only through a set-up.
     """
     words = set(re.findall(r"[\w./+-]+", check))
+    is_indirect = not has_setup and not words.isdisjoint(("npm", "yarn", "pnpm", "make"))
     for line in reversed(output.splitlines()[-15:]):
         for match in filter(None, (re.search(pattern, line) for pattern in _NOT_FOUND)):
             name = match[1]
-            is_own = exit_code == 127 and name in words and "/" not in name and "PATH=" not in check
-            if is_own or PurePosixPath(name).name in _TEST_RUNNERS:
+            is_called = (exit_code == 127 and name in words) or (
+                is_indirect and line.startswith(("sh:", "make:", "/bin/sh:"))
+            )
+            if (is_called and "/" not in name and "PATH=" not in check) or PurePosixPath(name).name in _TEST_RUNNERS:
                 return name
     return None
 

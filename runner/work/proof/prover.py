@@ -17,6 +17,7 @@ from runner.work.script import last_words
 # A bug can be a hang, and then an unpatched tree must not take all of the job's time.
 SHARE_OF_TIMEOUT = 1 / 3
 _LEAST_SECONDS = 60
+_WRAP_UP_SECONDS = 5
 _KEPT_OUTPUT = 2000
 
 
@@ -53,9 +54,12 @@ class Prover:
         settings = (job.kind.setup, self._check, job.kind.secrets, job.policy.hosts, job.limits.timeout)
         self.before = shared.once((start, repr(job.repo), repr(attached), settings, surroundings), run, self._runs.stop)
         # With the changes of earlier steps, set-up may well install it.
-        if not (self.before.passed or job.checks_only) and (is_workspace or not job.kind.setup):
-            self._refuse_missing(programs.found_missing(self._check, self.before.exit_code, self.before.output))
-        return self.before
+        before, has_setup = self.before, bool(job.kind.setup)
+        if not (before.passed or job.checks_only) and (is_workspace or not has_setup):
+            self._refuse_missing(
+                programs.found_missing(self._check, before.exit_code, before.output, has_setup=has_setup)
+            )
+        return before
 
     def judge(self, tree: str, fix_rounds: int) -> tuple[Verification, Objection | None]:
         """Run the check on the tree that a patch leads to."""
@@ -65,11 +69,12 @@ class Prover:
         limit = min(self._limit, max(_LEAST_SECONDS, 10 * after.seconds))
         tests = ChangedTests()
         if not after.passed and not self._job.checks_only:
-            runs["agent_folder"] = self._runs.in_agents_folder(limit)
+            # This run only explains, so it must not cost the job its verdict.
+            if (spare := self._runs.watch.seconds_left - _WRAP_UP_SECONDS) > after.seconds:
+                runs["agent_folder"] = self._runs.in_agents_folder(min(limit, spare))
         elif after.passed and tree != start and not programs.only_reads_files(self._check):
-            tests = changed_tests(
-                self._runs.checkout.mirror, start, tree, self._job.repo.folder if self._job.repo else ""
-            )
+            folder = self._job.repo.folder if self._job.repo else ""
+            tests = changed_tests(self._checkout.mirror, start, tree, folder, self._check)
             runs |= self._with_other_tests(tests, tree, after, max(limit, 2 * after.seconds))
 
         verdict = verdict_of(runs, has_changes=tree != start)

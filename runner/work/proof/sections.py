@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from runner.work.proof.programs import runs_tests
+
 _SECTION = re.compile(r"(?m)^(?=[ \t]*\[+[\w.:\"' -]+\]+[ \t\r]*(?:#.*)?$)")
 _TEST_SECTION = re.compile(r"\s*\[+\s*(tool[.:])?(pytest|coverage|tox|testenv)\b")
-_TEST_RULE = re.compile(r"(?m)^((?:tests?|check)(?:[-_][\w-]+)?) *:(?!=).*\n(?:\s*\t.*\n)*")
+_RULE = re.compile(r"(?m)^([\w-]+) *:(?!=).*\n((?:\s*\t.*\n)*)")
 _VARIABLE = re.compile(r"(?m)^(\w+) *[:?+]?=.*\n")
-_TEST_SCRIPT = re.compile(r"test|spec|unit|cover|^(check|ci) |\b(jest|mocha|ava|tap|tape|karma)\b")
+_TEST_NAME = re.compile(r"(pre|post)?(tests?|spec|unit|cover(age)?|check|ci)([-_:].*)?")
 _TEST_KEYS = ("jest", "mocha", "ava", "tap", "nyc", "c8")
 
 
@@ -24,6 +26,10 @@ def with_test_settings(path: str, content: bytes, other: bytes) -> bytes:
     return _SWAPS[path.rpartition("/")[2]](text, source).encode(errors="surrogateescape")
 
 
+def _is_for_tests(name: str, commands: str) -> bool:
+    return bool(_TEST_NAME.fullmatch(name)) or runs_tests(commands)
+
+
 def _swap_sections(text: str, source: str) -> str:
     own, wanted = ([part.strip() for part in _SECTION.split(t) if _TEST_SECTION.match(part)] for t in (text, source))
     if own == wanted:
@@ -35,10 +41,11 @@ def _swap_sections(text: str, source: str) -> str:
 def _swap_rules(text: str, source: str) -> str:
     """Swap the test rules, and the variables that only they use. A new target changes no test that was run before."""
     source += "\n"
-    rules = {match[1]: match[0] for match in _TEST_RULE.finditer(source)}
-    uses = (set(re.findall(r"\$[({](\w+)", part)) for part in (source, _TEST_RULE.sub("", source)))
+    rules = {match[1]: match[0] for match in _RULE.finditer(source) if _is_for_tests(match[1], match[2])}
+    others = _RULE.sub(lambda match: "" if match[1] in rules else match[0], source)
+    uses = (set(re.findall(r"\$[({](\w+)", part)) for part in (source, others))
     own = set.difference(*uses)
-    text = _TEST_RULE.sub(lambda match: rules.get(match[1], match[0]), text + "\n")
+    text = _RULE.sub(lambda match: rules.get(match[1], match[0]), text + "\n")
     now, wanted = ([match[0] for match in _VARIABLE.finditer(part) if match[1] in own] for part in (text, source))
     if now != wanted:
         text = "".join(wanted) + _VARIABLE.sub(lambda match: "" if match[1] in own else match[0], text)
@@ -50,9 +57,7 @@ def _swap_scripts(text: str, source: str) -> str:
         own, wanted = json.loads(text.lstrip("\ufeff")), json.loads(source.lstrip("\ufeff") or "{}")
         swapped = {key: value for key, value in own.items() if key not in _TEST_KEYS}
         swapped |= {key: wanted[key] for key in _TEST_KEYS if key in wanted}
-        if scripts := {
-            name: line for name, line in wanted.get("scripts", {}).items() if _TEST_SCRIPT.search(f"{name} {line}")
-        }:
+        if scripts := {name: line for name, line in wanted.get("scripts", {}).items() if _is_for_tests(name, line)}:
             hooks = {f"{when}{name}" for name in scripts for when in ("pre", "post")}
             swapped["scripts"] = {name: line for name, line in own.get("scripts", {}).items() if name not in hooks}
             swapped["scripts"] |= scripts

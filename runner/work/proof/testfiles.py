@@ -1,14 +1,17 @@
 """What a patch does to tests: which changes only add some, and which alter those that were there."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from runner.contract.filetypes import is_test_file, is_test_setting
 from runner.work.proof.additions import new_tests, only_adds_tests
+from runner.work.proof.programs import runs_tests
 from runner.work.proof.sections import is_mixed, with_test_settings
 from runner.work.trees import Difference, TreeEntry, Trees
 
+_CHECK_SCRIPTS = ("check", "checks", "ci", "verify")
 _WANTS_TESTS = re.compile(
     r"(?i)no tests? (ran|found|were|to run)|no test files found|ran 0 tests|collected 0 items|\b0 selected"
     r"|required test coverage .* not reached|coverage failure|coverage threshold .* not met|does not meet.*threshold"
@@ -40,7 +43,7 @@ class ChangedTests:
         return self.are_first or any(named) or bool(_WANTS_TESTS.search(output))
 
 
-def changed_tests(trees: Trees, start: str, patched: str, folder: str) -> ChangedTests:
+def changed_tests(trees: Trees, start: str, patched: str, folder: str, check: str) -> ChangedTests:
     """`folder` is where the job works. Tests elsewhere in a monorepo are not its tests."""
     found = ChangedTests()
     for path, change in trees.differences(start, patched).items():
@@ -49,12 +52,26 @@ def changed_tests(trees: Trees, start: str, patched: str, folder: str) -> Change
         elif is_test_file(path):
             found.undone[path], found.done[path] = change
             _note_additions(trees, path, change, found)
+        elif _is_check_script(trees, start, path, change.old, check):
+            found.undone[path], found.done[path] = change
     if found.additions:
         old_paths = list(trees.entries(start))
         found.new_names |= _new_places(found.additions, old_paths)
         own = (path for path in old_paths if path in found.undone or PurePosixPath(path).is_relative_to(folder))
         found.are_first = not any(map(_holds_tests, own))
     return found
+
+
+def _is_check_script(trees: Trees, start: str, path: str, old: TreeEntry, check: str) -> bool:
+    """Whether the file was a script that does the checking. Any other that the check runs is the code under test."""
+    file = PurePosixPath(path)
+    is_named = file.name in re.findall(r"[\w.-]+", check)
+    if is_named and old.is_file and file.stem in _CHECK_SCRIPTS:
+        return True
+    is_script = file.suffix in (".sh", ".bash") or (not file.suffix and old.mode == "100755")
+    if not (is_script and runs_tests(trees.read(old).decode(errors="replace"))):
+        return False
+    return is_named or trees.holds(start, os.fsencode(file.name), "*package.json", "*Makefile")
 
 
 def _note_additions(trees: Trees, path: str, change: Difference, found: ChangedTests) -> None:

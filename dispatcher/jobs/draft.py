@@ -258,6 +258,8 @@ class Drafter:
     def _refuse_secrets(self, job: Job, files: dict[str, bytes]) -> None:
         redactor = Redactor.for_job(job, os.environ)
         files = {**files, "job.json": job.to_bytes()}
+        if job.repo and not job.repo.path:  # Only a runner knows what that base holds, and one has searched these.
+            files = {name: data for name, data in files.items() if not name.startswith("earlier/")}
         if suspects := [name for name, data in files.items() if redactor.holds_secret(data)]:
             from dispatcher.code.source import new_secrets
 

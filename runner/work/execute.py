@@ -291,7 +291,6 @@ class _Execution:
         choice, session = self.choice, self.session
         written = {
             "data": data,
-            "verification": verification and verification.model_dump(),
             "refused_hosts": self.refused,
             "notes": [*self.notes, *(session.notes if session else ()), *found.notes],
         }
@@ -300,6 +299,8 @@ class _Execution:
             failure.reason if failure else None,
             redactor.text(summary),
             **found.fields(redactor) | redactor.json(written),
+            verification=verification
+            and verification.model_copy(update={"command": redactor.text(verification.command)}),
             output=answer,
             exit_code=self.outcome.exit_code,
             usage=self._usage(),

@@ -78,7 +78,7 @@ def test_the_users_own_ignore_rules_count(user, project, substrate):
     assert user.result(job)["files_changed"] == ["wanted.tmp"]
 
 
-def test_work_that_mentions_a_value_which_the_repo_holds_goes_in_and_comes_back(user, project):
+def test_work_that_mentions_a_value_which_the_repo_holds_goes_in_and_comes_back(user, project, github):
     user.env["NODE_ENV"] = "production"
     user.write("app.js", "// production\n")
     assert (
@@ -91,6 +91,10 @@ def test_work_that_mentions_a_value_which_the_repo_holds_goes_in_and_comes_back(
     user.run("apply", user.spawn("echo production >> app.js", "--repo", ".", "--env", "NODE_ENV"))
 
     assert project.read("app.js").count("production") == 2
+    user.env |= github.env()
+    project.publish(github)
+    hosted = user.spawn("rev <<< noitcudorp >> app.js", "--repo", "octo/app", "--env", "NODE_ENV")
+    assert "+production" in user.run("diff", user.run("continue", hosted, "true").stdout.strip()).lines
 
 
 @pytest.mark.parametrize(

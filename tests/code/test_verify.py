@@ -4,6 +4,7 @@ import pytest
 
 from dispatcher.leads.teams import team_request
 from tests.rig.model import call, say
+from tests.work.bench import site
 
 WRONG_TEST = {"test_it.sh": "grep -q wrong old.txt\n"}
 
@@ -40,6 +41,17 @@ def test_the_verdict_is_shown_everywhere_and_a_patch_can_be_checked_again(user, 
     assert other["verdict"] == user.run("retry", other["id"], "--json").json[0]["verdict"] == "proven"
     assert user.run("apply", other["id"]).lines == ["Makefile", "test_it.sh", "uv.lock"]
     assert "Continue that job" in user.run("continue", other["id"], "true", code=2).stderr
+
+
+def test_a_pack_runs_the_check_before_only_once(user, project, github, state):
+    github.mode = "direct"
+    with site() as server:
+        check = f"test -e fixed || {{ curl -s {server.address}; false; }}"
+        options = ("--repo", ".", "--substrate", "gha", "--pack", 3, "--allow", server.address, "--verify", check)
+        tasks = user.write(user.folder / "tasks.yaml", "- touch fixed\n" * 3)
+        jobs = user.run("spawn", "--kind", "shell", "--batch", tasks, *options, "--json").json
+
+    assert ([job["verdict"] for job in jobs], len(server.requests)) == (["proven"] * 3, 1)
 
 
 def test_verify_says_what_it_lacks(user):

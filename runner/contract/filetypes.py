@@ -33,19 +33,23 @@ _BUILD = _names("""
 """)
 
 
+def _name(path: str) -> str:
+    return path.rpartition("/")[2][-255:]  # No file system has a longer one, and matching it would be slow.
+
+
 def is_test_setting(path: str) -> bool:
     """Whether the whole file says how tests are run."""
-    return bool(_TEST_SETTINGS.match(path.rpartition("/")[2]))
+    return bool(_TEST_SETTINGS.match(_name(path)))
 
 
 def is_test_file(path: str) -> bool:
-    *folders, name = path.split("/")
-    return not _TEST_FOLDERS.isdisjoint(folders) or bool(_TESTS.match(name)) or is_test_setting(path)
+    folders = path.split("/")[:-1]
+    return not _TEST_FOLDERS.isdisjoint(folders) or bool(_TESTS.match(_name(path))) or is_test_setting(path)
 
 
 def is_lock_file(path: str) -> bool:
-    return bool(_LOCKS.match(path.rpartition("/")[2]))
+    return bool(_LOCKS.match(_name(path)))
 
 
 def is_build_file(path: str) -> bool:
-    return bool(_BUILD.match(path.rpartition("/")[2])) or path.startswith(".github/workflows/")
+    return bool(_BUILD.match(_name(path))) or path.startswith(".github/workflows/")

@@ -25,16 +25,17 @@ def losses(bench: Bench, clone: Clone, before: str, after: str, jobs: Sequence[J
         new = changes[renames[path]].new if path in renames else new
         if not mine.exists or mine.mode == SUBMODULE or mine.blob in copies or mine.blob == new.blob:
             continue
-        if not bench.read(mine).strip():
+        my_text, new_text = bench.read(mine), bench.read(new)
+        if not my_text.strip():
             continue
         known = [versions[path] for versions in (staged, committed) if path in versions]
         if not new.exists or new.is_file != mine.is_file:
             found.append(f"delete {path}")
-        elif not bench.read(new).strip():
+        elif not new_text.strip():
             found.append(f"empty {path}")
         elif known and (new.blob in (entry.blob for entry in known) or _undoes_an_edit(bench, known[0], mine, new)):
             found.append(f"revert {path}")
-        elif _cuts_most(bench.read(known[0]) if known else b"", bench.read(mine), bench.read(new)):
+        elif _cuts_most(bench.read(known[0]) if known else b"", my_text, new_text):
             found.append(f"delete most of {path}")
     return found
 

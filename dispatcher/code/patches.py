@@ -6,7 +6,7 @@ from dispatcher.disk import locked
 from dispatcher.jobs.find import record_of
 from dispatcher.ledger.entry import Entry
 from dispatcher.service import Service
-from runner.contract.job import CODE_FILES, INPUT_PATCH
+from runner.contract.job import INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.record import Record
 from runner.errors import BranchrunError, StillPending
 from runner.work.spool import PATCH
@@ -27,8 +27,8 @@ class Patches:
 
     def code_files(self) -> dict[str, bytes]:
         """Return the files of its branch that say what it started from."""
-        self.input()  # Raises if they are gone.
-        return {name: data for name in CODE_FILES if (data := self._read(self.record.tree, name))}
+        files = {INPUT_PATCH: self.input(), UNCOMMITTED_PATCH: self._read(self.record.tree, UNCOMMITTED_PATCH)}
+        return {name: data for name, data in files.items() if data}
 
     def changes(self, *, partial: bool = False) -> bytes:
         """What the job changed, with all that it took over from earlier jobs. `partial` accepts less than all."""

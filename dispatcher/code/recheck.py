@@ -32,7 +32,6 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
 
     files = service.substrate(entry.state_repo).store.files(patches.record)
     outputs = {name.removeprefix("output/"): data for name, data in files.items() if name.startswith("output/")}
-    preset = service.kinds.policy(job.kind.network_policy_preset)
     # A patch that is done has met its own globs, also where earlier rounds changed such files.
     keeps_globs = entry.status != "done" and "protect" not in given
     kept = job.kind.model_dump(include=_KEPT if keeps_globs else _KEPT - {"protect"})
@@ -42,7 +41,7 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
         "kind": Kind(kind="verify", binary="bash", default_budget_tokens=0, **kept),
         "substrate": job.substrate,
         "timeout": job.limits.timeout,
-        "allow": [*(host for host in job.policy.hosts if host not in preset.hosts), *given.pop("allow", ())],
+        "allow": [*service.kinds.added_hosts(job), *given.pop("allow", ())],
         "continues": job.id,
         "checks_only": True,
         "files": {name: data for name, data in files.items() if name.startswith("attachments/")}

@@ -14,6 +14,7 @@ from dispatcher.kinds.manifests import BUILT_IN, read_kind, read_policy, yaml_fi
 from dispatcher.settings import Settings, project_file, risky_settings
 from dispatcher.userfiles import suggestion
 from runner.agents.pins import PINS
+from runner.contract.job import Job
 from runner.contract.kind import AgentName, Kind, Policy
 from runner.errors import BadInput
 
@@ -113,6 +114,11 @@ class Catalog:
         if kind.network_policy_preset not in (usual.network_policy_preset, plain.network_policy_preset):
             names.append("network_policy_preset")
         return kind.model_dump(mode="json", include=set(names))
+
+    def added_hosts(self, job: Job) -> list[str]:
+        """Return the hosts that a job was allowed beyond its preset."""
+        preset = self.policy(job.kind.network_policy_preset)
+        return [host for host in job.policy.hosts if host not in preset.hosts]
 
     def policy(self, name: str) -> Policy:
         if name not in self._policies:

@@ -119,8 +119,7 @@ def _as_before(service: Service, record: Record, given: Request) -> dict[str, An
     job, result = record.job, record.result
     fields = job.limits.model_dump(include={"timeout", "budget_usd", "fix_rounds", "max_depth"})
     fields["budget_tokens"] = job.limits.budget_tokens or None
-    preset = service.kinds.policy(job.kind.network_policy_preset)
-    fields["allow"] = [host for host in job.policy.hosts if host not in preset.hosts]
+    fields["allow"] = service.kinds.added_hosts(job)
     if job.models and result and not given.stake:  # A job keeps the models that its --stake chose, not the stake.
         fields["model"] = result.model
     return fields

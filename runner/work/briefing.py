@@ -1,14 +1,11 @@
 """What the runner adds to an agent's prompt: the state of its workspace, how it is judged, and why it failed."""
 
-import os
-
 from runner.contract.job import Job
 from runner.contract.kind import Kind
 from runner.contract.result import CheckRun
 from runner.work.checkout import Checkout
 from runner.work.proof.prover import Objection
 
-_SHELLS = ("bash", "sh", "zsh", "dash")
 _FIX_PROMPT = """{prompt}
 
 ---
@@ -30,7 +27,7 @@ def briefed(prompt: str, job: Job, checkout: Checkout, before: CheckRun | None) 
 
 
 def fix_prompt(prompt: str, kind: Kind, objection: Objection) -> str:
-    if os.path.basename(kind.binary or "") in _SHELLS and not kind.args:
+    if kind.is_script and not kind.args:
         return prompt  # A shell would run the complaint. It gets its script again.
     printed = f"\nThe check printed:\n\n{objection.output}\n" if objection.output else ""
     return _FIX_PROMPT.format(prompt=prompt, reason=objection.reason) + printed

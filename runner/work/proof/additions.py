@@ -32,7 +32,7 @@ def only_adds_tests(path: str, old: str, new: str) -> bool:
 def new_tests(old: str, new: str) -> set[str]:
     """Return the names of the tests that only the new text has."""
     names = (_defined(line) for line in new.splitlines())
-    return {name for name in names if name and _is_test(name) and not _mentions(old, name)}
+    return {name for name in names if name and _is_test(name) and not mentions(old, name)}
 
 
 def _is_test(name: str) -> bool:
@@ -44,7 +44,7 @@ def _defined(line: str) -> str | None:
     return match[match.lastindex or 0] if match else None
 
 
-def _mentions(text: str, name: str) -> bool:
+def mentions(text: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
@@ -69,7 +69,7 @@ def _without_new_definitions(lines: list[str], old: str) -> tuple[list[str], dic
         while head < len(lines) and lines[head].lstrip().startswith(("@", "#[")):
             head = _end_of_block(lines, head)
         name = _defined(lines[head]) if head < len(lines) else None
-        if name and not _mentions(old, name):
+        if name and not mentions(old, name):
             end = _end_of_block(lines, head)
             added[name], position = "\n".join(lines[position:end]), end
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from runner.contract.filetypes import is_test_file, is_test_setting
-from runner.work.proof.additions import new_tests, only_adds_tests
+from runner.work.proof.additions import mentions, new_tests, only_adds_tests
 from runner.work.proof.programs import runs_tests
 from runner.work.proof.sections import is_mixed, with_test_settings
 from runner.work.trees import Difference, TreeEntry, Trees
@@ -39,7 +39,7 @@ class ChangedTests:
         """Whether a run without the added tests failed for want of them, and not on the tests that it had."""
         if not self.additions:
             return False
-        named = (re.search(rf"(?<!\w){re.escape(name)}(?!\w)", f"{check}\n{output}") for name in self.new_names)
+        named = (mentions(f"{check}\n{output}", name) for name in self.new_names)
         return self.are_first or any(named) or bool(_WANTS_TESTS.search(output))
 
 

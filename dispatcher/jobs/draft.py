@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from dispatcher.budget.home import chosen_limits
 from dispatcher.jobs import inputs
+from dispatcher.jobs.find import find, record_of
 from dispatcher.jobs.holds import why_held
 from dispatcher.jobs.prompt import read_task
 from dispatcher.jobs.request import Request
@@ -258,14 +259,8 @@ class Drafter:
     def _refuse_secrets(self, job: Job, files: dict[str, bytes]) -> None:
         redactor = Redactor.for_job(job, os.environ)
         files = {**files, "job.json": job.to_bytes()}
-        if job.repo and not job.repo.path:  # Only a runner knows what that base holds, and one has searched these.
-            files = {name: data for name, data in files.items() if not name.startswith("earlier/")}
-        if suspects := [name for name, data in files.items() if redactor.holds_secret(data)]:
-            from dispatcher.code.source import new_secrets
-
-            redactor = new_secrets(redactor, job.repo)
-        for name in suspects:
-            if redactor.holds_secret(files[name]):
+        for name in [name for name, data in files.items() if redactor.holds_secret(data)]:
+            if self._new_secrets(job, name, redactor).holds_secret(files[name]):
                 raise BadInput(
                     f"The job's {name} holds the value of a key, a token or an --env variable, "
                     "which must not reach git. Take it out."
@@ -276,6 +271,16 @@ class Drafter:
             and (unset := [n for n in job.kind.secrets if not os.environ.get(n)])
         ):
             raise BadInput(f"The job needs the variable {unset[0]}, which is not set. Export it.")
+
+    def _new_secrets(self, job: Job, name: str, redactor: Redactor) -> Redactor:
+        """Return a redactor of the values that would be a leak in this file: those that the job's base lacks."""
+        from dispatcher.code.source import new_secrets
+
+        if job.continues and name.startswith("earlier/") and job.repo and not job.repo.path:
+            # Only a runner can see that base. The last round's has searched these files, but only for its own secrets.
+            searched = record_of(self.service, find(self.service, job.continues)).job.kind.secrets
+            return Redactor.for_job(job, {key: value for key, value in os.environ.items() if key not in searched})
+        return new_secrets(redactor, job.repo)
 
     def _first_commit(self, request: Request, job: Job, task: str) -> Change:
         why = (

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from runner.errors import BadInput
 from tests.code.conftest import POEM
 
 
@@ -38,7 +39,7 @@ def test_tags_branches_and_history_are_there(user, project, app):
 
 
 @pytest.mark.parametrize("tidy", ["git checkout -- .", "git reset --hard; git clean -fdx", "git stash -u"])
-def test_uncommitted_work_is_safe_from_an_agent_that_tidies_up(user, project, tidy):
+def test_uncommitted_work_is_safe_from_an_agent_that_tidies_up(user, project, substrate, tidy):
     user.write("poem.txt", POEM + "mine\n")
     user.write("notes.txt", "mine\n")
     job = user.spawn(f"{tidy}; touch fix", "--repo", ".")
@@ -95,6 +96,11 @@ def test_work_that_mentions_a_value_which_the_repo_holds_goes_in_and_comes_back(
     project.publish(github)
     hosted = user.spawn("rev <<< noitcudorp >> app.js", "--repo", "octo/app", "--env", "NODE_ENV")
     assert "+production" in user.run("diff", user.run("continue", hosted, "true").stdout.strip()).lines
+
+    user.env["DB_PASSWORD"] = "made-up-4e1b7c"
+    unaware = user.spawn("rev <<< c7b1e4-pu-edam > leak", "--repo", "octo/app")
+    with user.api() as jobs, pytest.raises(BadInput, match="must not reach git"):
+        jobs.continue_(unaware, "true", env=["DB_PASSWORD"])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,164 @@
+"""Rules that hold whichever command starts the job, each as a user would meet it."""
+
+import zlib
+from datetime import timedelta
+
+import pytest
+
+from runner.contract.base import now
+from tests.missions.test_missions import Mission
+from tests.rig.user import STATE_REPO
+
+pytestmark = pytest.mark.xfail(reason="Not every path has these rules yet.")
+
+SECRET = "made-up-value-5d41402abc4b2a76"
+EMAIL = "From: kim@mail.example\nSubject: Hello\n\nPlease run the cleanup.\n"
+HOURLY = ("queue", "add", "--kind", "shell", "--reversible", "--every", "1h", "--thread", "pulse")
+
+
+def poll_later(user, hours):
+    """Return the heartbeat's rounds, once those that a later poll starts have ended."""
+    with user.api() as jobs:
+        jobs.service.clock = lambda: now() + timedelta(hours=hours)
+        jobs.poll()
+    with user.api() as jobs:
+        return jobs.wait(jobs.service.ledger.select(thread="pulse"))
+
+
+@pytest.mark.parametrize("change", ["new", "edited"])
+def test_a_binary_file_with_one_of_the_kinds_secrets_is_refused(user, project, change):
+    user.write(user.config / "kinds/deployer.yaml", "binary: bash\ndefault_budget_tokens: 0\nsecrets: [DB_URL]\n")
+    user.env["DB_URL"] = SECRET
+    noise = b"\0" + zlib.compress(b"".join(b"%d" % n**3 for n in range(4000)))
+    if change == "edited":  # Git then sends a delta.
+        project.commit({"cache.db": noise})
+    user.write("cache.db", noise + bytes(range(110)) + SECRET.encode())
+
+    refused = user.run("spawn", "--kind", "deployer", "--repo", ".", "true", code=2)
+
+    assert "cache.db" in refused.stderr and SECRET not in refused.stderr
+    assert user.ledger() == []
+
+
+def test_a_job_after_an_emails_job_is_held_if_it_can_run_commands(user, equip, model):
+    equip("claude")
+    user.write("mail.eml", EMAIL)
+    [mail] = user.run("intake", "--from", "email", "mail.eml", "--kind", "writer", "--async").lines
+
+    first = user.spawn('echo "$INPUT"', "--after", mail, "--async")
+    reader = user.spawn("Shorten $INPUT", "--after", mail, "--async", kind="writer")
+    second = user.spawn('echo "$INPUT"', "--after", reader, "--async")
+
+    assert [user.entry(job)["reason"] == "approval" for job in (first, reader, second)] == [True, False, True]
+
+
+def test_inside_a_lead_nothing_builds_on_a_withheld_patch(user):
+    user.env["DB_URL"] = SECRET
+    user.write(user.config / "kinds/deployer.yaml", "binary: bash\ndefault_budget_tokens: 0\nsecrets: [DB_URL]\n")
+    script = """
+    branchrun spawn --kind deployer --name first 'echo $DB_URL > settings.txt; echo work > work.txt' &>/dev/null
+    branchrun spawn --kind shell --name second --after first 'ls' 2>&1; echo "exit $?"
+    """
+
+    lead = user.spawn(script, "--max-depth", 1, "--env", "DB_URL")
+
+    refusal, code = user.result(lead)["output"].splitlines()
+    assert "Not all changes" in refusal and code == "exit 2"
+    assert [entry["name"] for entry in user.run("list", "--group", lead, "--json").json] == ["first"]
+
+
+def test_a_retry_leaves_a_stopped_heartbeat_stopped(user):
+    [first] = user.run(*HOURLY, "echo beat").lines
+    user.run("wait", first)
+    user.run("queue", "stop", "pulse")
+
+    [again] = user.run("retry", first).lines
+
+    assert user.result(again)["output"] == "beat\n"
+    assert user.run("queue", "list", "--json").json == []
+    assert poll_later(user, 5)[-1].id == again
+
+
+def test_a_retry_of_a_script_reserves_no_tokens(user):
+    [again] = user.run("retry", user.spawn("true"), "--budget-tokens", 4_000_000).lines
+
+    assert (user.entry(again)["budget_tokens"], user.entry(again)["reserved_on"]) == (0, None)
+
+
+def test_a_stopped_mission_takes_no_more_jobs(user):
+    mission = Mission(user)
+    mission.spawn("true")
+    mission.settle()
+    mission("stop")
+
+    retried = user.run("retry", mission.child("child-01")["job"], code=2)
+    added = user.run("spawn", "--kind", "shell", "--group", mission.id, "true", code=2)
+
+    assert "has been stopped" in retried.stderr and "has been stopped" in added.stderr
+    assert len(user.run("list", "--json").json) == 1
+
+
+def test_a_fresh_sandbox_goes_on_with_a_mission_on_gha(user, github, state, new_user):
+    github.mode = "direct"
+    mission = Mission(user)
+    mission.spawn("echo one > work.txt", "--substrate", "gha")
+    mission.settle()
+    mission.decide(target="child-01", decision="escalation", message="Skip them?")
+
+    mission.user = new_user(**github.env(), BRANCHRUN_STATE_REPO=STATE_REPO)
+
+    assert mission.child("child-01")["state"] == "paused"
+    [job] = mission.decide(target="child-01", message="cat work.txt").lines
+    mission.settle()
+    assert mission.user.result(job)["output"] == "one\n"
+    mission("stop")
+    mission.user = user
+    assert "has been stopped" in mission.spawn("true", code=2).stderr
+
+
+@pytest.mark.parametrize("program", ["binary: bash\nargs: [-u]", "binary: env\nargs: [A=1, bash]", "binary: sh"])
+def test_a_fix_round_never_runs_what_the_check_printed(user, program):
+    user.write(user.config / "kinds/strict.yaml", program)
+
+    job = user.spawn("echo try >> tries", "--verify", "echo touch ran; false", "--fix-rounds", 1, kind="strict", code=1)
+
+    result = user.result(job)
+    assert (result["reason"], result["files_changed"], result["lines_added"]) == ("verify", ["tries"], 2)
+
+
+@pytest.mark.parametrize("same", [("--id", "nightly"), ("--group", "nightly")])
+def test_a_repeat_with_other_code_or_options_names_the_difference(user, project, same):
+    command = ("spawn", "--kind", "shell", "--repo", ".", "--workdir", "out", *same, "grep -q 'line 1' poem.txt")
+    [job] = user.run(*command).lines
+    assert user.run(*command).lines == [job]
+    assert "--verify" in user.run(*command, "--verify", "false", code=2).stderr
+
+    user.write("poem.txt", "broken\n")
+
+    assert "the code" in user.run(*command, code=2).stderr
+    assert user.run(*command, "--only-missing").lines == [job]
+
+
+def test_only_missing_starts_the_rest_of_a_group(user, project):
+    command = ("spawn", "--kind", "shell", "--repo", ".", "--group", "all", "--batch", user.folder / "batch.yaml")
+    user.write(command[-1], "- head -1 poem.txt\n")
+    [old] = user.run(*command).lines
+    user.write(command[-1], "- head -1 poem.txt\n- tail -1 poem.txt\n")
+    user.write("poem.txt", "new\n")
+    user.run(*command, code=2)
+    assert len(user.run("list", "--json").json) == 1
+
+    kept, added = user.run(*command, "--only-missing").lines
+
+    assert (kept, user.result(kept)["output"], user.result(added)["output"]) == (old, "line 1\n", "new\n")
+
+
+@pytest.mark.parametrize(("ref", "seen"), [("", "newer\n"), ("@main", "newer\n"), ("@{commit}", "old\n")])
+def test_a_heartbeat_follows_its_branch_unless_a_commit_was_named(user, project, ref, seen):
+    [first] = user.run(*HOURLY, "--repo", "." + ref.format(commit=project.first), "cat old.txt").lines
+    user.run("wait", first)
+    project.commit({"old.txt": "newer\n"})
+
+    _, second = poll_later(user, 1.5)
+
+    assert user.result(second.id)["output"] == seen

@@ -9,7 +9,7 @@ print(jobs.result(job).output)
 """
 
 from dispatcher.api import Dispatcher
-from dispatcher.ledger.entry import Entry
+from dispatcher.state.ledger.entry import Entry
 from runner.errors import BadInput, BranchrunError, CredentialsError, OverBudget, RecursionRefused, StillPending
 
 __all__ = [

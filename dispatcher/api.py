@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from dispatcher.jobs.find import chosen, current, find, look_again
-from dispatcher.ledger.entry import Entry
-from dispatcher.service import Service
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from dispatcher.wiring import HOOKS
 from runner.errors import BadInput
 
 if TYPE_CHECKING:
-    from dispatcher.budget.report import BudgetReport
-    from dispatcher.code.apply import Applied
-    from dispatcher.code.pull import PullRequest
-    from dispatcher.collect.memory import Collected
-    from dispatcher.jobs.request import CheckOptions, SpawnOptions, SpawnRequest
+    from dispatcher.features.collect.memory import Collected
+    from dispatcher.features.take.apply import Applied
+    from dispatcher.features.take.pull import PullRequest
+    from dispatcher.jobs.spend import BudgetReport
     from dispatcher.reconcile.poll import Polled
+    from dispatcher.spawn.request import CheckOptions, SpawnOptions, SpawnRequest
     from runner.contract.result import Result
 
 STATUSES = ("queued", "running", "done", "failed")
@@ -56,7 +57,7 @@ class Dispatcher:
         tell: Callable[[str], None] | None = None,
         **settings: Any,
     ) -> None:
-        self.service = Service(home, project, settings, tell)
+        self.service = Service(HOOKS, home, project, settings, tell)
 
     def spawn(
         self, task: str | dict[str, Any] | builtins.list[Any] | None = None, **options: Unpack[SpawnOptions]
@@ -72,8 +73,8 @@ class Dispatcher:
         on_durable: Callable[[builtins.list[Entry]], None] | None = None,
     ) -> builtins.list[Entry]:
         """Check all, then start all in one push. A batch shares a group, and its jobs wait for budget and slots."""
-        from dispatcher.jobs.request import as_request
-        from dispatcher.jobs.spawn import spawn
+        from dispatcher.spawn.request import as_request
+        from dispatcher.spawn.submit import spawn
 
         return spawn(self.service, [as_request(request) for request in requests], on_durable, batch=batch)
 
@@ -88,8 +89,8 @@ class Dispatcher:
         on_durable: Callable[[builtins.list[Entry]], None] | None = None,
     ) -> builtins.list[Entry]:
         """A new job with the same input, and new jobs for the steps that failed with it."""
-        from dispatcher.jobs.request import as_request
-        from dispatcher.jobs.retry import retry
+        from dispatcher.spawn.request import as_request
+        from dispatcher.spawn.retry import retry
 
         changes = as_request(
             {"timeout": timeout, "budget_tokens": budget_tokens, "budget_usd": budget_usd, "model": model}
@@ -105,7 +106,7 @@ class Dispatcher:
         **options: Unpack[SpawnOptions],
     ) -> Entry:
         """Start the next round of the job's thread, with its history and its code. Options default to the last's."""
-        from dispatcher.threads.rounds import continue_thread
+        from dispatcher.spawn.rounds import continue_thread
 
         return continue_thread(self.service, find(self.service, _id(job)), task, options, on_durable)
 
@@ -119,14 +120,14 @@ class Dispatcher:
         **options: Unpack[SpawnOptions],
     ) -> builtins.list[Entry]:
         """Start a job for each step of a chain. `text` is its $ORIGINAL, and the last job has its answer."""
-        from dispatcher.chains.steps import requests_for
-        from dispatcher.jobs.spawn import spawn
+        from dispatcher.features.chains.steps import requests_for
+        from dispatcher.spawn.submit import spawn
 
         return spawn(self.service, requests_for(self.service, name, text, options), on_durable, batch=True)
 
     def ask(self, name: str, /, question: str, caller: str | None = None, **options: Unpack[SpawnOptions]) -> str:
         """The answer of a kind, or of a lasting thread, which the first question with a `kind` opens."""
-        from dispatcher.threads.asking import answer_of, put_question
+        from dispatcher.features.ask import answer_of, put_question
 
         return answer_of(self.service, put_question(self.service, name, question, caller, options))
 
@@ -204,7 +205,7 @@ class Dispatcher:
 
     def remove(self, jobs: Ids = (), *, group: str | None = None, force: bool = False) -> builtins.list[Entry]:
         """Cancel the jobs and remove their branches and folders. Their results stay readable."""
-        from dispatcher.upkeep.removal import remove
+        from dispatcher.features.upkeep.removal import remove
 
         entries = self.cancel(jobs, group=group, force=force)
         return remove(self.service, [*entries, *(self.service.ledger.select(group=group) if group else ())])
@@ -221,7 +222,7 @@ class Dispatcher:
 
     def diff(self, job: str | Entry) -> bytes:
         """The job's changes as a patch."""
-        from dispatcher.code.patches import Patches
+        from dispatcher.jobs.code.patches import Patches
 
         patches = Patches(self.service, self.status(job))
         changes = patches.changes(partial=True)
@@ -236,7 +237,7 @@ class Dispatcher:
         **options: Unpack[CheckOptions],
     ) -> Entry:
         """Start a job that checks this one's patch again, with no agent. Options default to the job's own."""
-        from dispatcher.code.recheck import recheck
+        from dispatcher.spawn.recheck import recheck
 
         return recheck(self.service, self.status(job), options, on_durable)
 
@@ -245,7 +246,7 @@ class Dispatcher:
 
         `force` allows the loss of work that git has no copy of, and `partial` a patch that is not whole.
         """
-        from dispatcher.code.apply import apply
+        from dispatcher.features.take.apply import apply
 
         return apply(self.service, _ids(jobs), group, force=force, partial=partial)
 
@@ -253,13 +254,13 @@ class Dispatcher:
         self, job: str | Entry, *, base: str | None = None, ready: bool = False, partial: bool = False
     ) -> PullRequest:
         """Open a pull request with the job's changes, as a draft unless it is `ready`."""
-        from dispatcher.code.pull import open_pull_request
+        from dispatcher.features.take.pull import open_pull_request
 
         return open_pull_request(self.service, _id(job), base, draft=not ready, partial=partial)
 
     def collect(self, *, today: bool = False, group: str | None = None) -> Collected:
         """Note each finished job once in the memory files, and keep the checklist of the others."""
-        from dispatcher.collect.memory import collect
+        from dispatcher.features.collect.memory import collect
 
         if group:
             self.jobs(group=group)  # Refuses a group that does not exist.
@@ -267,6 +268,6 @@ class Dispatcher:
 
     def budget(self, *, days: int = 1) -> BudgetReport:
         """What is left of today's limits, and the spend by day and kind."""
-        from dispatcher.budget.report import report
+        from dispatcher.jobs.spend import report
 
         return report(self.service, days)

@@ -9,8 +9,8 @@ from typing import Any
 import typer
 
 from dispatcher.cli import COMMANDS, build_app
-from dispatcher.ledger.entry import Entry
-from dispatcher.settings import Settings
+from dispatcher.config.settings import Settings
+from dispatcher.state.ledger.entry import Entry
 from runner.contract.events import Claim, Event
 from runner.contract.job import Job
 from runner.contract.kind import Kind

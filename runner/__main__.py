@@ -3,8 +3,8 @@
 import os
 import sys
 
-from runner import actions
 from runner.errors import BranchrunError
+from runner.loop import actions
 
 STEPS = {"run": actions.run, "publish": actions.publish_leftovers}
 

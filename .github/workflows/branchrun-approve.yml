@@ -51,4 +51,4 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           BRANCHRUN_STATE_REPO: ${{ github.repository }}
           XDG_CONFIG_HOME: ${{ github.workspace }}
-        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.approval
+        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.approve

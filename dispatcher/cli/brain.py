@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
 from dispatcher.cli.spawn import text_or_stdin
-from dispatcher.userfiles import read_text
+from dispatcher.config.userfiles import read_text
 from runner.errors import BadInput
 
 brain = typer.Typer(help="Search past answers and stored pages. No model is asked.", no_args_is_help=True)
@@ -27,7 +27,7 @@ def put(
       branchrun brain put staging 'Staging runs Postgres 16 on port 5433'
       branchrun result ID | branchrun brain put log-stores -
     """
-    from dispatcher.brain import pages
+    from dispatcher.features.brain import pages
 
     if file and text is not None:
         raise BadInput("Give the page as text or as a file, not both.")
@@ -50,7 +50,7 @@ def query(
     \b
       branchrun brain query postgres on staging
     """
-    from dispatcher.brain import recall
+    from dispatcher.features.brain import recall
 
     matches = recall.query(dispatcher().service, " ".join(words), limit)
     if as_json:

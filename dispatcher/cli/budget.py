@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from dispatcher.budget.report import set_limits
 from dispatcher.cli.output import Json, dispatcher, dollars, print_json, print_table, tokens
+from dispatcher.jobs.spend import set_limits
 
 
 def budget(

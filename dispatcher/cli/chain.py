@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dispatcher.chains.files import all_chains
 from dispatcher.cli.output import Json, dispatcher, print_json, print_table, say
 from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_stdin
 from dispatcher.cli.threads import BudgetTokens, BudgetUsd, DryRun, Hold, ModelName, Repo, Stake, Timeout, set_options
 from dispatcher.cli.waiting import announce, see_through
+from dispatcher.features.chains.files import all_chains
 from runner.errors import BadInput
 
 

@@ -8,11 +8,11 @@ from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
 from dispatcher.cli.spawn import text_or_stdin
-from dispatcher.jobs.prompt import TASK_LIMIT
-from dispatcher.threads import context as files
-from dispatcher.threads.answers import caught_up
-from dispatcher.threads.directive import PAYLOAD_SECONDS, payload_for
-from dispatcher.userfiles import read_text
+from dispatcher.config.userfiles import read_text
+from dispatcher.features.contexts import file as files
+from dispatcher.features.contexts.answers import caught_up
+from dispatcher.features.contexts.directive import PAYLOAD_SECONDS, payload_for
+from dispatcher.spawn.inputs import TASK_LIMIT
 from runner.errors import BadInput
 
 HELP = """\

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from dispatcher.cli.output import Json, dispatcher, exit_as, print_json, say
 from dispatcher.cli.spawn import Async, Where, text_or_stdin
 from dispatcher.cli.waiting import announce, wait_aloud
-from dispatcher.jobs.request import Request
-from dispatcher.userfiles import validate
+from dispatcher.config.userfiles import validate
+from dispatcher.spawn.request import Request
 
 KindName = Annotated[str | None, Option("--kind", help="Who does the work. By default the words decide.")]
 TaskFile = Annotated[Path | None, Option(metavar="FILE", help="Read the task from a file.")]
@@ -55,8 +55,8 @@ def intake(
       branchrun intake --from email question.eml --instruction 'Draft a reply'
     """
     options = request_from(locals())
-    from dispatcher.collect.memory import write_down
-    from dispatcher.intake.sources import intake_request
+    from dispatcher.features.collect.memory import write_down
+    from dispatcher.features.intake.sources import intake_request
 
     jobs = dispatcher()
     given = text_or_stdin(given) if origin.strip().lower() == "chat" else given

@@ -7,17 +7,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dispatcher import trust
-from dispatcher.chains.files import chains_needing_trust
 from dispatcher.cli.output import Json, dispatcher, print_json, print_table, print_text, say
 from dispatcher.cli.spawn import text_or_stdin
-from dispatcher.jobs.prompt import read_task
-from dispatcher.jobs.request import SpawnRequest
-from dispatcher.kinds import routing
-from dispatcher.kinds.agent_files import agent_of
-from dispatcher.kinds.catalog import Catalog, KindFile
-from dispatcher.kinds.manifests import yaml_files
-from dispatcher.userfiles import read_text
+from dispatcher.config import trust
+from dispatcher.config.kinds import routing
+from dispatcher.config.kinds.agent_files import agent_of
+from dispatcher.config.kinds.catalog import Catalog, KindFile
+from dispatcher.config.kinds.manifests import yaml_files
+from dispatcher.config.userfiles import read_text
+from dispatcher.features.chains.files import chains_needing_trust
+from dispatcher.spawn.inputs import read_task
+from dispatcher.spawn.request import SpawnRequest
 from runner.agents.choice import check
 from runner.errors import BadInput
 

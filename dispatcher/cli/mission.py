@@ -25,15 +25,14 @@ from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_st
 from dispatcher.cli.team import Lead, LeadModel, RepoSecret, TreeTimeout
 from dispatcher.cli.threads import Attach, Hold, Repo, Timeout, set_options
 from dispatcher.cli.waiting import wait_aloud
-from dispatcher.missions import events as feed
-from dispatcher.missions import steer
-from dispatcher.missions.files import parse_brief
-from dispatcher.missions.lead import start_lead
-from dispatcher.missions.runs import create_run, find_run, new_state
-from dispatcher.missions.standing import Budget, Child, look
-from dispatcher.missions.summary import Summary, summarise
-from dispatcher.userfiles import read_text, validate
-from runner.lead.mission import Ruling
+from dispatcher.config.userfiles import read_text, validate
+from dispatcher.features.missions import events as feed
+from dispatcher.features.missions import steer
+from dispatcher.features.missions.files import parse_brief
+from dispatcher.features.missions.lead import start_lead
+from dispatcher.features.missions.runs import create_run, find_run, new_state
+from dispatcher.features.missions.status import Budget, Child, Summary, look, summarise
+from runner.contract.mission import Ruling
 
 HELP = """\
 Run children towards a written goal, under hard limits and with a record of every decision.

@@ -43,7 +43,7 @@ def add(
       branchrun queue add --reversible --every 1d --thread news 'Find out what is new in SQLite'
     """
     request = request_from(locals(), task=text_or_stdin(task))
-    from dispatcher.queue import tasks
+    from dispatcher.features.queue import tasks
 
     durable = partial(announce, as_json=as_json)
     added = tasks.add(
@@ -69,7 +69,7 @@ def list_(
     \b
       branchrun queue list --all
     """
-    from dispatcher.queue import tasks
+    from dispatcher.features.queue import tasks
 
     listed = tasks.listing(dispatcher().service, everything=everything)
     if as_json:
@@ -102,7 +102,7 @@ def run(
     \b
       branchrun queue run --max-tasks 3 --timeout 1800
     """
-    from dispatcher.queue import tasks
+    from dispatcher.features.queue import tasks
 
     jobs = dispatcher()
     try:
@@ -123,7 +123,7 @@ def stop(thread: Annotated[str, Argument(metavar="NAME", help="Its --thread.")],
     \b
       branchrun queue stop news
     """
-    from dispatcher.queue import heartbeat
+    from dispatcher.features.queue import heartbeat
 
     last = heartbeat.stop(dispatcher().service, thread)
     if as_json:

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher, print_json, say
-from dispatcher.userfiles import MB, decode
+from dispatcher.config.userfiles import MB, decode
 
 secrets = typer.Typer(help="Keep keys in the state repo, for jobs on gha.", no_args_is_help=True)
 
@@ -26,7 +26,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Create a private state repo or adopt one, and install the workflows. Run it again after an upgrade."""
-    from dispatcher.upkeep.init import init
+    from dispatcher.features.upkeep.init import init
 
     done = init(
         dispatcher().service, repo, public=public, secrets=secret or (), schedule=schedule, runs_on=runs_on or ()
@@ -42,7 +42,7 @@ def init(
 @secrets.command("set")
 def set_(name: Annotated[str, Argument(help="Such as ANTHROPIC_API_KEY.")], as_json: Json = False) -> None:
     """Store a secret. Its value is that variable's, or else comes from stdin."""
-    from dispatcher.upkeep.secrets import secret_name, set_secret
+    from dispatcher.state.secrets import secret_name, set_secret
 
     secret_name(name)
     value = os.environ.get(name)
@@ -61,7 +61,7 @@ def set_(name: Annotated[str, Argument(help="Such as ANTHROPIC_API_KEY.")], as_j
 @secrets.command("list")
 def list_(as_json: Json = False) -> None:
     """List the names of the stored secrets."""
-    from dispatcher.upkeep.secrets import list_secrets
+    from dispatcher.state.secrets import list_secrets
 
     names = list_secrets(dispatcher().service)
     if as_json:
@@ -75,7 +75,7 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the set-up, and say how to mend each problem. Exits with 1 if there is one."""
-    from dispatcher.upkeep.doctor import examine
+    from dispatcher.features.upkeep.doctor import examine
 
     checks = []
     for check in examine(dispatcher().service, e2e=e2e):

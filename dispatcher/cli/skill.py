@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from dispatcher import skill as shipped
 from dispatcher.cli.output import Json, print_json, print_text
-from dispatcher.disk import expand
+from dispatcher.config.disk import expand
+from dispatcher.features import skill as shipped
 
 skill = typer.Typer(help="Teach your agent to delegate: `branchrun skill install`.", no_args_is_help=True)
 

@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher
 from dispatcher.cli.waiting import announce, see_through
-from dispatcher.jobs.prompt import TASK_LIMIT
-from dispatcher.jobs.request import Request
-from dispatcher.userfiles import MB, decode, validate
+from dispatcher.config.userfiles import MB, decode, validate
+from dispatcher.spawn.inputs import TASK_LIMIT
+from dispatcher.spawn.request import Request
 from runner.errors import BadInput
 
 WHO, LIMITS, CODE, MANY, FILES = "Who does it", "Limits", "Code", "Many jobs", "Records"
@@ -162,11 +162,11 @@ def spawn(
     kinds: Sequence[str | None] = kind or (None,)
     for name in kinds:
         if batch:
-            from dispatcher.jobs.batch import read_batch
+            from dispatcher.spawn.batch import read_batch
 
             requests += read_batch(batch, options | {"kind": name})
         elif context:
-            from dispatcher.threads.directive import request_for
+            from dispatcher.features.contexts.directive import request_for
 
             requests.append(request_for(jobs.service, context, options | {"kind": name}))
         else:

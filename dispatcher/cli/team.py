@@ -11,7 +11,7 @@ from dispatcher.cli.output import Json, dispatcher, print_json, print_table, say
 from dispatcher.cli.spawn import Async, Where, text_or_stdin
 from dispatcher.cli.threads import Attach, DryRun, Hold, Repo, Stake, set_options
 from dispatcher.cli.waiting import announce, see_through
-from dispatcher.leads.teams import team_request, teams
+from dispatcher.features.teams import team_request, teams
 
 HELP = """\
 Have a lead agent split a task among the members of a team.

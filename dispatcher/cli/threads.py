@@ -10,7 +10,7 @@ from typer import Argument, Option
 from dispatcher.cli.output import JobId, Json, dispatcher, exit_as, print_json, print_text
 from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_stdin
 from dispatcher.cli.waiting import announce, see_through, wait_aloud
-from dispatcher.jobs.request import SpawnRequest
+from dispatcher.spawn.request import SpawnRequest
 
 DryRun = Annotated[bool, Option("--dry-run", help="Record what would run, and start nothing.")]
 Hold = Annotated[bool, Option("--hold", help="Wait for `approve` or `reject`.")]
@@ -87,7 +87,7 @@ def ask(
       branchrun ask planner --caller release-bot 'What did we decide?'
     """
     options = set_options(locals(), without="name")
-    from dispatcher.threads.asking import put_question
+    from dispatcher.features.ask import put_question
 
     jobs = dispatcher()
     entry = put_question(jobs.service, name, text_or_stdin(question), caller, options, partial(wait_aloud, jobs))

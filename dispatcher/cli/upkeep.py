@@ -21,7 +21,7 @@ def poll(
         say(f"The damaged ledger is kept as {saved}.")
     polled = jobs.poll()
     if publish and not polled.stale:
-        from dispatcher.upkeep.overview import publish_ledger
+        from dispatcher.features.upkeep.overview import publish_ledger
 
         publish_ledger(jobs.service)
     if as_json:
@@ -41,7 +41,7 @@ def gc(
     as_json: Json = False,
 ) -> None:
     """Remove the branches and folders of old finished jobs. Their results stay readable."""
-    from dispatcher.upkeep.removal import collect_garbage
+    from dispatcher.features.upkeep.removal import collect_garbage
 
     entries = collect_garbage(dispatcher().service, done_days, failed_days, dry_run=dry_run)
     print_jobs(entries, as_json)
@@ -50,7 +50,7 @@ def gc(
 
 def backup(as_json: Json = False) -> None:
     """Push the local jobs and the rest of this home to the state repo."""
-    from dispatcher.upkeep.backup import backup
+    from dispatcher.features.upkeep.backup import backup
 
     done = backup(dispatcher().service)
     if as_json:
@@ -63,7 +63,7 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Fill an empty home from a backup."""
-    from dispatcher.upkeep.backup import restore
+    from dispatcher.features.upkeep.backup import restore
 
     done = restore(dispatcher().service, home_id)
     if as_json:

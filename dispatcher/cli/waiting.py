@@ -8,7 +8,7 @@ import typer
 
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli.output import dollars, exit_as, print_json, say, state, tokens
-from dispatcher.disk import replace_file
+from dispatcher.config.disk import replace_file
 from runner.pages.words import verdict
 
 PROGRESS_SECONDS = 0.5

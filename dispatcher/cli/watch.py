@@ -13,7 +13,7 @@ from dispatcher import Dispatcher
 from dispatcher.cli.output import Group, JobIds, harmless, print_json, say, state
 
 if TYPE_CHECKING:
-    from dispatcher.dashboard.scene import Scene
+    from dispatcher.features.watch import Scene
 
 
 def watch(
@@ -31,7 +31,7 @@ def watch(
 
     Named jobs are shown until they have ended. A pipe gets a line for each change, until no job is open.
     """
-    from dispatcher.dashboard.scene import scenes
+    from dispatcher.features.watch import scenes
 
     on_screen = sys.stdout.isatty() and not as_json
     notices: list[str] = []  # They would tear the screen, so they wait until it is given back.
@@ -58,7 +58,7 @@ def _show(stream: Iterator[Scene], columns: int | None, once: bool) -> None:
     from rich.console import Console
     from rich.live import Live
 
-    from dispatcher.dashboard.draw import draw
+    from dispatcher.cli.dashboard import draw
 
     console, scene = Console(), next(stream)
     if not once:
@@ -71,7 +71,7 @@ def _show(stream: Iterator[Scene], columns: int | None, once: bool) -> None:
 
 
 def _print_changes(stream: Iterator[Scene], as_json: bool) -> None:
-    from dispatcher.dashboard.draw import figures
+    from dispatcher.cli.dashboard import figures
 
     printed: dict[str, tuple[str, str]] = {}
     for scene in stream:

@@ -1,1 +1,1 @@
-"""Starting, following and steering jobs."""
+"""Finding, following and steering the jobs that exist."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dispatcher.ledger.entry import Entry
-from dispatcher.service import Service
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
 from runner.errors import BadInput, BranchrunError
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def current(service: Service, prefix: str) -> Entry:
 
 def records_of(service: Service, entries: Sequence[Entry]) -> "dict[str, Record]":
     """Their records, from the branches or the archive. Jobs that have neither are left out."""
-    from dispatcher.disk import locked
+    from dispatcher.config.disk import locked
     from runner.store.jobs import ARCHIVE_BRANCH, branch_of
 
     records: dict[str, Record] = {}

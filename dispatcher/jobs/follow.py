@@ -8,10 +8,11 @@ from pathlib import Path
 
 from dispatcher.jobs.find import look_again, record_of, records_of
 from dispatcher.jobs.taken import mark_taken
-from dispatcher.jobs.workdir import folder_of, mirror, write_files
-from dispatcher.ledger.entry import Entry
-from dispatcher.reconcile.foreign import foreign_folder, foreign_result
-from dispatcher.service import Service
+from dispatcher.reconcile.imported import foreign_folder, foreign_result
+from dispatcher.reconcile.react import react
+from dispatcher.reconcile.workdir import folder_of, mirror, write_files
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
 from runner.contract.result import Progress, Result
 from runner.errors import CredentialsError, StillPending, Unreachable
 from runner.work.spool import Spool
@@ -60,10 +61,7 @@ def wait(
     for latest in watch(service, entries, timeout):
         if on_progress:
             on_progress(latest)
-    if any(entry.thread for entry in latest):
-        from dispatcher.threads.answers import keep_answers
-
-        keep_answers(service, latest)  # The process that saw them end may not have got that far.
+    react(service, ended=[entry for entry in latest if entry.is_final])
     return latest
 
 

@@ -5,22 +5,22 @@ import os
 import time
 from collections.abc import Callable, Sequence
 
-from dispatcher.approval.approvers import require_approver
+from dispatcher.jobs.approvers import require_approver
 from dispatcher.jobs.find import records_of
 from dispatcher.jobs.follow import wait
-from dispatcher.ledger.entry import Entry
 from dispatcher.reconcile.decide import End
 from dispatcher.reconcile.plan import ended
 from dispatcher.reconcile.poll import open_records, reconcile
 from dispatcher.reconcile.react import react
-from dispatcher.service import Service
-from dispatcher.substrates.base import Substrate
-from runner.claim import cancelled
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import Substrate
+from runner.admit.claim import cancelled
 from runner.contract.events import Event
 from runner.contract.record import Record
+from runner.contract.secrets import Redactor
 from runner.errors import BadInput, BranchrunError, CredentialsError
 from runner.store.jobs import Change
-from runner.work.redact import Redactor
 
 # A runner on GitHub looks for requests every 15 seconds, and then needs a few to stop and publish.
 CONFIRM_SECONDS = 90

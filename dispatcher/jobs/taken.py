@@ -6,19 +6,20 @@ The marks are on the state repo's archive branch, where a `gc` on another machin
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
-from dispatcher.disk import locked
+from dispatcher.config.disk import locked
 from dispatcher.jobs.find import records_of
-from dispatcher.jobs.workdir import folder_of
-from dispatcher.ledger.entry import Entry
-from dispatcher.reconcile.poll import until_no_conflict
-from dispatcher.service import Service
-from dispatcher.substrates.base import Substrate
+from dispatcher.reconcile.workdir import folder_of
+from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import Substrate
+from runner.admit.handover import same_repo
+from runner.contract.files import PATCH
 from runner.contract.record import Record
 from runner.errors import BranchrunError
-from runner.handover import same_repo
 from runner.store.branches import Update
 from runner.store.jobs import ARCHIVE_BRANCH, archive_folder
-from runner.work.spool import OUTPUT, PATCH
+from runner.work.spool import OUTPUT
 
 Work = Literal["patch", "output"]
 _FOLDER = "taken"

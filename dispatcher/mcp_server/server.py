@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
 
-from dispatcher.chains.files import all_chains
-from dispatcher.leads.teams import teams
+from dispatcher.features.chains.files import all_chains
+from dispatcher.features.teams import teams
 from dispatcher.mcp_server import tools
 from dispatcher.mcp_server.replies import Reply
-from dispatcher.service import Service
+from dispatcher.state.service import Service
 from runner import __version__
 from runner.errors import BadInput
 

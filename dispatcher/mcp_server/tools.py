@@ -13,12 +13,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from dispatcher import BadInput, BranchrunError, Dispatcher, Entry
+from dispatcher.config.settings import Stake
+from dispatcher.features.teams import team_request, teams
 from dispatcher.jobs.find import chosen
 from dispatcher.jobs.follow import wait
-from dispatcher.leads.teams import team_request, teams
 from dispatcher.mcp_server import replies
 from dispatcher.mcp_server.replies import Reply
-from dispatcher.settings import Stake
 
 # Many clients give up on a call after a minute.
 USUAL_WAIT = 45

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from dispatcher.ledger.entry import Entry
-from dispatcher.substrates.base import Sighting
-from runner.claim import cancelled, dependency_failed
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.substrates.base import RunnerState
+from runner.admit.claim import cancelled, dependency_failed
 from runner.contract.base import FailReason
 from runner.contract.record import Record
 
@@ -49,7 +49,9 @@ def deleted(earlier: str) -> End:
     return End("dependency", f"It comes after job {earlier}, whose branch was deleted. Spawn both again.")
 
 
-def decide(record: Record, seen: Sighting, earlier: Mapping[str, Entry], unlisted: set[str], now: datetime) -> Decision:
+def decide(
+    record: Record, seen: RunnerState, earlier: Mapping[str, Entry], unlisted: set[str], now: datetime
+) -> Decision:
     """None leaves the job as it is. `unlisted` are earlier jobs that have a branch but no ledger line yet."""
     if record.result:
         return None
@@ -77,7 +79,7 @@ def decide(record: Record, seen: Sighting, earlier: Mapping[str, Entry], unliste
     return _about_sent(record, seen, [now - max([event.ts, *ready]) for event in events if event.type == "dispatch"])
 
 
-def _about_running(record: Record, seen: Sighting, age: timedelta) -> End | None:
+def _about_running(record: Record, seen: RunnerState, age: timedelta) -> End | None:
     overdue = age - timedelta(seconds=record.job.limits.timeout)
     if seen.state == "ended" and record.cancel:
         return End("cancelled", cancelled(record.cancel))
@@ -92,7 +94,7 @@ def _about_running(record: Record, seen: Sighting, age: timedelta) -> End | None
     return None
 
 
-def _about_child(record: Record, seen: Sighting, age: timedelta) -> End | None:
+def _about_child(record: Record, seen: RunnerState, age: timedelta) -> End | None:
     """Only its lead's runner may start it, since no other has a budget for it. It has at most the lead's time."""
     overdue = age - timedelta(seconds=record.job.limits.timeout)
     if seen.state == "ended" or overdue > GIVE_UP_AFTER:
@@ -100,7 +102,7 @@ def _about_child(record: Record, seen: Sighting, age: timedelta) -> End | None:
     return None
 
 
-def _about_sent(record: Record, seen: Sighting, ages: list[timedelta]) -> Decision:
+def _about_sent(record: Record, seen: RunnerState, ages: list[timedelta]) -> Decision:
     """No agent has started, so another dispatch costs no tokens, and the claim makes a duplicate harmless.
 
     `ages` are those of its dispatches, oldest first.

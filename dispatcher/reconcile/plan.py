@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from dispatcher.budget.allowance import Allowance
-from dispatcher.ledger.projection import entry_of
+from dispatcher.reconcile.budget.allowance import Allowance
 from dispatcher.reconcile.decide import Await, End, Resend, Start, decide, deleted
-from dispatcher.service import Service
-from dispatcher.substrates.base import Sighting, Substrate
-from dispatcher.substrates.tickets import Ticket
+from dispatcher.state.ledger.projection import entry_of
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import RunnerState, Substrate
+from dispatcher.state.substrates.tickets import Ticket
+from runner.admit.handover import handed_on
 from runner.contract.base import WaitReason
 from runner.contract.events import Event
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
-from runner.handover import handed_on
 from runner.store.jobs import Change, JobStore
 
 # Each holds a file open, and is sent after the others. Sent too long after its commit, it would be taken for dropped.
@@ -36,7 +36,7 @@ def ended(change: Change, end: End, service: Service, substrate: Substrate) -> C
     if not record.claim:
         result = Result.of(record.job, end.reason, end.summary, usage=Usage.nothing(), finished_at=service.clock())
         return replace(change, record=replace(record, result=result))
-    from runner.publish import leftover
+    from runner.loop.publish import leftover
 
     last = leftover(record, substrate.scratch(record.id), os.environ, end.reason, end.summary)
     assert last
@@ -57,7 +57,7 @@ class Plan:
         self._records: dict[str, tuple[Record, JobStore] | None] = {}
         self._under_way: Counter[str | None] = Counter()
 
-    def add(self, jobs: Sequence[Change], sightings: Mapping[str, Sighting], others: Sequence[Record] = ()) -> None:
+    def add(self, jobs: Sequence[Change], runners: Mapping[str, RunnerState], others: Sequence[Record] = ()) -> None:
         """Decide about these jobs, oldest first. `others` only take up their groups' slots."""
         jobs = sorted(jobs, key=lambda change: change.record.job.created)
         records = [change.record for change in jobs]
@@ -69,7 +69,7 @@ class Plan:
         waiting = []
         for change in jobs:  # Ends come first, since they free slots and fail the jobs after them.
             record = change.record
-            decision = decide(record, sightings.get(record.id, Sighting()), earlier, unlisted, now)
+            decision = decide(record, runners.get(record.id, RunnerState()), earlier, unlisted, now)
             if isinstance(decision, End):
                 self._under_way[record.job.group] -= _takes_a_slot(record)
                 self.changes.append(ended(change, decision, self.service, self.substrate))

@@ -6,22 +6,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
-
-from dispatcher.budget.shared import BRANCH as BUDGET_BRANCH
-from dispatcher.disk import locked, replace_file
-from dispatcher.jobs.workdir import Placement
-from dispatcher.ledger.entry import Entry
+from dispatcher.config.disk import locked, replace_file
+from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.decide import End
-from dispatcher.reconcile.foreign import end_foreign_jobs
+from dispatcher.reconcile.imported import end_foreign_jobs
 from dispatcher.reconcile.plan import Launch, Plan, ended
 from dispatcher.reconcile.react import react
 from dispatcher.reconcile.sync import note, sync
-from dispatcher.service import Service
-from dispatcher.substrates.base import Sighting, Substrate
+from dispatcher.reconcile.workdir import Placement
+from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import RunnerState, Substrate
 from runner.contract.record import Record
 from runner.errors import BranchrunError, CredentialsError, Unreachable
-from runner.store.branches import Conflict
 from runner.store.jobs import ARCHIVE_BRANCH, Change
 
 # How long a home remembers that the token's owner has no state repo.
@@ -36,18 +34,6 @@ class Polled:
     # Why the view may be out of date. The jobs concerned have kept their state.
     stale: list[BranchrunError] = field(default_factory=list)
     state_repos: list[str] = field(default_factory=list)  # Those on GitHub that were looked at.
-
-
-def until_no_conflict() -> Retrying:
-    def give_up(_: object) -> None:
-        raise Unreachable("The state repo kept changing for two minutes, and nothing was written. Try again.")
-
-    return Retrying(
-        retry=retry_if_exception_type(Conflict),
-        stop=stop_after_delay(120),
-        wait=wait_random_exponential(multiplier=0.05, max=3),
-        retry_error_callback=give_up,
-    )
 
 
 def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
@@ -79,10 +65,10 @@ def reconcile(service: Service, substrate: Substrate, amend: Amend | None = None
             with attempt, locked(substrate.lock):
                 polled.changed += catch_up(service, substrate)
                 records = {record.id: record for record in open_records(service, substrate)}
-                sightings = _look(service, substrate, records.values(), polled) if observe else {}
+                runners = _look(service, substrate, records.values(), polled) if observe else {}
                 plan = Plan(service, substrate, tickets)
                 with locked(service.home.locks / "budget"):
-                    plan.add([(amend and amend(record)) or Change(record) for record in records.values()], sightings)
+                    plan.add([(amend and amend(record)) or Change(record) for record in records.values()], runners)
                     changes = [change for change in plan.changes if change.record is not records[change.record.id]]
                     polled.changed += commit(service, plan, changes, {})
         refusal, unsent = launch(service, substrate, plan.launches)
@@ -125,15 +111,17 @@ def fail_unsent(
     return reconcile(service, substrate, fail, observe=False).changed
 
 
-def _look(service: Service, substrate: Substrate, records: Iterable[Record], polled: Polled) -> Mapping[str, Sighting]:
+def _look(
+    service: Service, substrate: Substrate, records: Iterable[Record], polled: Polled
+) -> Mapping[str, RunnerState]:
     try:
-        sightings = substrate.observe([record for record in records if record.ticket or record.claim])
+        runners = substrate.observe([record for record in records if record.ticket or record.claim])
     except BranchrunError as error:
         polled.stale.append(error)
         return {}
-    for url in {seen.url for seen in sightings.values() if seen.state == "blocked"}:
+    for url in {seen.url for seen in runners.values() if seen.state == "blocked"}:
         service.tell(f"GitHub holds a run until someone approves it: {url}")
-    return sightings
+    return runners
 
 
 def poll(service: Service, *, remote: bool | Iterable[str] = True, local: bool = True, search: bool = False) -> Polled:

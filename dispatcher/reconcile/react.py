@@ -1,40 +1,28 @@
 """What follows from a job's change, beyond its own record. It runs with no lock held."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from dispatcher.service import Service
+from dispatcher.state.hooks import News
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
 from runner.errors import BranchrunError
 
 
-def react(service: Service, polled_repos: Sequence[str | None] = ()) -> None:
-    """`polled_repos` have just been reconciled, so the ledger is current for them. None is the embedded one."""
-    news, service.news = service.news, []
-    # Most changes concern none of these, and then nothing is imported.
-    if ended := [entry for _, entry in news if entry.thread and entry.is_final]:
-        from dispatcher.threads.answers import keep_answers
+def react(service: Service, polled_repos: Sequence[str | None] = (), ended: Sequence[Entry] = ()) -> None:
+    """Give each hook the news that concerns it.
 
-        _safely(service, lambda: keep_answers(service, ended))
-    # A poll mends what a crash has cut short: a hold with no issue yet, or a decided job whose issue is open.
-    polled = service.ledger.open() if polled_repos else []
-    held = [(entry, entry) for entry in polled if entry.reason == "approval" and entry.state_repo in polled_repos]
-    if held or any(
-        entry.reason == "approval"
-        or entry.status == "failed"
-        or (old.reason == "approval" if old else entry.state_repo and polled_repos)
-        for old, entry in news
-    ):
-        from dispatcher.approval.announce import announce
-
-        _safely(service, lambda: announce(service, [*news, *held]))
-    if polled_repos and (beats := [entry for entry in service.ledger.heartbeats() if entry.state_repo in polled_repos]):
-        from dispatcher.queue.heartbeat import tend
-
-        _safely(service, lambda: tend(service, beats))
-
-
-def _safely(service: Service, action: Callable[[], None]) -> None:
-    """The jobs themselves are in order, so a failure here must not fail the command."""
-    try:
-        action()
-    except (BranchrunError, OSError) as error:
-        service.tell(str(error))
+    `polled_repos` have just been reconciled, and None among them is the embedded one. `ended` are jobs that the
+    caller has waited for: the process that saw them end may not have got as far as this.
+    """
+    changes, service.news = service.news, []
+    news = [News(before, entry, entry.state_repo in polled_repos) for before, entry in changes]
+    news += [News(entry, entry) for entry in ended]
+    if polled_repos:
+        ongoing = (*service.ledger.open(), *service.ledger.heartbeats())
+        news += [News(entry, entry, True) for entry in ongoing if entry.state_repo in polled_repos]
+    for concerns, act in service.hooks.reactions:
+        if relevant := [item for item in news if concerns(item)]:
+            try:
+                act(service, relevant)
+            except (BranchrunError, OSError) as error:  # The jobs are in order, so the command must not fail.
+                service.tell(str(error))

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from dispatcher.budget.home import write_budget_file
-from dispatcher.jobs.workdir import Placement, folder_of, mirror
-from dispatcher.ledger.entry import Entry
-from dispatcher.ledger.projection import entry_of
-from dispatcher.service import Service
-from dispatcher.substrates.base import Substrate
+from dispatcher.reconcile.budget.home import write_budget_file
+from dispatcher.reconcile.workdir import Placement, folder_of, mirror
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.ledger.projection import entry_of
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import Substrate
 from runner.contract.record import Record
 from runner.errors import BranchrunError
 from runner.store.jobs import ARCHIVE_BRANCH

@@ -7,30 +7,27 @@ from urllib.parse import urlsplit
 
 from runner.agents.adapters import ADAPTERS
 from runner.agents.base import Setup
-from runner.agents.logins import CLAUDE_TOKEN, HOW_TO_LOG_IN, Login, find_login
+from runner.agents.logins import HOW_TO_LOG_IN, Login, find_login
 from runner.agents.program import program_argv
-from runner.agents.providers import PROVIDERS, STAKE_MODELS, Provider, likely_to_serve, native_name, resolve
 from runner.agents.tools import CHANGING, tools_of
 from runner.contract.base import Substrate
 from runner.contract.job import Job
 from runner.contract.kind import Api, Kind
+from runner.contract.providers import (
+    CLAUDE_TOKEN,
+    GITHUB_SECRETS,
+    KNOWN_SECRETS,
+    PROVIDERS,
+    STAKE_MODELS,
+    Provider,
+    likely_to_serve,
+    native_name,
+    resolve,
+)
+from runner.contract.secrets import secret_names
 from runner.errors import BadInput
 from runner.stop import JobFailure
 
-__all__ = [
-    "GITHUB_SECRETS",
-    "KNOWN_SECRETS",
-    "STAKE_MODELS",
-    "Choice",
-    "can_change_things",
-    "check",
-    "choose",
-    "secret_names",
-    "would_invoke",
-]
-
-KNOWN_SECRETS = (*(provider.secret for provider in PROVIDERS.values() if provider.secret), CLAUDE_TOKEN)
-GITHUB_SECRETS = ("GH_TOKEN", "GITHUB_TOKEN")
 # A program without an adapter has no way to be told these.
 ADAPTER_FIELDS = ("tools", "disallowed_tools", "thinking", "system_prompt", "mcp_servers", "fallback_agents")
 
@@ -96,13 +93,13 @@ def choose(job: Job, environ: Mapping[str, str]) -> Choice:
         notes.append(f"{kind.adapter} had no credentials, so {choice.agent} did the work.")
     if choice.agent and kind.tools and (lacking := tools_of(kind).offered - set(ADAPTERS[choice.agent].tools)):
         notes.append(f"{choice.agent} has no tool for: {', '.join(sorted(lacking))}.")
-    names = [*KNOWN_SECRETS, *kind.secrets, *(resolve(entry, {}).secret or "" for entry in kind.providers)]
-    values = [*(environ.get(name, "").strip() for name in names), *choice.secret_values]
+    names = secret_names(kind, job.repo, environ)
+    values = [*(environ.get(name, "").strip() for name in sorted(names)), *choice.secret_values]
     return replace(choice, notes=tuple(notes), secret_values=tuple(dict.fromkeys(filter(None, values))))
 
 
-def secret_names(kind: Kind) -> list[str]:
-    """The secrets of which any one lets this kind run. Empty if it needs none."""
+def key_names(kind: Kind) -> list[str]:
+    """Return the secrets of which any one lets this kind run. Empty if it needs none."""
     pairs = [*_pairings(kind, {})]
     if any(provider.secret is None for _, provider in pairs):
         return []

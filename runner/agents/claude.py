@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
-from runner.agents.logins import CLAUDE_TOKEN
 from runner.agents.tools import Rule
+from runner.contract.providers import CLAUDE_TOKEN
 from runner.gateway.wire import tokens_of
 
 TOOLS = {

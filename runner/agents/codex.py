@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
-from runner.agents.providers import PROVIDERS
 from runner.agents.tools import CHANGING, Tools
+from runner.contract.providers import PROVIDERS
 from runner.gateway.meter import Tokens
 
 # It reads, searches and lists through its shell.

@@ -13,8 +13,8 @@ from typing import Any
 
 from runner.contract.base import now
 from runner.contract.job import Job
+from runner.contract.providers import CLAUDE_TOKEN
 
-CLAUDE_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 HOW_TO_LOG_IN = {
     ("claude", "anthropic"): f"set {CLAUDE_TOKEN} from `claude setup-token`",
     ("codex", "openai"): "run `codex login` (local jobs without max_turns or a dollar cap)",

@@ -17,11 +17,11 @@ from typing import Literal
 
 from runner.box.base import Command, Place
 from runner.box.egress import Egress
-from runner.box.hosts import is_address, is_loopback
 from runner.box.layout import Layout, box_variables
 from runner.box.mounts import INSIDE, Mounts, path_folders
 from runner.box.pump import pump
 from runner.box.stand_ins import StandIns
+from runner.contract.hosts import is_address, is_loopback
 from runner.contract.job import Job
 from runner.stop import JobFailure
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
-from runner.box.hosts import WEB_PORTS, Rule, is_loopback, is_named, is_public, parse_rule
 from runner.box.init import relay
+from runner.contract.hosts import WEB_PORTS, Rule, is_loopback, is_named, is_public, parse_rule
 
 _MAX_HEAD = 1 << 16
 _MAX_REFUSED = 50

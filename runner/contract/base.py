@@ -10,6 +10,7 @@ FORMAT = 2
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]
 Verdict = Literal["proven", "still_passes", "no_change", "tests_changed", "failed"]
+ThreadType = Literal["ask", "context", "heartbeat", "mission"]
 WaitReason = Literal["approval", "dependency", "slot", "budget", "runner"]
 FailReason = Literal[
     "agent",

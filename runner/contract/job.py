@@ -6,15 +6,11 @@ from datetime import datetime
 
 from pydantic import Field
 
-from runner.contract.base import FORMAT, Model, Substrate
+from runner.contract.base import FORMAT, Model, Substrate, ThreadType
 from runner.contract.kind import Kind, Policy
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
 MIN_RUNNER = "0.2.0"
-
-INPUT_PATCH = "input.patch"
-UNCOMMITTED_PATCH = "uncommitted.patch"  # The last part of the input, where that also holds commits.
-CODE_FILES = (INPUT_PATCH, UNCOMMITTED_PATCH)
 
 
 def new_id() -> str:
@@ -24,6 +20,11 @@ def new_id() -> str:
 def is_safe_id(text: str) -> bool:
     """Whether it can be a branch name, a folder name and a shell word."""
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", text)) and not re.search(r"\.\.|\.(lock)?$", text)
+
+
+def thread_type(thread: str | None, group: str | None) -> ThreadType | None:
+    prefixes: dict[ThreadType, str] = {"ask": "ask:", "context": "context:", "mission": f"{group}-child-"}
+    return next((name for name, prefix in prefixes.items() if thread and thread.startswith(prefix)), None)
 
 
 class Limits(Model):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from runner.agents.pins import PINS
 from runner.contract.base import Manifest, Substrate
+from runner.contract.pins import PINS
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -100,6 +100,11 @@ class Kind(Manifest):
             return None
         name = self.agent or PurePosixPath(self.binary or "").name
         return name if name in PINS else None
+
+    @property
+    def uses_model(self) -> bool:
+        """Whether a job of this kind spends tokens, through the gateway or by means of its own."""
+        return bool(self.adapter or self.providers or self.default_budget_tokens)
 
     @property
     def is_script(self) -> bool:

@@ -8,11 +8,10 @@ from typing import Self
 from runner import __version__
 from runner.contract.base import FORMAT, FailReason, Status, WaitReason
 from runner.contract.events import Claim, Event, EventType
+from runner.contract.files import RECORD_FILES
 from runner.contract.job import Job, is_safe_id
 from runner.contract.result import Progress, Result, Usage
 from runner.errors import BranchrunError, NewerFormat
-
-FILES = ("job.json", "events.jsonl", "claim.json", "progress.json", "result.json", "late-result.json")
 
 
 def version_key(version: str) -> tuple[int, ...]:
@@ -41,7 +40,7 @@ class Record:
                 )
             if job["id"] != job_id or not is_safe_id(job_id):
                 raise ValueError("job.json belongs to another job")
-            claim, progress, result, late = (files.get(name) for name in FILES[2:])
+            claim, progress, result, late = (files.get(name) for name in RECORD_FILES[2:])
             return cls(
                 job=Job.model_validate(job),
                 events=tuple(Event.model_validate_json(line) for line in files.get("events.jsonl", b"").splitlines()),
@@ -63,7 +62,7 @@ class Record:
         return {
             "job.json": self.job.to_bytes(),
             "events.jsonl": "".join(f"{event.model_dump_json(exclude_none=True)}\n" for event in self.events).encode(),
-            **{name: model.to_bytes() for name, model in zip(FILES[2:], models, strict=True) if model},
+            **{name: model.to_bytes() for name, model in zip(RECORD_FILES[2:], models, strict=True) if model},
         }
 
     @property

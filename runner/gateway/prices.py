@@ -2,7 +2,7 @@
 
 from genai_prices import Usage, calc_price
 
-from runner.agents.providers import Provider
+from runner.contract.providers import Provider
 from runner.gateway.meter import Tokens
 from runner.stop import JobFailure
 

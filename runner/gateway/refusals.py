@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from runner.agents.providers import Provider
+from runner.contract.providers import Provider
 from runner.stop import JobFailure
 
 LONGEST_WAIT = 60  # Seconds. A provider that asks for more has reached a usage limit.

@@ -16,7 +16,7 @@ import aiohttp
 from aiohttp import web
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
-from runner.agents.providers import Provider
+from runner.contract.providers import Provider
 from runner.gateway import prices, wire
 from runner.gateway.meter import Meter
 from runner.gateway.refusals import Refusal

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner.agents.providers import Provider
 from runner.contract.kind import Api
+from runner.contract.providers import Provider
 from runner.gateway.meter import Tokens
 
 BYTES_PER_TOKEN = 4

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from runner.contract.base import Manifest
 from runner.errors import StillPending
-from runner.lead.draft import LONGEST_TASK, Order, Placing
+from runner.lead.children import Child
 from runner.lead.lead import Lead
-from runner.lead.nursery import Child
+from runner.lead.resolve import LONGEST_TASK, Order, Placing
 
 LONGEST_ANSWER = 30_000
 DAY = 24 * 3600

@@ -36,7 +36,7 @@ class Refusal(Exception):
 
 
 def ask(call: str, arguments: object = None) -> Any:
-    port, key = os.environ["BRANCHRUN_DESK"].split(":")
+    port, key = os.environ["BRANCHRUN_LEAD_SERVER"].split(":")
     try:
         with socket.create_connection(("127.0.0.1", int(port))) as connection, connection.makefile("rb") as stream:
             connection.sendall(json.dumps({"key": key, "call": call, "arguments": arguments}).encode() + b"\n")

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from runner.box.base import Box
+from runner.contract.files import LEAD_CONFIG
 from runner.contract.job import Job
 from runner.contract.kind import McpServer
+from runner.contract.lead import LeadConfig
+from runner.contract.mission import DECISIONS, Decision
 from runner.contract.record import Record
 from runner.contract.result import Usage
 from runner.errors import BadInput, BranchrunError, OverBudget, StillPending
 from runner.gateway.meter import Meter
-from runner.lead.charter import CHARTER, Charter
-from runner.lead.draft import Drafter, Order, Placing
-from runner.lead.mission import DECISIONS, Decision
-from runner.lead.nursery import Child, Nursery
+from runner.lead.children import Child, Children
+from runner.lead.resolve import Drafter, Order, Placing
 from runner.store.jobs import JobStore
 from runner.work.journal import Journal
 
@@ -42,7 +43,7 @@ class Tree:
 
 
 class Lead:
-    def __init__(self, job: Job, files: Mapping[str, bytes], nursery: Nursery, tree: Tree | None) -> None:
+    def __init__(self, job: Job, files: Mapping[str, bytes], runner: Children, tree: Tree | None) -> None:
         self.job = job
         self.tree = tree or Tree()
         self.children: list[Child] = []
@@ -51,22 +52,20 @@ class Lead:
         self.work: Child | None = None  # In a team: the member whose patch holds all the changes so far.
         self.turn = threading.Lock()  # Held by whichever request must not overlap with another of its sort.
         self._files = files
-        self._nursery = nursery
+        self._runner = runner
         self._deadline = time.monotonic() + job.limits.timeout
         self._closed = False
         self._published = b""
 
     @cached_property
-    def charter(self) -> Charter:
-        if CHARTER not in self._files:
-            raise BranchrunError(f"the lead's branch has no {CHARTER}")
-        return Charter.model_validate_json(self._files[CHARTER])
+    def config(self) -> LeadConfig:
+        if LEAD_CONFIG not in self._files:
+            raise BranchrunError(f"the lead's branch has no {LEAD_CONFIG}")
+        return LeadConfig.model_validate_json(self._files[LEAD_CONFIG])
 
     @property
-    def uses_nothing(self) -> bool:
-        """Whether it is a script, whose cap is there only for its children."""
-        kind = self.job.kind
-        return not (kind.adapter or kind.providers or kind.default_budget_tokens or kind.invocation == "openclaw-agent")
+    def team_patch(self) -> bytes | None:
+        return self.work.patch if self.work else None
 
     def with_tools(self, box: Box) -> Job:
         """The job as its agent is to see it: with the lead's calls as one more MCP server."""
@@ -77,17 +76,17 @@ class Lead:
     def open(self, meter: Meter, journal: Journal) -> None:
         """Before the first request."""
         self.meter, self.journal = meter, journal
-        self.drafter = Drafter(self.job, self.charter, self._files, meter)
+        self.drafter = Drafter(self.job, self.config, self._files, meter)
 
     def close(self) -> None:
         """End the tree, and wait for every child that could still use something."""
         with self.tree.lock:
             self._closed = True
         for child in self.children:
-            self._nursery.cancel(child, f"Its lead, {self.job.id}, ended first. `branchrun retry` starts it again.")
-        with self._nursery.changed:
-            self._nursery.changed.notify_all()
-            self._nursery.changed.wait_for(lambda: all(child.result or not child.started for child in self.children))
+            self._runner.cancel(child, f"Its lead, {self.job.id}, ended first. `branchrun retry` starts it again.")
+        with self._runner.changed:
+            self._runner.changed.notify_all()
+            self._runner.changed.wait_for(lambda: all(child.result or not child.started for child in self.children))
 
     @property
     def children_usage(self) -> Usage:
@@ -124,7 +123,7 @@ class Lead:
             child = Child(first, partial(self.meter.hand_back, tokens, usd))
             self.children.append(child)
             self.tree.children.append(child)
-            self._nursery.add(child)
+            self._runner.add(child)
         self._until(lambda: bool(child.seen))
         if not child.seen:
             raise BranchrunError("The lead has ended.")
@@ -148,9 +147,9 @@ class Lead:
 
     def cancel(self, children: Sequence[Child]) -> None:
         for child in children:
-            self._nursery.cancel(child, f"Cancelled by its lead, {self.job.id}. `branchrun retry` starts it again.")
+            self._runner.cancel(child, f"Cancelled by its lead, {self.job.id}. `branchrun retry` starts it again.")
         self.wait(children)
 
     def _until(self, condition: Callable[[], bool], timeout: float | None = None) -> None:
-        with self._nursery.changed:
-            self._nursery.changed.wait_for(lambda: self._closed or condition(), timeout)
+        with self._runner.changed:
+            self._runner.changed.wait_for(lambda: self._closed or condition(), timeout)

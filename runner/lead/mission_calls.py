@@ -5,12 +5,12 @@ from typing import Any
 from pydantic import Field
 
 from runner.contract.base import Manifest
+from runner.contract.mission import Decision, Ruling, Terms, in_force, open_question
 from runner.errors import BadInput, StillPending
 from runner.lead.calls import FOLLOWING, Call, view
-from runner.lead.draft import LONGEST_TASK, Order, Placing
+from runner.lead.children import Child
 from runner.lead.lead import Lead
-from runner.lead.mission import Decision, Ruling, Terms, in_force, open_question
-from runner.lead.nursery import Child
+from runner.lead.resolve import LONGEST_TASK, Order, Placing
 
 
 class Brief(Manifest):
@@ -79,8 +79,8 @@ def _shares(lead: Lead) -> int:
 
 
 def _terms(lead: Lead) -> Terms:
-    assert lead.charter.mission
-    return lead.charter.mission
+    assert lead.config.mission
+    return lead.config.mission
 
 
 MISSION = {"spawn": Call(Brief, spawn), "decide": Call(Ruling, decide), **FOLLOWING}

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.contract.events import Event
-from runner.contract.record import FILES, Record
+from runner.contract.files import RECORD_FILES
+from runner.contract.record import Record
 from runner.errors import BranchrunError
 from runner.pages.job import commit_subject, job_page
 from runner.store.branches import Branches, Update
@@ -62,7 +63,9 @@ class JobStore:
     ) -> dict[str, Record]:
         """The records behind what `tips` or `archived` returned."""
         records = {}
-        for (job_id, tree), files in zip(trees.items(), self.branches.read(list(trees.values()), FILES), strict=True):
+        for (job_id, tree), files in zip(
+            trees.items(), self.branches.read(list(trees.values()), RECORD_FILES), strict=True
+        ):
             try:
                 records[job_id] = Record.parse(job_id, files, None if archived else tree, tree)
             except BranchrunError as error:

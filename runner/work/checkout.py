@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from runner.box.layout import Layout
-from runner.contract.job import INPUT_PATCH, UNCOMMITTED_PATCH, Job, Repo
+from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
+from runner.contract.job import Job, Repo
 from runner.git import GitError
 from runner.stop import JobFailure, Stop
 from runner.work import history

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from runner.admit.handover import ACCEPTED
 from runner.agents.choice import Choice, choose
 from runner.agents.session import AgentSession, Outcome
 from runner.box.base import Box
@@ -19,8 +20,8 @@ from runner.box.open import open_box, why_no_sandbox
 from runner.contract.base import FailReason, now
 from runner.contract.job import Job, Repo
 from runner.contract.result import Result, Usage, Verification
+from runner.contract.secrets import Redactor, is_redactable
 from runner.errors import BranchrunError
-from runner.handover import ACCEPTED
 from runner.pages.words import VERDICTS, some
 from runner.stop import JobFailure, Stop
 from runner.work.answer import final_object, judge, summarise
@@ -31,19 +32,16 @@ from runner.work.checkout import Checkout
 from runner.work.harvest import Harvest, harvest
 from runner.work.install import Installer
 from runner.work.journal import Journal
+from runner.work.leading import Leading
 from runner.work.patch import make_patch
 from runner.work.proof.protect import protected
 from runner.work.proof.prover import Objection, Prover
 from runner.work.proof.runs import Runs
 from runner.work.proof.shared import SharedRuns
-from runner.work.redact import Redactor, is_redactable
 from runner.work.salvage import mark_secrets
 from runner.work.script import run_script
 from runner.work.spool import Spool
 from runner.work.watch import Watch
-
-if TYPE_CHECKING:
-    from runner.lead.lead import Lead
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Assignment:
     environ: Mapping[str, str]  # The runner's own, secrets included.
     stop: Stop
     say: Callable[[str], None]  # Takes one redacted line of live progress.
-    lead: Lead | None = None  # For a job that may spawn.
+    lead: Leading | None = None  # For a job that may spawn.
     shared: SharedRuns = field(default_factory=SharedRuns)  # With the runner's other jobs.
 
 
@@ -181,10 +179,7 @@ class _Execution:
         with ExitStack() as exits:
             self.session = exits.enter_context(AgentSession(job, choice, box, self.stop, on_step=journal.step, **hooks))
             if lead:
-                from runner.lead.desk import serving
-
-                lead.open(self.session.meter, journal)
-                exits.enter_context(serving(lead, box, self.environ))
+                exits.enter_context(lead.serving(box, self.session.meter, journal, self.environ))
             yield self.session
 
     def _check_out(self) -> tuple[Checkout, Changes]:
@@ -239,8 +234,8 @@ class _Execution:
         self.asked = True
         outcome = session.ask(prompt)
         self.outcome = outcome if outcome.answer else replace(outcome, answer=self.outcome.answer)
-        if (lead := self.assignment.lead) and lead.work:  # A team's lead changes no file: its patch is the team's.
-            changes.adopt(lead.work.patch)
+        if (lead := self.assignment.lead) and lead.team_patch is not None:  # A team's lead changes no file itself.
+            changes.adopt(lead.team_patch)
         if outcome.failure:
             raise outcome.failure
 
@@ -270,7 +265,7 @@ class _Execution:
 
     def _usage(self) -> Usage:
         lead = self.assignment.lead
-        spent = self.asked and not (lead and lead.uses_nothing)
+        spent = self.asked and (self.job.kind.uses_model or not lead)  # A script's cap is only for its children.
         return self.session.usage if self.session and spent else Usage.nothing()
 
     def _refresh(self) -> None:

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from runner.box.layout import Layout
+from runner.contract.files import PATCH
+from runner.contract.secrets import Redactor
 from runner.git import GitError
 from runner.pages.words import some
 from runner.work.aside import put_back
 from runner.work.changes import Changes
 from runner.work.mirror import Mirror
 from runner.work.patch import make_patch, new_secrets
-from runner.work.redact import Redactor
 from runner.work.scratch import remove
-from runner.work.spool import OUTPUT, PATCH, Spool
+from runner.work.spool import OUTPUT, Spool
 from runner.work.trees import names_in
 
 MAX_OUTPUT_BYTES = 20_000_000

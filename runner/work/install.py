@@ -13,11 +13,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.agents.choice import Choice
-from runner.agents.pins import PINS
 from runner.box.base import Box
 from runner.box.mounts import path_folders
 from runner.box.open import open_box
 from runner.contract.job import Job
+from runner.contract.pins import PINS
 from runner.stop import JobFailure, Stop
 from runner.work.journal import Journal
 from runner.work.scratch import remove

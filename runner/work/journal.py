@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from runner.contract.files import LOGS
 from runner.contract.result import Progress, Step, Usage
-from runner.work.redact import Redactor
-from runner.work.spool import LOGS, Spool
+from runner.contract.secrets import Redactor
+from runner.work.spool import Spool
 
 MAX_LOG_BYTES = 5_000_000
 MAX_STEPS = 200

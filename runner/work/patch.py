@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from runner.contract.secrets import Redactor
 from runner.work.changes import Changes
-from runner.work.redact import Redactor
 from runner.work.snapshot import MAX_CHANGED_BYTES, MAX_CHANGED_FILES
 from runner.work.trees import Trees, split_patch
 
@@ -51,7 +51,7 @@ def make_patch(changes: Changes, redactor: Redactor) -> Patch:
 
 def new_secrets(redactor: Redactor, changes: Changes | None) -> Redactor:
     """Return a redactor of only those values that the job's base commit does not already hold."""
-    return redactor.without_known(changes.mirror, changes.state.base) if changes else redactor
+    return changes.mirror.unknown_secrets(redactor, changes.state.base) if changes else redactor
 
 
 def patch_holds_secret(patch: bytes, trees: Trees, redactor: Redactor) -> bool:

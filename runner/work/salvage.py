@@ -9,11 +9,12 @@ from typing import Any
 
 from runner.agents.choice import Choice, choose
 from runner.box.layout import Layout
+from runner.contract.files import PATCH
 from runner.contract.job import Job
+from runner.contract.secrets import Redactor, is_redactable
 from runner.stop import JobFailure
 from runner.work.harvest import Harvest, harvest
-from runner.work.redact import Redactor, is_redactable
-from runner.work.spool import OUTPUT, PATCH, Spool
+from runner.work.spool import OUTPUT, Spool
 
 MARKS = "secret-marks"
 

@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
+from runner.contract.files import LOGS, PATCH
 from runner.contract.result import Progress, Result
 
-LOGS = ("stdout.log", "stderr.log")
-PATCH = "changes.patch"
 OUTPUT = "output"
 
 

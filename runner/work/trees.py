@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from runner.contract.secrets import Redactor
 from runner.git import GitError
 
 LINK, SUBMODULE = "120000", "160000"
@@ -96,6 +97,10 @@ class Trees(ABC):
         env = {f"GIT_{role}_{name}": value for role in ("AUTHOR", "COMMITTER") for name, value in facts.items()}
         parents = ("-p", parent) if parent else ()
         return self.git("commit-tree", *parents, tree, input=message.encode(), env=env).decode().strip()
+
+    def unknown_secrets(self, redactor: Redactor, commit: str | None) -> Redactor:
+        """Return a redactor of only those values that this commit lacks. What the repo already holds is no leak."""
+        return redactor.without(lambda value: commit and self.holds(commit, value))
 
     def holds(self, tree: str, text: bytes, *pathspecs: str) -> bool:
         """Whether one file of the tree has every line of this text."""

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from runner.agents.choice import STAKE_MODELS, can_change_things, check, choose, secret_names, would_invoke
-from runner.agents.providers import PROVIDERS
+from runner.agents.choice import can_change_things, check, choose, key_names, would_invoke
 from runner.agents.tools import tools_of
+from runner.contract.providers import PROVIDERS, STAKE_MODELS
 from runner.errors import BadInput
 from runner.gateway.meter import Tokens
 from runner.gateway.prices import price
@@ -126,11 +126,11 @@ def test_default_models_have_prices_that_rise_with_the_stakes(provider):
     assert 0 < low < normal < high
 
 
-def test_secret_names():
-    assert secret_names(kind(binary="bash")) == []
-    assert secret_names(kind(agent="pi", providers=["openai", OWN | {"secret": None}])) == []
-    assert secret_names(kind(agent="pi", providers=[OWN, "nvidia"])) == ["MY_KEY", "NVIDIA_API_KEY"]
-    assert secret_names(kind(agent="claude", providers=["anthropic"])) == [
+def test_key_names():
+    assert key_names(kind(binary="bash")) == []
+    assert key_names(kind(agent="pi", providers=["openai", OWN | {"secret": None}])) == []
+    assert key_names(kind(agent="pi", providers=[OWN, "nvidia"])) == ["MY_KEY", "NVIDIA_API_KEY"]
+    assert key_names(kind(agent="claude", providers=["anthropic"])) == [
         "ANTHROPIC_API_KEY",
         "CLAUDE_CODE_OAUTH_TOKEN",
     ]

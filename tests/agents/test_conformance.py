@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.agents.pins import PINS
+from runner.contract.pins import PINS
 from tests.agents.harness import make_job, running
 from tests.rig.model import KEYS, call, delay, forever, http_error, run, say
 from tests.rig.tools import tool

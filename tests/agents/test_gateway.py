@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from runner.agents.providers import Provider
 from runner.contract.job import Limits
+from runner.contract.providers import Provider
 from runner.contract.result import Usage
 from runner.gateway import server
 from runner.gateway.meter import Meter, Tokens

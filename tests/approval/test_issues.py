@@ -6,9 +6,9 @@ from datetime import timedelta
 import cmarkgfm
 import pytest
 
-from dispatcher.approval.comment import Verdict, read_verdict
-from dispatcher.jobs.request import Request
-from dispatcher.jobs.spawn import spawn
+from dispatcher.features.approval.comment import Verdict, read_verdict
+from dispatcher.spawn.request import Request
+from dispatcher.spawn.submit import spawn
 from runner.contract.base import now
 from tests.rig.github.access import EVERYTHING
 from tests.rig.user import STATE_REPO

@@ -2,7 +2,7 @@
 
 import sys
 
-from dispatcher.ledger.entry import Entry
+from dispatcher.state.ledger.entry import Entry
 from runner.contract.job import new_id
 from tests.benchmark.stage import EMPTY_TYPER, Row, add_finished, medians, seconds
 from tests.rig.user import BRANCHRUN

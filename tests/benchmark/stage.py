@@ -9,8 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from dispatcher.jobs.draft import Drafter
-from dispatcher.jobs.request import Request
+from dispatcher.spawn.request import Request
+from dispatcher.spawn.resolve import Drafter
 from runner.contract.base import now
 from runner.contract.events import Claim, Event
 from runner.contract.result import Result, Usage

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from runner.box import egress
-from runner.box.hosts import is_named, is_public, parse_rule
+from runner.contract.hosts import is_named, is_public, parse_rule
 from tests.work.bench import site
 
 CURL = "curl -s --noproxy '' -w ' %{http_code}/%{http_connect}\\n'"

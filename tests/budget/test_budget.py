@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from dispatcher.ledger.file import Ledger
+from dispatcher.state.ledger.file import Ledger
 from tests.faults import saboteur
 from tests.rig.probe import CAP, USED, install_probe, later
 
@@ -61,7 +61,7 @@ def test_a_new_day_has_a_new_budget_and_the_old_one_can_be_shown(user, probe):
     user.run("spawn", "--kind", "probe", "true", code=77)
 
     with later(user, days=1) as jobs:
-        from dispatcher.budget.report import report
+        from dispatcher.jobs.spend import report
 
         figures = report(jobs.service, days=2)
 

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from dispatcher.code.hosted import name_in_url
-from dispatcher.code.source import code_for
-from dispatcher.jobs.request import Request
-from dispatcher.jobs.spawn import spawn
+from dispatcher.jobs.code.hosted import name_in_url
+from dispatcher.spawn.code import code_for
+from dispatcher.spawn.request import Request
+from dispatcher.spawn.submit import spawn
 from runner.errors import BadInput, BranchrunError, CredentialsError
 
 LOOK = """git rev-parse --show-prefix HEAD~; cd ..

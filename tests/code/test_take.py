@@ -4,9 +4,9 @@ import json
 import subprocess
 from datetime import timedelta
 
-from dispatcher.code.best import rank
-from dispatcher.jobs.request import Request
-from dispatcher.jobs.spawn import spawn
+from dispatcher.features.take.best import rank
+from dispatcher.spawn.request import Request
+from dispatcher.spawn.submit import spawn
 from runner.contract.base import now
 from runner.contract.result import Result, Usage, Verification
 from tests.code.conftest import POEM

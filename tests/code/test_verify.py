@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatcher.leads.teams import team_request
+from dispatcher.features.teams import team_request
 from tests.rig.model import call, say
 from tests.work.bench import site
 

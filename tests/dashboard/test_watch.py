@@ -12,9 +12,9 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from dispatcher import Entry
-from dispatcher.budget.allowance import Pool
-from dispatcher.dashboard.draw import draw
-from dispatcher.dashboard.scene import Card, Scene, scenes
+from dispatcher.cli.dashboard import draw
+from dispatcher.features.watch import Card, Scene, scenes
+from dispatcher.reconcile.budget.allowance import Pool
 from runner.contract.base import now
 from tests.rig.user import until
 

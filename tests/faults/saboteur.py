@@ -16,12 +16,12 @@ import dispatcher.reconcile.poll
 import dispatcher.reconcile.sync
 import runner.__main__
 import runner.gateway.server
-from dispatcher.github.rest import Rest
-from dispatcher.ledger.file import Ledger
-from dispatcher.substrates import local_runner
-from dispatcher.substrates.local import Local
-from dispatcher.substrates.tickets import Ticket
-from runner.pack import Pack
+from dispatcher.entry import local_runner
+from dispatcher.state.github.rest import Rest
+from dispatcher.state.ledger.file import Ledger
+from dispatcher.state.substrates.local import Local
+from dispatcher.state.substrates.tickets import Ticket
+from runner.loop.pack import Pack
 from runner.store.branches import Branches
 from runner.store.remote import RemoteBranches
 from runner.work import scratch

@@ -2,8 +2,8 @@
 
 import json
 
-from dispatcher.ledger.entry import Entry
-from dispatcher.ledger.file import Ledger
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.ledger.file import Ledger
 from runner.contract.base import now
 
 

@@ -16,16 +16,18 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from dispatcher.jobs.request import Request
-from dispatcher.jobs.spawn import spawn
 from dispatcher.jobs.steer import cancel, decide_holds
 from dispatcher.reconcile.poll import poll
-from dispatcher.service import Service
-from runner import claim, publish
+from dispatcher.spawn.request import Request
+from dispatcher.spawn.submit import spawn
+from dispatcher.state.service import Service
+from dispatcher.wiring import HOOKS
+from runner.admit import claim
+from runner.admit.site import Site
 from runner.contract.kind import Kind
 from runner.contract.result import Result, Usage
 from runner.errors import OverBudget
-from runner.site import Site
+from runner.loop import publish
 from runner.store.branches import Conflict
 
 LIMIT, CAP, USED = 450, 100, 30
@@ -47,7 +49,7 @@ class Jobs(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
-        self.service = Service(self.folder / "home", self.folder, {"daily_token_limit": LIMIT, "approvers": ()})
+        self.service = Service(HOOKS, self.folder / "home", self.folder, {"daily_token_limit": LIMIT, "approvers": ()})
         self.service.local.start = self._start
         self.store = self.service.local.store
         self.printed, self.runners, self.started, self.finished, self.ends = [], [], Counter(), set(), {}

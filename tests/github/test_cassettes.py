@@ -12,8 +12,9 @@ from unittest import mock
 import pytest
 import vcr
 
-from dispatcher.github.admin import admin
-from dispatcher.service import Service
+from dispatcher.state.github.admin import admin
+from dispatcher.state.service import Service
+from dispatcher.wiring import HOOKS
 from tests.rig.user import STATE_REPO
 
 CASSETTES = Path(__file__).parent / "cassettes"
@@ -48,7 +49,7 @@ def service(request, user):
     )
     recorder.register_matcher("same", same_request)
     with mock.patch.dict(os.environ, user.env, clear=True), recorder.use_cassette(str(path)) as cassette:
-        yield Service(project=user.project)
+        yield Service(HOOKS, project=user.project)
         assert recording or cassette.all_played
 
 
@@ -63,7 +64,7 @@ def test_runs(service):
 
 
 def test_set_up(service):
-    with admin(service.access, "set up", "") as github:
+    with admin(service.access.api_url, service.access.token(), "set up", "") as github:
         repo = github.get_user().create_repo("other", private=True, description="Jobs of branchrun")
         secret = github.get_repo(STATE_REPO).create_secret("OPENAI_API_KEY", "made-up")
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from runner.agents.choice import KNOWN_SECRETS
+from runner.contract.providers import KNOWN_SECRETS
 from tests.rig.user import STATE_REPO
 
 JOB = ".github/workflows/branchrun-job.yml"
@@ -32,7 +32,7 @@ def test_init_makes_a_private_repo_and_is_safe_to_repeat(user, state):
         JOB,
         POLL,
         "README.md",
-        "branchrun/code/runner/pack.py",
+        "branchrun/code/runner/loop/pack.py",
         "branchrun/code/dispatcher/shipped/kinds/shell.yaml",
     } <= set(names)
     assert not [name for name in names if name.endswith(("ci.yml", ".pyc"))]
@@ -127,7 +127,7 @@ def test_doctor_names_each_problem_with_its_mend(user, github, state):
     assert "Actions: write" in problems(user, GH_TOKEN=pusher)["token"]
     assert "expired" in problems(user, GH_TOKEN="wrong")["state repo"]
 
-    state.commit({"branchrun/code/runner/pack.py": "# an older version"})
+    state.commit({"branchrun/code/runner/loop/pack.py": "# an older version"})
     assert "branchrun init" in problems(user)["workflows"]
     state.disabled.add("branchrun-job.yml")
     user.write(user.home / "queue/tasks.jsonl", "not json\n")

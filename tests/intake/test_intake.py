@@ -6,10 +6,10 @@ from email.message import EmailMessage
 
 import pytest
 
-from dispatcher.intake.imap import address
-from dispatcher.intake.mail import parse_mail
-from dispatcher.intake.marking import quoted
-from dispatcher.settings import Settings
+from dispatcher.config.settings import Settings
+from dispatcher.features.intake.imap import address
+from dispatcher.features.intake.mail import parse_mail
+from dispatcher.jobs.outside_text import quoted
 from tests.intake.imap_server import PASSWORD, MailServer
 
 MAIL = "From: Zoë <zoe@mail.example>\nSubject: Größe 任务\nMessage-ID: <1a@mail.example>\n\nWhat is a café?\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dispatcher import BadInput
-from dispatcher.jobs.request import as_request
+from dispatcher.spawn.request import as_request
 
 
 @pytest.mark.parametrize(

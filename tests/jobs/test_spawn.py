@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from dispatcher import BadInput, StillPending
-from dispatcher.jobs.request import SpawnOptions, SpawnRequest
+from dispatcher.spawn.request import SpawnOptions, SpawnRequest
 from tests.rig.tools import clean_path
 from tests.rig.user import until
 

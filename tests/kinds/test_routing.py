@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.agents.choice import STAKE_MODELS
+from runner.contract.providers import STAKE_MODELS
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from runner.contract.kind import Policy
-from runner.lead.charter import narrowed
+from runner.contract.lead import narrowed
 from tests.leads.asker import ASKER
 from tests.rig.user import until
 

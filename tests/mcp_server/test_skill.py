@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dispatcher.skill import SOURCE
+from dispatcher.features.skill import SOURCE
 from tests.rig.model import run, say
 from tests.rig.user import BRANCHRUN
 
@@ -29,7 +29,7 @@ def test_one_command_installs_it_and_keeps_an_edit(user, monkeypatch, tmp_path):
     older = tmp_path / "branchrun/SKILL.md"
     user.write(older, "An older version\n")
     with monkeypatch.context() as patch:
-        patch.setattr("dispatcher.skill.SOURCE", older)
+        patch.setattr("dispatcher.features.skill.SOURCE", older)
         user.run("skill", "install")
 
     assert user.run("skill", "install").lines == list(map(str, paths))

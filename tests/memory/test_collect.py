@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dispatcher.collect.notes import Notes
+from dispatcher.features.collect.notes import Notes
 
 
 def leave_jobs(user, *jobs):

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dispatcher.ledger.entry import Entry
-from dispatcher.upkeep.overview import overview_page
+from dispatcher.features.upkeep.overview import overview_page
+from dispatcher.state.ledger.entry import Entry
 from tests.pages.reader import HOSTILE, Page
 
 WEB = "https://github.com/octo/branchrun-state"

@@ -3,8 +3,8 @@
 import json
 from datetime import timedelta
 
-from dispatcher.jobs.request import Request
-from dispatcher.queue import heartbeat, tasks
+from dispatcher.features.queue import heartbeat, tasks
+from dispatcher.spawn.request import Request
 from runner.contract.base import now
 from tests.rig.user import STATE_REPO
 

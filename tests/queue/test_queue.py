@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dispatcher.queue.gate import deed_in
+from dispatcher.features.queue.gate import deed_in
 
 
 def add(user, task, *args, **options):

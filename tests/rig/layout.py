@@ -20,4 +20,4 @@ RUNTIME_REQUIREMENTS = ROOT / "dispatcher/shipped/requirements.txt"
 TEST_REQUIREMENTS = ROOT / "tests/requirements.txt"
 
 # Read by path, since importing the package may need the dependencies that are about to be installed.
-PINS: dict[str, str] = runpy.run_path(str(ROOT / "runner/agents/pins.py"))["PINS"]
+PINS: dict[str, str] = runpy.run_path(str(ROOT / "runner/contract/pins.py"))["PINS"]

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import contextmanager
 from datetime import timedelta
 
-from dispatcher.ledger.index import parse_line
+from dispatcher.state.ledger.index import parse_line
 from runner.contract.base import now
 from tests.rig.user import STATE_REPO
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dispatcher.threads import context as files
+from dispatcher.features.contexts import file as files
 from tests.kinds.saved import every_way
 from tests.rig.user import until
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from dispatcher import BranchrunError, StillPending
-from dispatcher.threads.rounds import next_round, start_round
+from dispatcher.spawn.rounds import next_round, start_round
 
 TRICKY = "```` $INPUT {{task}} $(touch pwned) 任务"
 

@@ -1,6 +1,6 @@
 """`gc`, `backup` and `restore`."""
 
-from dispatcher.upkeep.removal import collect_garbage
+from dispatcher.features.upkeep.removal import collect_garbage
 from runner.git import git
 from tests.rig.probe import USED, install_probe, later
 

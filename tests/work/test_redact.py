@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.contract.job import Repo
+from runner.contract.secrets import Redactor
 from runner.work import journal
 from runner.work.journal import MAX_LOG_BYTES, MAX_STEPS, Journal, Log
-from runner.work.redact import Redactor
 from runner.work.spool import Spool
 from tests.work.bench import KEY, TOKEN
 

@@ -1,0 +1,1 @@
+"""What the user has set up: settings, trust, the home and kinds."""

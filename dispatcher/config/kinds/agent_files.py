@@ -1,0 +1,100 @@
+"""The agent files of pi and Claude Code, read as kinds.
+
+Only their prompt, model and tools are taken. Hooks, MCP servers and the like are not, so a cloned project's agent
+files need no trust.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dispatcher.config.frontmatter import parse_frontmatter
+from dispatcher.config.kinds.manifests import BUILT_IN, kind_from, read_kind
+from dispatcher.config.userfiles import read_text, suggestion
+from runner.agents.tools import SPELLINGS, TOOLS, WITHOUT_EFFECT, tools_of
+from runner.contract.kind import AgentName, Kind
+from runner.errors import BadInput
+
+FOLDERS: dict[str, AgentName] = {".pi/agents": "pi", ".pi/agent/agents": "pi", ".claude/agents": "claude"}
+# Their names for a kind's fields, in the spelling of `fields_of`.
+FIELDS = {
+    "description": "description",
+    "model": "model",
+    "tools": "tools",
+    "disallowedtools": "disallowed_tools",
+    "disallowed_tools": "disallowed_tools",
+    "thinking": "thinking",
+    "thinking_level": "thinking",
+    "maxturns": "max_turns",
+    "max_turns": "max_turns",
+    "keywords": "keywords",
+}
+# Both tools take the rest of such a line as it stands, where YAML would stop at `Example: ...` or at `*`.
+UNQUOTED = re.compile(r"^(description:[ \t]+)([^\s\"'|>].*)$(?!\n+[ \t]+\S)|^(tools:[ \t]*)(\*)", re.I | re.M)
+KNOWN_TOOLS = (*TOOLS, *SPELLINGS, *WITHOUT_EFFECT)
+
+
+def agent_files(root: Path) -> Iterator[tuple[Path, AgentName]]:
+    """Those under a project or a user's home, each with the agent that its folder names."""
+    for folder, agent in FOLDERS.items():
+        for path in sorted((root / folder).rglob("*.[mM][dD]")):
+            if not path.name.lower().startswith((".", "readme.")):
+                yield path, agent
+
+
+def agent_of(path: Path) -> AgentName | None:
+    """Who would run a file that was named by its path. None for a manifest."""
+    if path.suffix.lower() != ".md":
+        return None
+    return "pi" if ".pi" in path.absolute().parts else "claude"
+
+
+def read_agent_file(path: Path, agent: AgentName, *, is_users_own: bool) -> Kind:
+    """What the file does not say comes from the built-in kind that is named like its agent."""
+    text = read_text(path)
+    fields, body = parse_frontmatter(_with_quotes(text), path)
+    if "name" not in fields:
+        raise BadInput(f"{path}: `name` is missing. Start the file with the lines `---`, `name: {path.stem}`, `---`.")
+    own: dict[str, Any] = {FIELDS[name]: value for name, value in fields.items() if name in FIELDS}
+    for name, like_none in (("model", "inherit"), ("tools", "*")):
+        if str(own.get(name)).strip().lower() == like_none:
+            del own[name]
+    usual = read_kind(BUILT_IN / f"{agent}.yaml").model_dump(exclude_unset=True, exclude={"description"})
+    name = "-".join(str(fields["name"]).split())
+    kind = kind_from({**usual, **own, "kind": name, "system_prompt": body or None}, path)
+    kind = kind.model_copy(
+        update={
+            "tools": kind.tools and _on_offer(kind.tools, path),
+            "disallowed_tools": _on_offer(kind.disallowed_tools, path),
+        }
+    )
+    offered = tools_of(kind).whole if kind.tools else frozenset()
+    # A project's file gets no further than the built-in researcher, which has the web but no shell.
+    if "webfetch" in offered and (is_users_own or "bash" not in tools_of(kind).offered):
+        return kind.model_copy(update={"network_policy_preset": "research"})
+    return kind
+
+
+def _with_quotes(text: str) -> str:
+    head, rule, body = text.lstrip().partition("\n---")
+    head = text[: len(text) - len(text.lstrip())] + head
+    head = UNQUOTED.sub(lambda m: (m[1] or m[3]) + json.dumps((m[2] or m[4]).strip(), ensure_ascii=False), head)
+    return head + rule + body
+
+
+def _on_offer(entries: tuple[str, ...], path: Path) -> tuple[str, ...]:
+    """Without the tools that only an extension or an interactive session has. A slip of the pen is an error."""
+    kept = []
+    for entry in entries:
+        name = entry.partition("(")[0].strip().lower()
+        if name in KNOWN_TOOLS or name.startswith("mcp__"):
+            kept.append(entry)
+        elif hint := suggestion(name, [tool for tool in KNOWN_TOOLS if _is_a_slip(name, tool)]):
+            raise BadInput(f"{path}: there is no tool `{entry}`{hint}. Mend its name.")
+    return tuple(kept)
+
+
+def _is_a_slip(typed: str, tool: str) -> bool:
+    return abs(len(typed) - len(tool)) <= 1 and len(set(typed) ^ set(tool)) <= 1

@@ -1,0 +1,154 @@
+"""All kinds and policy presets within reach, nearest first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from dispatcher.config import trust
+from dispatcher.config.disk import expand
+from dispatcher.config.home import config_folder
+from dispatcher.config.kinds.agent_files import agent_files, read_agent_file
+from dispatcher.config.kinds.manifests import BUILT_IN, read_kind, read_policy, yaml_files
+from dispatcher.config.settings import Settings, project_file, risky_settings
+from dispatcher.config.userfiles import suggestion
+from runner.contract.job import Job
+from runner.contract.kind import AgentName, Kind, Policy
+from runner.contract.pins import PINS
+from runner.errors import BadInput
+
+# These run a program, read files, or name a secret or an address.
+RISKY = ("binary", "args", "invocation", "install", "setup", "verify", "mcp_servers", "skills", "secrets", "providers")
+
+Origin = Literal["setting", "project", "user", "built-in"]
+
+
+@dataclass(frozen=True)
+class KindFile:
+    path: Path
+    origin: Origin
+    agent: AgentName | None = None  # Set for an agent file.
+
+    @cached_property
+    def content(self) -> Kind | BadInput:
+        try:
+            if self.agent:
+                return read_agent_file(self.path, self.agent, is_users_own=self.origin == "user")
+            return read_kind(self.path)
+        except BadInput as error:
+            return error
+
+    @property
+    def name(self) -> str:
+        return (self.content.kind if isinstance(self.content, Kind) else self.path.stem).casefold()
+
+
+class Catalog:
+    def __init__(self, project: Path, settings: Settings) -> None:
+        self.project = project
+        self._folders: list[tuple[Path, Origin]] = [
+            *((project / expand(folder), "setting") for folder in settings.kinds if folder),
+            (project / "kinds", "project"),
+            (config_folder() / "kinds", "user"),
+            (BUILT_IN, "built-in"),
+        ]
+        self._policies: dict[str, Policy] = {}
+
+    @cached_property
+    def files(self) -> list[KindFile]:
+        """Those that a nearer one overrides are included."""
+        roots = {"project": self.project, "user": Path.home()}
+        files = []
+        for folder, origin in self._folders:
+            files += [KindFile(path, origin) for path in yaml_files(folder)]
+            if origin in roots:
+                files += [KindFile(path, origin, agent) for path, agent in agent_files(roots[origin])]
+        return files
+
+    def visible(self) -> list[KindFile]:
+        return sorted({file.name: file for file in reversed(self.files)}.values(), key=lambda file: file.name)
+
+    def look_up(self, name: str) -> KindFile | None:
+        wanted = "-".join(name.casefold().split())
+        # A built-in kind is named like its file, which saves reading the others.
+        return next((f for f in self.files if (f.path.stem if f.origin == "built-in" else f.name) == wanted), None)
+
+    def find(self, name: str) -> KindFile:
+        if file := self.look_up(name):
+            return file
+        names = [file.name for file in self.visible()]
+        raise BadInput(f"There is no kind `{name}`{suggestion(name, names)}. The kinds are: {', '.join(names)}.")
+
+    def read(self, file: KindFile) -> Kind:
+        """Trusted or not. A kind that overrides a built-in one inherits its keywords."""
+        if isinstance(kind := file.content, BadInput):
+            raise kind
+        if "keywords" not in kind.model_fields_set and (original := self._built_in(file)):
+            return kind.model_copy(update={"keywords": original.keywords})
+        return kind
+
+    def get(self, name: str) -> Kind:
+        """A kind that may run."""
+        file = self.find(name)
+        kind = self.read(file)
+        trust.require_trust(file.path, self.risky(file))
+        return kind
+
+    def risky(self, file: KindFile) -> dict[str, Any]:
+        """What a project's kind asks for beyond the built-in kind of its name, or beyond the defaults."""
+        if file.origin != "project" or file.agent or isinstance(kind := file.content, BadInput):
+            return {}
+        usual = self._built_in(file) or Kind(kind=kind.kind, agent="claude")
+        plain = Kind(kind=kind.kind, agent="claude")
+        names = [name for name in RISKY if getattr(kind, name) not in (getattr(usual, name), getattr(plain, name))]
+        if (kind.binary or "").removeprefix("/usr/local/bin/") in PINS:
+            names = [name for name in names if name != "binary"]
+        if kind.is_script and kind.prompt_template != usual.prompt_template:
+            names.append("prompt_template")
+        names += [
+            name for name in ("default_timeout", "default_budget_tokens") if getattr(kind, name) > getattr(usual, name)
+        ]
+        names += ["may_edit_tests"] if kind.may_edit_tests else []
+        names += ["sandbox"] if kind.sandbox == "none" else []
+        if kind.network_policy_preset not in (usual.network_policy_preset, plain.network_policy_preset):
+            names.append("network_policy_preset")
+        return kind.model_dump(mode="json", include=set(names))
+
+    def added_hosts(self, job: Job) -> list[str]:
+        """Return the hosts that a job was allowed beyond its preset."""
+        preset = self.policy(job.kind.network_policy_preset)
+        return [host for host in job.policy.hosts if host not in preset.hosts]
+
+    def policy(self, name: str) -> Policy:
+        if name not in self._policies:
+            known = []
+            for path, policy, risky in self._policy_files():
+                known += [policy.name, *policy.aliases]
+                if name.casefold() in map(str.casefold, known):
+                    trust.require_trust(path, risky)
+                    self._policies[name] = policy
+                    break
+            else:
+                raise BadInput(
+                    f"There is no policy preset `{name}`{suggestion(name, known)}. The presets are: {', '.join(known)}."
+                )
+        return self._policies[name]
+
+    def needing_trust(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Each file of the project that is not trusted yet, with what makes it risky."""
+        files = [(project_file(self.project), risky_settings(self.project))]
+        files += [(file.path, self.risky(file)) for file in self.files]
+        files += [(path, risky) for path, _, risky in self._policy_files()]
+        return ((path, risky) for path, risky in files if not trust.is_trusted(path, risky))
+
+    def _policy_files(self) -> Iterator[tuple[Path, Policy, dict[str, Any]]]:
+        for folder, origin in self._folders:
+            for path in yaml_files(folder / "policies"):
+                policy, original = read_policy(path), BUILT_IN / "policies" / path.name
+                is_own = origin == "project" and not (original.exists() and read_policy(original) == policy)
+                yield path, policy, policy.model_dump(mode="json", exclude={"description"}) if is_own else {}
+
+    def _built_in(self, file: KindFile) -> Kind | None:
+        path = BUILT_IN / f"{file.name}.yaml"
+        return read_kind(path) if file.origin != "built-in" and path.exists() else None

@@ -1,0 +1,52 @@
+"""Choosing a kind for a task by its keywords. No model is asked."""
+
+import re
+from dataclasses import dataclass
+
+from dispatcher.config.kinds.catalog import Catalog
+from runner.contract.kind import Kind
+
+FALLBACK = "researcher"
+# What a task is about is said early. This also bounds the work for a very long one.
+READ_LENGTH = 20_000
+
+
+@dataclass(frozen=True)
+class Route:
+    kind: str
+    matches: dict[str, list[str]]  # The keywords found for each kind that had any, best kind first.
+
+
+def _pattern(keyword: str) -> str:
+    """The word with its usual English endings. Scripts that put no spaces between words match anywhere."""
+    words = r"\s+".join(map(re.escape, keyword.casefold().split()))
+    if not keyword.isascii():
+        return words
+    stem = (
+        f"{words[:-1]}(?:e|es|ed|er|ing)"
+        if words.endswith("e")
+        else f"{words}(?:{words[-1]}?(?:ed|ing)|e?s)?"
+        if words[-1].isalpha()
+        else words
+    )
+    return rf"(?<![a-z0-9]){stem}(?![a-z0-9])"
+
+
+def route(catalog: Catalog, task: str) -> Route:
+    """The kind with the most different keywords wins. Among equals, the one whose keyword comes first."""
+    text = task[:READ_LENGTH].casefold()
+    found: dict[str, dict[str, int]] = {}
+    for file in catalog.visible():
+        if isinstance(file.content, Kind):
+            kind = catalog.read(file)
+            hits = {
+                word: match.start()
+                for word in kind.keywords
+                if word.strip() and (match := re.search(_pattern(word), text))
+            }
+            if hits:
+                found[kind.kind] = hits
+    ranked = sorted(found, key=lambda name: (-len(found[name]), min(found[name].values())))
+    return Route(
+        ranked[0] if ranked else FALLBACK, {name: sorted(found[name], key=found[name].__getitem__) for name in ranked}
+    )

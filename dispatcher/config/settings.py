@@ -1,0 +1,118 @@
+"""Settings: an argument, then a `BRANCHRUN_*` variable, then the project's file, then the user's."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from dispatcher.config import trust
+from dispatcher.config.home import config_folder
+from dispatcher.config.userfiles import fields_of, parse_yaml, read_yaml, validate
+from runner.contract.base import Manifest, Substrate
+from runner.contract.holds import HoldRules
+from runner.contract.job import Job
+
+REPO_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
+# What a project's file may set without being trusted.
+HARMLESS = ("models", "substrate")
+
+Stake = Literal["low", "normal", "high"]
+Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)]
+OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Settings(Manifest):
+    state_repo: str | None = Field(
+        None, pattern=REPO_NAME, description="OWNER/NAME. By default the token owner's `branchrun-state`."
+    )
+    substrate: Annotated[Substrate | None, Lowercase] = Field(
+        None, description="Where jobs run, whatever their kind says."
+    )
+    kinds: OneOrMore = Field((), description="More folders of kinds. The variable separates them like PATH.")
+    daily_token_limit: int | None = Field(None, ge=0, description="Budget tokens per UTC day. By default 5,000,000.")
+    daily_usd_limit: float | None = Field(None, ge=0, allow_inf_nan=False, description="Dollars per UTC day.")
+    max_parallel: int = Field(4, gt=0, description="How many local jobs of one batch run at once.")
+    models: dict[str, dict[Stake, str]] = Field({}, description="Per provider, the model that each --stake picks.")
+    poll_interval: float = Field(5, gt=0, description="Seconds between the first looks at GitHub while waiting.")
+    keep_done_days: float = Field(7, ge=0, le=36500, description="When `gc` removes a done job.")
+    keep_failed_days: float = Field(30, ge=0, le=36500, description="When `gc` removes a failed job.")
+    hold_kinds: Words = Field((), description="Jobs of these kinds wait for approval.")
+    hold_patterns: OneOrMore = Field((), description="So do tasks that match one of these regular expressions.")
+    hold_above_tokens: int | None = Field(None, ge=0, description="So do jobs whose token cap is higher.")
+    hold_above_usd: float | None = Field(None, ge=0, description="So do jobs that could cost more.")
+    approvers: Words = Field((), description="The only GitHub logins that may approve or reject.")
+    notify: OneOrMore = Field((), description="Apprise URLs that hear of holds, budget stops and failures.")
+    memory_folder: Path | None = Field(None, description="Where `collect` writes. By default `memory/` in the home.")
+    heartbeat_file: Path | None = Field(None, description="Its checklist. By default `HEARTBEAT.md` in the home.")
+    imap_host: str | None = Field(None, description="The mail server of `intake --message-id`.")
+    imap_port: int | None = Field(None, gt=0, lt=65536, description="By default 993, or 1143 for Proton Bridge.")
+    imap_security: Annotated[Literal["tls", "starttls"] | None, Lowercase] = Field(
+        None, description="By default tls, but starttls for port 143 and for Proton Bridge."
+    )
+    imap_user: str | None = Field(None, description="Its password comes from BRANCHRUN_IMAP_PASSWORD alone.")
+    imap_folder: str = Field("INBOX", description="Where to look for the email.")
+    imap_certificate: Path | None = Field(None, description="A PEM file, for a server that signs its own certificate.")
+    app_id: int | None = Field(None, description="A GitHub App to act as, in place of a token.")
+    app_key_file: Path | None = Field(None, description="That App's private key.")
+
+    @field_validator("hold_patterns")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
+        return patterns
+
+
+def user_file() -> Path:
+    return config_folder() / "config.yaml"
+
+
+def project_file(project: Path) -> Path:
+    return project / ".branchrun/config.yaml"
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    fields = fields_of(read_yaml(path) or {}, path) if path.exists() else {}
+    validate(Settings, fields, path)
+    return fields
+
+
+def risky_settings(project: Path) -> dict[str, Any]:
+    return {name: value for name, value in _from_file(project_file(project)).items() if name not in HARMLESS}
+
+
+def _from_environment() -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    variables = {"CHAD_DAILY_TOKEN_LIMIT": "daily_token_limit"}
+    variables |= {f"BRANCHRUN_{name.upper()}": name for name in Settings.model_fields}
+    for variable, name in variables.items():
+        if text := os.environ.get(variable, "").strip():
+            if text.startswith(("{", '["', "[]")):
+                fields[name] = parse_yaml(text, variable)
+            else:
+                fields[name] = text.split(os.pathsep) if name == "kinds" else text
+            validate(Settings, {name: fields[name]}, variable)
+    return fields
+
+
+def load_settings(project: Path, arguments: Mapping[str, Any]) -> Settings:
+    """An untrusted project's risky settings are left out here. Starting a job in that project is refused."""
+    own = _from_file(project_file(project))
+    if own and not trust.is_trusted(project_file(project), risky_settings(project)):
+        own = {name: value for name, value in own.items() if name in HARMLESS}
+    return validate(Settings, _from_file(user_file()) | own | _from_environment() | dict(arguments), None)
+
+
+def hold_rules(settings: Settings) -> HoldRules:
+    return HoldRules.model_construct(**{name: getattr(settings, name) for name in HoldRules.model_fields})
+
+
+def why_held(settings: Settings, job: Job, task: str) -> str | None:
+    return hold_rules(settings).why_held(job, task)

@@ -1,0 +1,1 @@
+"""The programs that workflows and detached runners start with `python -m`."""

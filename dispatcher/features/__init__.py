@@ -1,0 +1,1 @@
+"""What is built on plain jobs. No feature imports another."""

@@ -1,0 +1,50 @@
+"""Acting on a comment in an approval issue.
+
+An issue's title and text are its author's to write, so neither is read. The issue's number leads to its jobs through
+the `announced` branch, and the commenter's login comes from GitHub's event.
+"""
+
+import re
+from dataclasses import dataclass
+
+from dispatcher.features.approval.announced import AnnouncedBranch
+from dispatcher.jobs.approvers import is_among, listed_in
+from dispatcher.jobs.steer import decide_holds
+from dispatcher.reconcile.poll import poll
+from dispatcher.state.service import Service
+
+NOTE_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Verdict:
+    approve: bool
+    note: str | None
+
+
+def read_verdict(text: str) -> Verdict | None:
+    """The word must come first. What a reply by mail quotes below it is no part of the note."""
+    match = re.match(r"\ufeff?\s*/(approve|reject)[:,.!]?(?:\s(.*))?\Z", text, re.IGNORECASE | re.DOTALL)
+    if not match:
+        return None
+    note = " ".join(re.split(r"^>", match[2] or "", maxsplit=1, flags=re.MULTILINE)[0].split())
+    return Verdict(match[1].lower() == "approve", note[:NOTE_LENGTH] or None)
+
+
+def act_on_comment(service: Service, issue: int, login: str, text: str) -> str:
+    """Returns what was done, for the log of the run."""
+    if not (verdict := read_verdict(text)):
+        return "The comment does not start with /approve or /reject."
+    gha = service.gha()
+    # Anyone who can read a repo can comment in it, so with no list it takes the owner.
+    if not is_among(login, listed_in(service, gha.repo) or [gha.repo.partition("/")[0]]):
+        return f"{login} is no approver. `approvers` in branchrun/config.yaml lists them."
+    if stale := poll(service, local=False).stale:
+        raise stale[0]
+    announced_branch = AnnouncedBranch(gha)
+    announced_branch.refresh()
+    ids = [job_id for ask in announced_branch.read().asks.values() if ask.issue == issue for job_id in ask.jobs]
+    if not (held := [entry for entry in service.ledger.get_many(ids).values() if entry.reason == "approval"]):
+        return f"No held job belongs to issue {issue}."
+    decide_holds(service, held, approve=verdict.approve, note=verdict.note, by=login)
+    return f"{login} {'approved' if verdict.approve else 'rejected'} {' '.join(entry.id for entry in held)}."

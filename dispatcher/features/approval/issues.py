@@ -1,0 +1,133 @@
+"""The issues that ask about held gha jobs: one for each job or group, open until all of it is decided."""
+
+import hashlib
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import count
+from typing import Any
+
+from dispatcher.config.disk import locked
+from dispatcher.features.approval import wording
+from dispatcher.features.approval.announced import Announced, AnnouncedBranch, Ask
+from dispatcher.jobs.approvers import listed_in
+from dispatcher.state.github.errors import Refused
+from dispatcher.state.github.runs import PAGE
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.gha import CLOCK_SKEW
+from runner.contract.record import Record
+from runner.errors import CredentialsError
+
+# How long the home that recorded an ask has to make its issue, before another may.
+GRACE = timedelta(minutes=2)
+PERMISSION = "Issues: write"
+
+
+def _hash(mark: str) -> str:
+    return hashlib.sha256(mark.encode()).hexdigest()
+
+
+class Issues:
+    def __init__(self, service: Service, state_repo: str) -> None:
+        self._service = service
+        self._gha = service.gha(state_repo)
+        self._board = AnnouncedBranch(self._gha)
+        self._path = f"/repos/{state_repo}/issues"
+
+    def tend(self) -> None:
+        """Make the issues agree with the ledger. It costs no request when they already do."""
+        for key, ask in self._board.read().asks.items():
+            if ask.issue is None:
+                self._recover(key, ask)
+        asks = self._board.read().asks
+        for key, ask in asks.items():
+            known = self._service.ledger.get_many(ask.jobs).values()
+            if ask.issue and len(known) == len(ask.jobs) and all(entry.reason != "approval" for entry in known):
+                self._close(key, ask)
+        asked = {job_id for ask in asks.values() for job_id in ask.jobs}
+        groups: defaultdict[tuple[bool, str], list[Entry]] = defaultdict(list)
+        for entry in self._service.ledger.open():
+            if entry.reason == "approval" and entry.state_repo == self._gha.repo and entry.id not in asked:
+                groups[bool(entry.group), entry.group or entry.id].append(entry)
+        for entries in groups.values():
+            self._open([entry.id for entry in entries])
+
+    def _open(self, ids: Sequence[str]) -> None:
+        service, store = self._service, self._gha.store
+        with locked(self._gha.lock):  # A spawn does not fetch, so the ledger may list holds that have been decided.
+            store.refresh(ids)
+        found = store.records(ids)
+        records = [found[i] for i in ids if i in found and found[i].reason == "approval"]
+        if not records:
+            return
+        mark = secrets.token_hex(16)
+        key, ask = _hash(mark), Ask(jobs=tuple(record.id for record in records), at=service.clock())
+        text = wording.question(records, self._task_of, listed_in(service, self._gha.repo), str(store.web_url))
+
+        def is_free(announced_branch: Announced) -> bool:
+            return all(set(ask.jobs).isdisjoint(other.jobs) for other in announced_branch.asks.values())
+
+        if not is_free(self._board.edit("Ask for approval", lambda b: is_free(b) and b.asks.update({key: ask}))):
+            return
+        fields = {"title": wording.title(records), "body": f"{text}\n\n<!-- branchrun {mark} -->"}
+        try:
+            issue = service.rest.request(
+                "POST", self._path, f"open issues in {self._gha.repo}", PERMISSION, json=fields
+            )
+        except (CredentialsError, Refused):  # There is no issue, so a home with a better token need not wait.
+            self._forget(key, "Give up asking")
+            raise
+        self._bind(key, issue["number"])
+        service.tell(f"A comment `/approve` or `/reject` decides: {issue['html_url']}")
+
+    def _task_of(self, record: Record) -> str:
+        """Not the job's excerpt, which may be a description of the task or only a part of it."""
+        return b"".join(self._gha.store.files(record, "task.txt", "task.json").values()).decode(errors="replace")
+
+    def _recover(self, key: str, ask: Ask) -> None:
+        """Its maker is still at work, or was cut short. A mark in two issues was copied, so it proves nothing."""
+        marked = {
+            issue["number"]
+            for issue in self._issues_since(ask)
+            if key in map(_hash, re.findall(r"<!-- branchrun (\w+) -->", issue.get("body") or ""))
+        }
+        if len(marked) == 1:
+            self._bind(key, marked.pop())
+        elif self._service.clock() - ask.at > GRACE:
+            self._forget(key, "Drop an ask that has no issue")
+
+    def _issues_since(self, ask: Ask) -> Iterator[dict[str, Any]]:
+        query = {"state": "all", "direction": "asc", "since": f"{ask.at - CLOCK_SKEW:%Y-%m-%dT%H:%M:%SZ}"}
+        for page in count(1):
+            action = f"read issues in {self._gha.repo}"
+            issues = self._service.rest.get(self._path, action, PERMISSION, per_page=PAGE, page=page, **query)
+            yield from issues
+            if len(issues) < PAGE:
+                return
+
+    def _close(self, key: str, ask: Ask) -> None:
+        rest, path, action = self._service.rest, f"{self._path}/{ask.issue}", f"close issues in {self._gha.repo}"
+        try:
+            rest.request("PATCH", path, action, PERMISSION, json={"state": "closed"})
+        except Refused as refusal:
+            if refusal.status not in (404, 410):
+                raise
+            self._forget(key, f"Forget deleted issue {ask.issue}")
+            return
+        if self._forget(key, f"Close issue {ask.issue}"):
+            text = wording.outcome(list(self._gha.store.records(ask.jobs).values()))
+            rest.request("POST", f"{path}/comments", action, PERMISSION, json={"body": text})
+
+    def _bind(self, key: str, number: int) -> None:
+        def bind(announced_branch: Announced) -> None:
+            if key in announced_branch.asks:
+                announced_branch.asks[key] = announced_branch.asks[key].model_copy(update={"issue": number})
+
+        self._board.edit(f"Ask in issue {number}", bind)
+
+    def _forget(self, key: str, message: str) -> bool:
+        """Whether it was this home that did it."""
+        return key in self._board.edit(message, lambda announced_branch: announced_branch.asks.pop(key, None)).asks

@@ -1,0 +1,85 @@
+"""What an approval issue says. Whatever a user or an agent wrote is shown as code."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from dispatcher.spawn.resolve import EXCERPT_LENGTH
+from runner.contract.record import Record
+from runner.pages.markdown import block, code
+
+# GitHub refuses a body of more than 65,536 characters.
+ROOM = 50_000
+COMMAND_LENGTH = 1000
+
+
+def title(records: Sequence[Record]) -> str:
+    job = records[0].job
+    if len(records) > 1:
+        return f"Approve {len(records)} jobs of group {code(job.group or '')}"
+    return f"Approve job {job.id}: {code(job.title)}"[:250]
+
+
+def question(
+    records: Sequence[Record], task_of: Callable[[Record], str], approvers: Sequence[str], web_url: str
+) -> str:
+    who = ", ".join(f"@{name.lstrip('@')}" for name in approvers) or "The owner of this repo"
+    what = "this job" if len(records) == 1 else f"all {len(records)} jobs"
+    parts = [f"{who}: comment `/approve` to start {what}, or `/reject`. A note may follow the word."]
+    for shown, record in enumerate(records):
+        section = _section(record, task_of(record).strip(), web_url)
+        if sum(map(len, parts)) + len(section) > ROOM:
+            parts.append(
+                f"**{len(records) - shown} more did not fit here, and your comment decides them too.** "
+                f"They are on the [job branches]({web_url}/branches/all?query=job/)."
+            )
+            break
+        parts.append(section)
+    return "\n\n".join(parts)
+
+
+def _section(record: Record, task: str, web_url: str) -> str:
+    job, hold = record.job, record.last("held")
+    limits = [f"{job.limits.budget_tokens:,} tokens", f"{job.limits.timeout:,} s"]
+    limits += [f"${job.limits.budget_usd:.2f}"] if job.limits.budget_usd else []
+    facts = {
+        "Held": code(_short(hold.detail or "")) if hold else "",
+        "Kind": code(job.kind.kind),
+        "Caps": ", ".join(limits),
+        "Levels of children": str(job.limits.max_depth or ""),
+        "Repo": code(job.repo.name or "") if job.repo else "",
+        "Hosts": code(_short(" ".join(job.policy.hosts))),
+        "Secrets": code(_short(" ".join(job.kind.secrets))),
+        "Setup": code(_short(job.kind.setup or "")),
+        "Verify": code(_short(job.kind.verify or "")),
+    }
+    parts = [
+        f"### [{code(job.id)}]({web_url}/tree/job/{job.id})",
+        "\n".join(f"- {name}: {value}" for name, value in facts.items() if value),
+        block(task[:EXCERPT_LENGTH]),
+    ]
+    rest = task[EXCERPT_LENGTH:]
+    if rest and job.round > 1:  # What a later round is asked to do comes after its history.
+        parts += ["It ends with:", block(rest[-EXCERPT_LENGTH:])]
+    warning = "**The task goes on.** " if rest else ""
+    parts.append(f"{warning}Read [the whole prompt]({web_url}/blob/job/{job.id}/prompt.txt).")
+    return "\n\n".join(parts)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= COMMAND_LENGTH else f"{text[:COMMAND_LENGTH]}… (cut)"
+
+
+def outcome(records: Sequence[Record]) -> str:
+    """The comment that an issue is closed with."""
+    counts = Counter(map(_decision, records))
+    lines = [f"{line} ({count} of {len(records)})" if len(counts) > 1 else line for line, count in counts.items()]
+    return "\n\n".join(lines)[:ROOM] or "Nothing waits for approval here any more."
+
+
+def _decision(record: Record) -> str:
+    if not (event := record.last("approved", "rejected") or record.cancel):
+        return "Ended before anyone decided."
+    verb = "Cancelled" if event.type == "cancel" else event.type.capitalize()
+    return f"{verb} by {code(event.by or 'nobody known')}" + (
+        f": {code(_short(event.detail))}" if event.detail else "."
+    )

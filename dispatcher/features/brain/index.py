@@ -1,0 +1,168 @@
+"""A SQLite full-text index of answers and pages. It is a cache, and may be deleted at any time."""
+
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from dispatcher.config.disk import locked
+from dispatcher.config.userfiles import read_text
+from dispatcher.features.brain import pages
+from dispatcher.features.brain.answers import answers_of, has_answer
+from dispatcher.features.brain.words import indexed, passage
+from dispatcher.jobs.outside_text import spread_distrust
+from dispatcher.state.service import Service
+from runner.errors import BadInput, BranchrunError
+
+SCHEMA = """
+CREATE TABLE texts (
+    source TEXT, id TEXT, title TEXT, day TEXT, state_repo TEXT, untrusted INTEGER, stamp TEXT, body TEXT,
+    UNIQUE (source, id)
+);
+CREATE INDEX stamps ON texts (source, stamp, id);
+CREATE VIRTUAL TABLE words USING fts5(
+    title, body, content='', tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
+);
+CREATE TABLE seen (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE distrusted (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE ledger (stamp TEXT);
+INSERT INTO ledger VALUES ('');
+PRAGMA user_version = 1;
+"""
+LONGEST_ANSWER = 50_000
+PASSAGE_LENGTH = 1500
+CANDIDATES = 50
+# Jobs whose records are in memory at once.
+BATCH = 200
+
+
+@dataclass(frozen=True)
+class Match:
+    source: Literal["job", "page"]
+    id: str  # The job's id, or the page's name.
+    title: str
+    date: str
+    untrusted: bool  # Outside text may have shaped it.
+    text: str
+
+
+@dataclass(frozen=True)
+class Search:
+    terms: list[str]
+    limit: int
+    at_least: int = 1  # How many of the terms a match must hold.
+    for_prompt: bool = False  # Stays off the network, and leaves out what is untrusted.
+    state_repo: str = "*"  # A glob for the state repos whose jobs may match. The home's own is the empty name.
+
+
+def find_matches(service: Service, search: Search) -> list[Match]:
+    """Best first."""
+    if not search.terms:
+        return []
+    path = service.home.cache / "brain.sqlite"
+    with locked(service.home.locks / "brain"):
+        path.parent.mkdir(exist_ok=True)
+        for _ in range(2):
+            try:
+                with closing(sqlite3.connect(path)) as index:
+                    index.execute("PRAGMA synchronous = OFF")
+                    if index.execute("PRAGMA user_version").fetchone()[0] == 0:
+                        index.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+                    _add_pages(service, index)
+                    _add_answers(service, index, offline=search.for_prompt)
+                    return _best(index, search)
+            except sqlite3.DatabaseError as error:
+                problem = error
+                path.unlink(missing_ok=True)
+    raise BranchrunError(f"Cannot build {path}: {problem}. It needs free disk space, and a SQLite with FTS5.")
+
+
+def _add(index: sqlite3.Connection, match: Match, state_repo: str, stamp: str | None) -> None:
+    title, body = (text.encode(errors="replace").decode() for text in (match.title, match.text))
+    values = (match.source, match.id, title, match.date, state_repo, match.untrusted, stamp, body)
+    row = index.execute("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
+    index.execute("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (row, indexed(title), indexed(body)))
+
+
+def _drop(index: sqlite3.Connection, source: str, stamp: str) -> None:
+    rows = index.execute("SELECT rowid, title, body FROM texts WHERE source = ? AND stamp = ?", (source, stamp))
+    for row, title, body in rows.fetchall():
+        words = (row, indexed(title), indexed(body))
+        index.execute("INSERT INTO words (words, rowid, title, body) VALUES ('delete', ?, ?, ?)", words)
+        index.execute("DELETE FROM texts WHERE rowid = ?", (row,))
+
+
+def _add_pages(service: Service, index: sqlite3.Connection) -> None:
+    now = {f"{stamp} {name}": name for name, stamp in pages.stamps(service).items()}
+    before = {stamp for (stamp,) in index.execute("SELECT stamp FROM texts WHERE source = 'page'")}
+    with index:
+        for stamp in before - now.keys():
+            _drop(index, "page", stamp)
+        for stamp in now.keys() - before:
+            name = now[stamp]
+            path = pages.folder(service) / f"{name}.md"
+            try:
+                text = read_text(path, pages.PAGE_LIMIT)
+            except BadInput as error:
+                service.tell(f"The brain passes over a page. {error}")
+                continue
+            day = str(datetime.fromtimestamp(path.stat().st_mtime, UTC).date())
+            _add(index, Match("page", name, name, day, False, text), "", stamp)
+
+
+def _add_answers(service: Service, index: sqlite3.Connection, *, offline: bool) -> None:
+    """A kill loses one batch at most. The ledger's stamp saves each job of a batch from looking again."""
+    if not service.home.ledger.exists():
+        return
+    stat = service.home.ledger.stat()
+    stamp = f"{stat.st_mtime_ns} {stat.st_size}"
+    if offline and index.execute("SELECT stamp FROM ledger").fetchone() == (stamp,):
+        return
+    seen, distrusted = ({row[0] for row in index.execute(f"SELECT id FROM {t}")} for t in ("seen", "distrusted"))
+    new = service.ledger.get_many(service.ledger.ids() - seen).values()
+    untrusted = spread_distrust(new, distrusted)
+    index.executemany("INSERT INTO distrusted VALUES (?)", zip(untrusted - distrusted, strict=True))
+    ended = sorted((entry for entry in new if entry.is_final), key=lambda entry: entry.ts_utc)
+    for start in range(0, len(ended), BATCH):
+        batch = ended[start : start + BATCH]
+        answers = answers_of(service, [entry for entry in batch if has_answer(entry)], offline=offline)
+        with index:
+            for entry in batch:
+                if entry.id in answers:
+                    # A heartbeat's rounds would crowd out all else, so each takes the place of the one before.
+                    if beat := entry.thread if entry.every else None:
+                        _drop(index, "job", beat)
+                    day, text = str(entry.ts_utc.date()), answers[entry.id][:LONGEST_ANSWER]
+                    match = Match("job", entry.id, entry.title, day, entry.id in untrusted, text)
+                    _add(index, match, entry.state_repo or "", beat)
+                if entry.id in answers or not has_answer(entry):
+                    index.execute("INSERT INTO seen VALUES (?)", (entry.id,))
+    with index:
+        index.execute("UPDATE ledger SET stamp = ?", (stamp,))
+
+
+def _best(index: sqlite3.Connection, search: Search) -> list[Match]:
+    phrases = [f'"{term.rstrip("*")}"{"*" * term.endswith("*")}' for term in search.terms]
+    ranked = index.execute(
+        "SELECT words.rowid FROM words JOIN texts ON texts.rowid = words.rowid "
+        "WHERE words MATCH ? AND (source = 'page' OR state_repo GLOB ?) AND NOT (untrusted AND ?) "
+        "ORDER BY bm25(words, 3, 1), words.rowid DESC LIMIT ?",
+        (" OR ".join(phrases), search.state_repo, search.for_prompt, max(CANDIDATES, 2 * search.limit)),
+    )
+    rows = [row for (row,) in ranked]
+    holding = f"SELECT rowid FROM words WHERE words MATCH ? AND +rowid IN ({','.join(map(str, rows))})"
+    held = Counter(row for phrase in phrases if rows for (row,) in index.execute(holding, (phrase,)))
+    matches: dict[str, Match] = {}
+    for row in sorted(rows, key=lambda row: -held[row]):
+        if held[row] < search.at_least or len(matches) == search.limit:
+            break
+        columns = "source, id, title, day, untrusted, body"
+        source, name, title, day, untrusted, body = index.execute(
+            f"SELECT {columns} FROM texts WHERE rowid = ?", (row,)
+        ).fetchone()
+        if body not in matches:
+            text = passage(body, search.terms, PASSAGE_LENGTH)
+            matches[body] = Match(source, name, title, day, bool(untrusted), text)
+    return list(matches.values())

@@ -1,0 +1,97 @@
+"""Turning a chain and the user's text into requests."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from dispatcher.config import trust
+from dispatcher.config.userfiles import validate
+from dispatcher.features.chains.files import Chain, Step, find_chain, scripts_in
+from dispatcher.spawn.inputs import read_task
+from dispatcher.spawn.request import MAX_PACK, Request, SpawnRequest
+from dispatcher.state.service import Service
+from runner.admit.handover import INPUT
+from runner.contract.job import new_id
+from runner.contract.kind import Kind
+from runner.errors import BadInput
+
+VARIABLE = re.compile(r"\$(INPUT|ORIGINAL)(?![A-Za-z0-9_])")
+# There the task may stand inside quotes, which would undo those around a variable's value.
+AMID_A_LINE = re.compile(r"\S[ \t]*\{\{\s*task\s*\}\}|\{\{\s*task\s*\}\}[ \t]*\S", re.IGNORECASE)
+# An option that is in none of these applies to every step.
+FOR_FIRST = ("hold", "after")
+FOR_LAST = ("verify", "may_edit_tests", "fix_rounds", "workdir", "result_file")
+FOR_NONE = ("kind", "id", "name")
+
+
+def requests_for(service: Service, name: str, text: str | None, options: Mapping[str, Any]) -> list[Request]:
+    service.refuse_inside_job()
+    chain = find_chain(service, name)
+    given = validate(SpawnRequest, {**options, "task": text or None}, None)
+    if refused := [option for option in FOR_NONE if getattr(given, option)]:
+        raise BadInput(f"A chain's steps get their `{refused[0]}` from the chain. Leave it out.")
+    original = read_task(given, service.project)[0] if given.task or given.task_file else None
+    kinds = _kinds(service, chain)
+    on_gha = all((given.substrate or service.settings.substrate or kind.substrate) == "gha" for kind in kinds)
+    shared = given.model_dump(exclude={"task", "task_file", *FOR_FIRST, *FOR_LAST}, exclude_defaults=True)
+    shared |= {"group": given.group or f"chain-{new_id()[:8]}", "pack": min(len(kinds), MAX_PACK) if on_gha else 1}
+
+    requests: list[Request] = []
+    for number, (step, line, kind) in enumerate(zip(chain.steps, chain.lines, kinds, strict=True), 1):
+        source = f"{chain.path}, line {line}"
+        try:
+            task, marks = (_script if kind.is_script else _prompt)(step, kind, original, not requests)
+        except BadInput as error:
+            raise BadInput(f"{source}: {error}") from error
+        fields = shared | {"task": task, "input_at": marks, "kind": kind, "name": f"{number}-{kind.kind}"}
+        fields |= {"after": requests[-1].name} if requests else given.model_dump(include=set(FOR_FIRST))
+        fields |= given.model_dump(include=set(FOR_LAST)) if number == len(kinds) else {}
+        excerpt = f"{step.description or chain.name}: {original}" if original else step.description or None
+        requests.append(validate(Request, fields | {"source": source, "excerpt": excerpt}, source))
+    return requests
+
+
+def _kinds(service: Service, chain: Chain) -> list[Kind]:
+    kinds = []
+    for step, line in zip(chain.steps, chain.lines, strict=True):
+        try:
+            kinds.append(service.kinds.get(step.agent))
+        except BadInput as error:
+            raise BadInput(f"{chain.path}, line {line}: {error}") from error
+    if any(kind.is_script for kind in kinds):
+        trust.require_trust(chain.path, scripts_in(service, chain.path))
+    # Changes pass only between jobs of one repo, so a step that would have none must carry them too.
+    uses_repo = any(kind.uses_repo for kind in kinds)
+    return [kind.model_copy(update={"uses_repo": uses_repo}) for kind in kinds]
+
+
+def _needed(original: str | None) -> str:
+    if original is None:
+        raise BadInput("this step needs your text. Give it after the chain's name, with --task-file, or - for stdin.")
+    return original
+
+
+def _prompt(step: Step, kind: Kind, original: str | None, is_first: bool) -> tuple[str, list[int]]:
+    """The task, filled in one pass, and where its own $INPUTs are left for the runner."""
+    task, marks = "", []
+    for position, part in enumerate(VARIABLE.split(step.template or INPUT)):
+        if position % 2 == 0:
+            task += part
+        elif part == "INPUT" and not is_first:
+            marks.append(len(task))
+            task += INPUT
+        else:
+            task += _needed(original)
+    return task, marks
+
+
+def _script(step: Step, kind: Kind, original: str | None, is_first: bool) -> tuple[str, list[int]]:
+    """Text that was pasted into a script would be run, so it gets variables. The runner sets a later step's INPUT."""
+    if not step.template:
+        raise BadInput(f"kind {kind.kind} runs its task as a script, so the step needs a `template`.")
+    names = ["ORIGINAL", "INPUT"] if is_first else ["ORIGINAL"]
+    used = [name for name in names if re.search(rf"\$\{{?#?{name}\b", step.template)]
+    if used and AMID_A_LINE.search(kind.prompt_template):
+        raise BadInput(f"kind {kind.kind} must have {{{{task}}}} on a line of its own to be given ${used[0]}.")
+    return "".join(f"{name}={shlex.quote(_needed(original))}; " for name in used) + step.template, []

@@ -1,0 +1,1 @@
+"""Threads that are kept as Markdown files."""

@@ -1,0 +1,128 @@
+"""The files that a mission's owner writes: the mission, briefs and the profile."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from dispatcher.config.frontmatter import parse_frontmatter
+from dispatcher.config.kinds.manifests import split_list
+from dispatcher.config.settings import OneOrMore
+from dispatcher.config.userfiles import MB, fields_of, read_text, suggestion, validate
+from runner.contract.base import Model
+from runner.contract.job import new_id
+from runner.contract.mission import Terms
+from runner.errors import BadInput
+
+DEFAULT_FILES = ("goals.md", "mission.md")
+PROFILE = ".claude/uberclaw/profile.md"
+EXAMPLE = "`budget: {children_max: 6, usd_hard: 20, tokens_hard: 3000000}` and `human_checkpoints: []`"
+
+Scalar = Annotated[str, BeforeValidator(lambda value: value if isinstance(value, list | dict) else str(value).strip())]
+Tools = Annotated[tuple[str, ...], BeforeValidator(lambda v: split_list(v, spaces=True) if isinstance(v, str) else v)]
+
+
+class _Budget(Model):
+    children_max: int = Field(gt=0, le=1000)
+    usd_hard: float = Field(gt=0, allow_inf_nan=False)
+    tokens_hard: int = Field(gt=0, le=10**12)
+
+
+class _Written(Model):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    mission_id: Scalar = Field(min_length=1, max_length=200)
+    priority: Scalar = Field(max_length=200)
+    budget: _Budget
+    human_checkpoints: OneOrMore
+
+
+class Brief(Model):
+    model: str | None = None
+    allowed_tools: Tools | None = None
+    max_turns: int | None = Field(None, gt=0)
+    text: str
+
+
+class Profile(Model):
+    skills: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    user_notes: str = ""
+
+    def as_markdown(self) -> str:
+        lists = {"Skills": self.skills, "Agents": self.agents, "Commands": self.commands}
+        parts = {name: "\n".join(f"- {item}" for item in items) for name, items in lists.items()}
+        parts["User notes"] = self.user_notes
+        return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in parts.items() if text)
+
+
+def read_mission(project: Path, given: str | None, profile: Profile) -> Terms:
+    """`given` is the mission's text or its path. The terms are those of a new run."""
+    text, source = _mission_text(project, given)
+    fields, goal = parse_frontmatter(text, source)
+    missing = [name for name in _Written.model_fields if name not in fields]
+    if isinstance(budget := fields.get("budget"), Mapping):
+        if not all(isinstance(key, str) for key in budget):  # YAML reads {tokens_hard: 3,000} as 3, and a key 000.
+            raise BadInput(f"{source}: a number in `budget` has a comma. Write it like 3000000 or 20.50.")
+        fields["budget"] = fields_of(budget, f"{source}: `budget`")
+        missing += [f"budget.{name}" for name in _Budget.model_fields if name not in fields["budget"]]
+    if missing:
+        raise BadInput(
+            f"{source}: the frontmatter lacks {', '.join(f'`{name}`' for name in missing)}. Between two lines of "
+            f"`---` a mission starts with `mission_id`, `priority`, {EXAMPLE}."
+        )
+    written = validate(_Written, fields, source)
+    if not goal:
+        raise BadInput(f"{source} has no text below its frontmatter. Say there what the mission is.")
+    slug = re.sub(r"[\W_]+", "-", written.mission_id.lower())[:40].strip("-") or "mission"
+    return Terms(
+        run=f"{slug}-{new_id()[:6]}",
+        mission_id=written.mission_id,
+        priority=written.priority,
+        human_checkpoints=tuple(point.strip() for point in written.human_checkpoints if point.strip()),
+        text=text,
+        goal=goal,
+        user_notes=profile.user_notes,
+        **dict(written.budget),
+    )
+
+
+def _mission_text(project: Path, given: str | None) -> tuple[str, str | Path]:
+    if given is None:
+        if not (path := next((project / name for name in DEFAULT_FILES if (project / name).exists()), None)):
+            raise BadInput(f"There is no mission. Give its text or its path, or write {' or '.join(DEFAULT_FILES)}.")
+        return read_text(path), path
+    if os.path.exists(path := project / os.path.expanduser(given)) or len(given.split()) == 1:
+        return read_text(path), path
+    if len(given) > MB or re.search("[\0\ud800-\udfff]", given):
+        raise BadInput("The mission is not UTF-8 text of at most 1 MB. Shorten it, or save it as UTF-8.")
+    return given.replace("\r\n", "\n"), "The mission's text"
+
+
+def parse_brief(text: str, source: str | Path) -> Brief:
+    fields, body = parse_frontmatter(text, source)
+    known = Brief.model_fields.keys() - {"text"}
+    for name in fields.keys() - known:  # Other tools' fields are let be, but a misspelt limit must not be dropped.
+        if hint := suggestion(name, [field for field in known if abs(len(field) - len(name)) <= 2]):
+            raise BadInput(f"{source}: unknown field `{name}`{hint}.")
+    if not body:
+        raise BadInput(f"{source} is empty. Say there what the child is to do.")
+    return validate(Brief, fields | {"text": body}, source)
+
+
+def read_profile(project: Path) -> Profile:
+    """The project's, else the user's, else an empty one."""
+    path = next((path for path in (project / PROFILE, Path.home() / PROFILE) if path.exists()), None)
+    _, *parts = re.split(r"^##[ \t]+(.*)$", read_text(path) if path else "", flags=re.MULTILINE)
+    fields: dict[str, Any] = {}
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        name = "_".join(heading.strip(" \t#:").casefold().split())
+        if name == "user_notes":
+            fields[name] = text.strip()
+        elif name in Profile.model_fields:
+            fields[name] = re.findall(r"^[ \t]*[-*+][ \t]+(.*\S)", text, re.MULTILINE)
+    return Profile(**fields)

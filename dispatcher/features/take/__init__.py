@@ -1,0 +1,1 @@
+"""Taking a job's changes: into a checkout, or as a pull request."""

@@ -1,0 +1,208 @@
+"""Checking a set-up, with the mend for each problem."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from dispatcher.jobs.follow import results_of, wait
+from dispatcher.spawn.request import Request
+from dispatcher.spawn.submit import spawn
+from dispatcher.state.github.errors import Refused
+from dispatcher.state.installation import files_for, installed
+from dispatcher.state.secrets import list_secrets
+from dispatcher.state.service import Service
+from runner import __version__
+from runner.agents.choice import check, choose, key_names
+from runner.box.open import sandbox_problem
+from runner.contract.job import Job, Limits, new_id
+from runner.contract.kind import Kind
+from runner.contract.record import version_key
+from runner.errors import BadInput, BranchrunError, CredentialsError
+from runner.git import git
+from runner.stop import JobFailure
+from runner.store.branches import blob_id
+
+OLDEST_GIT = (2, 38)
+E2E_SECONDS = 600
+
+Outcome = Literal["ok", "note", "problem"]
+Finding = tuple[Outcome, str]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Outcome
+    detail: str
+
+
+def examine(service: Service, *, e2e: bool = False) -> Iterator[Check]:
+    def run(name: str, test: Callable[[Service], Iterator[Finding]]) -> list[Check]:
+        try:
+            return [Check(name, *finding) for finding in test(service)]
+        except BranchrunError as error:
+            return [Check(name, "problem", str(error))]
+
+    for name, test in {"git": _git, "sandbox": _sandbox, "ledger": _ledger, "kinds": _kinds}.items():
+        yield from run(name, test)
+    [repo] = run("state repo", _state_repo)
+    if repo.outcome == "problem":
+        wanted = e2e or any(entry.state_repo for entry in service.ledger.open()) or _is_set_up_for_gha(service)
+        yield repo if wanted else Check(repo.name, "note", f"Only local jobs can run. {repo.detail}")
+        return
+    yield repo
+    for name, test in {"token": _token, "workflows": _workflows, "secrets": _secrets}.items():
+        yield from run(name, test)
+    if e2e:
+        yield from run("end to end", _end_to_end)
+
+
+def _is_set_up_for_gha(service: Service) -> bool:
+    try:
+        return bool(service.settings.state_repo or service.settings.substrate == "gha")
+    except BadInput:
+        return True
+
+
+def _git(_: Service) -> Iterator[Finding]:
+    said = git("version").stdout.decode().strip()
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_GIT:
+        yield "problem", f"{said} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or newer."
+    else:
+        yield "ok", said
+
+
+def _sandbox(_: Service) -> Iterator[Finding]:
+    problem = sandbox_problem(os.environ)
+    yield ("note", f"Local jobs run without one. {problem}") if problem else ("ok", "bubblewrap starts.")
+
+
+def _ledger(service: Service) -> Iterator[Finding]:
+    if damaged := service.ledger.damaged_lines():
+        where = f"{service.home.ledger}, line {', '.join(map(str, damaged[:10]))}"
+        yield "problem", f"{where}: not readable. `branchrun poll --rebuild` mends it from the branches."
+    else:
+        yield "ok", f"{len(service.ledger.ids()):,} jobs in {service.home.ledger}."
+    fsck = service.local.store.branches.git(
+        "fsck", "--connectivity-only", "--no-dangling", "--no-progress", check=False
+    )
+    if fsck.returncode:
+        yield "problem", f"{service.home.state_repo} is damaged. `branchrun restore` fills a new home from a backup."
+
+
+def _usable_kinds(service: Service) -> Iterator[Kind | BadInput]:
+    for file in service.kinds.visible():
+        try:
+            kind = service.kinds.get(file.name)
+            check(kind, kind.substrate)
+            service.kinds.policy(kind.network_policy_preset)
+            yield kind
+        except BadInput as error:
+            yield error
+
+
+def _kinds(service: Service) -> Iterator[Finding]:
+    ready, lacking = list[str](), defaultdict[str, list[str]](list)
+    for kind in _usable_kinds(service):
+        if isinstance(kind, BadInput):
+            yield "problem", str(kind)
+            continue
+        policy, limits = service.kinds.policy(kind.network_policy_preset), Limits(timeout=1, budget_tokens=1)
+        try:
+            choose(
+                Job(id="doctor", created=service.clock(), kind=kind, policy=policy, substrate="local", limits=limits),
+                os.environ,
+            )
+            missing = " and ".join(name for name in kind.secrets if not os.environ.get(name))
+        except JobFailure:
+            missing = " or ".join(key_names(kind))
+        (lacking[missing] if missing else ready).append(kind.kind)
+    yield "ok", f"These can run here: {', '.join(ready)}."
+    for names, kinds in lacking.items():
+        yield "note", f"For {', '.join(kinds)}, export {names}."
+
+
+def _state_repo(service: Service) -> Iterator[Finding]:
+    repo = service.gha().repo
+    try:
+        found = service.rest.repo(repo)
+    except Refused as refusal:
+        raise BranchrunError(
+            f"{repo} does not exist, or the token cannot see it. Run `branchrun init {repo}`."
+        ) from refusal
+    service.gha().set_default_branch(found["default_branch"])
+    yield ("ok", f"{repo} is private.") if found["private"] else ("note", f"{repo} is public, and so is every job.")
+
+
+def _token(service: Service) -> Iterator[Finding]:
+    """GitHub does not list a token's permissions, so each is tried in a way that changes nothing."""
+    gha, nowhere = service.gha(), f"doctor-{new_id()}"
+    gha.branches.exchange(gha.branches.git_dir, "push", "--dry-run", gha.branches.url, f":refs/heads/{nowhere}")
+    try:
+        gha.runs.dispatch(nowhere, "doctor", [nowhere])
+    except Refused:  # There is no such branch, but the token was allowed to ask.
+        yield "ok", "It may push, and start workflows."
+
+
+def _workflows(service: Service) -> Iterator[Finding]:
+    gha = service.gha()
+    tip, installation = installed(gha)
+    mend = f"Run `branchrun init {gha.repo}`."
+    if not (tip and installation):
+        raise BranchrunError(f"branchrun is not installed there. {mend}")
+    if version_key(installation.version) > version_key(__version__):
+        raise BranchrunError(
+            f"The state repo has {installation.version}, and this is {__version__}: upgrade branchrun."
+        )
+    if broken := [
+        f"{name} is {state or 'missing'}" for name, state in gha.runs.workflow_states().items() if state != "active"
+    ]:
+        raise BranchrunError(f"{' and '.join(broken)}. {mend}")
+    there = gha.branches.listing(tip)
+    if installation.version != __version__ or any(
+        there.get(n) != blob_id(d) for n, d in files_for(installation).items()
+    ):
+        raise BranchrunError(f"The state repo's copy of {installation.version} differs from this {__version__}. {mend}")
+    yield "ok", f"Version {installation.version}, active, polling on the schedule `{installation.schedule}`."
+
+
+def _secrets(service: Service) -> Iterator[Finding]:
+    try:
+        stored = set(list_secrets(service))
+    except CredentialsError:
+        yield "note", "The token may not list them, which spawning does not need. `Secrets: read` allows it."
+        return
+    installation = installed(service.gha())[1]
+    passed = stored & set(installation.all_secrets if installation else ())
+    ready, lacking = list[str](), defaultdict[str, list[str]](list)
+    for kind in _usable_kinds(service):
+        if isinstance(kind, Kind):
+            keys = key_names(kind)
+            missing = (
+                " or ".join(keys)
+                if keys and not passed & set(keys)
+                else " and ".join(n for n in kind.secrets if n not in passed)
+            )
+            (lacking[missing] if missing else ready).append(kind.kind)
+    yield "ok", f"These can run on gha: {', '.join(ready)}."
+    for names, kinds in lacking.items():
+        yield "note", f"For {', '.join(kinds)}, store {names} with `branchrun secrets set`."
+    for name in sorted(stored - passed):
+        yield "note", f"The workflow does not pass {name} to jobs. `branchrun init --secret {name}` makes it."
+
+
+def _end_to_end(service: Service) -> Iterator[Finding]:
+    word = new_id()
+    entries = spawn(service, [Request(task=f"echo {word}", kind="shell", substrate="gha")])
+    [entry] = wait(service, entries, E2E_SECONDS)
+    if not entry.is_final:
+        raise BranchrunError(
+            f"Job {entry.id} is still {entry.status}. See {service.gha().store.web_url}/actions for why."
+        )
+    [result] = results_of(service, [entry])
+    if result.status != "done" or word not in result.output:
+        raise BranchrunError(f"Job {entry.id} ended {result.status}: {result.summary}")
+    yield "ok", f"Job {entry.id} ran in a {result.sandbox} box: {result.run_url}"

@@ -1,0 +1,166 @@
+"""The state repo's `ledger` branch: its jobs as JSON Lines, and as a page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+
+from pydantic import ValidationError
+
+from dispatcher.config.disk import locked
+from dispatcher.jobs.spend import Spend, spend_by_kind
+from dispatcher.reconcile.poll import catch_up
+from dispatcher.reconcile.sync import without_branch
+from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from runner.pages.markdown import code, page, table
+from runner.pages.sections import section
+from runner.pages.words import count, dollars, job_link, moment, state, tokens
+from runner.store.branches import Update
+from runner.store.jobs import ARCHIVE_BRANCH, archive_folder
+
+LINES, PAGE = "tasks.jsonl", "README.md"
+OPEN_JOBS, RECENT_JOBS, DAYS = 100, 50, 14
+# Mermaid draws no legend for bars, so the table's heading shows each kind beside a square of its colour.
+COLOURS = {"🟦": "#1f77d0", "🟧": "#f59018", "🟩": "#6aaa3c", "🟪": "#a347ba", "🟥": "#e5453a", "🟫": "#a9714b"}
+
+
+def publish_ledger(service: Service) -> bool:
+    """Returns whether anything had changed. The branch itself says what is published, so any home can do this."""
+    gha = service.gha()
+    branches = gha.store.branches
+    for attempt in until_no_conflict():
+        with attempt, locked(gha.lock):
+            catch_up(service, gha)
+            tip = branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
+            old = branches.read([tip], (LINES, PAGE))[0] if tip else {}
+            lines = old.get(LINES, b"").splitlines()
+            published = _latest(lines)
+            news = _news(service, published)
+            files = {
+                LINES: b"".join([*(line + b"\n" for line in lines), *(entry.to_line() for entry in news)]),
+                PAGE: overview_page([*(published | {e.id: e for e in news}).values()], gha.store.web_url).encode(),
+            }
+            if files != old:
+                states = Counter(entry.status for entry in news)
+                subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
+                branches.write([Update(ARCHIVE_BRANCH, tip, f"Note {subject}" if news else "Renew the page", files)])
+    return files != old
+
+
+def _latest(lines: Sequence[bytes]) -> dict[str, Entry]:
+    entries = {}
+    for line in lines:
+        with suppress(ValidationError):  # A line that somebody has damaged stays, and a good one follows it.
+            entry = Entry.model_validate_json(line)
+            entries[entry.id] = entry
+    return entries
+
+
+def _news(service: Service, published: Mapping[str, Entry]) -> list[Entry]:
+    gha = service.gha()
+    known = {
+        entry.id: entry.model_copy(update={"workdir": None, "result_file": None})
+        for entry in service.ledger.select()
+        if entry.state_repo == gha.repo
+    }
+    # A fresh home never hears of a branch that was deleted by hand.
+    for job_id in published.keys() - known.keys() - gha.store.tips().keys():
+        known[job_id] = without_branch(service, published[job_id])
+    # Each home has its own time for such a loss. The first to publish it stands.
+    closed = {entry.id for entry in published.values() if entry.is_final and not entry.commit}
+    news = (e for e in known.values() if e != published.get(e.id) and (e.commit or e.id not in closed))
+    return sorted(news, key=lambda entry: (entry.ts_utc, entry.id))
+
+
+def overview_page(entries: Sequence[Entry], web_url: str | None) -> str:
+    """It does not depend on the time of day, so it changes only when a job does."""
+    entries = sorted(entries, key=lambda entry: (entry.ts_utc, entry.id), reverse=True)
+    unfinished = [entry for entry in entries if not entry.is_final]
+    ended = [entry for entry in entries if entry.is_final]
+    states = Counter(entry.status for entry in entries)
+    tally = " · ".join(f"{state(s, None)} {states[s]:,}" for s in ("running", "queued", "done", "failed") if states[s])
+    return page(
+        "# Jobs",
+        f"{tally} · last change {moment(entries[0].ts_utc)}" if entries else "No job has been spawned yet.",
+        _jobs("Open", unfinished, OPEN_JOBS, web_url),
+        _spend(entries),
+        _jobs("Recent", ended, RECENT_JOBS, web_url),
+        f"`branchrun poll --publish` writes this page, and adds the changes that it finds to [{LINES}]({LINES}).",
+    )
+
+
+def _jobs(title: str, entries: Sequence[Entry], limit: int, web_url: str | None) -> str | None:
+    rows = [
+        (
+            _link(entry, web_url),
+            state(entry.status, entry.reason) + (f" · [run]({entry.run_url})" if entry.run_url else ""),
+            code(entry.kind),
+            code(entry.title),
+            "" if entry.used_tokens is None else tokens(entry.used_tokens),
+            "" if entry.cost_usd is None else dollars(entry.cost_usd),
+            moment(entry.ts_utc)[5:-4],
+        )
+        for entry in entries[:limit]
+    ]
+    more = f"And {count(len(entries) - limit, 'older job')}." if len(entries) > limit else None
+    header = ("Job", "State", "Kind", "Task", "Tokens", "Cost", "UTC")
+    return section(title, table(header, rows), more) if rows else None
+
+
+def _link(entry: Entry, web_url: str | None) -> str:
+    if entry.commit:
+        return job_link(entry.id, web_url)
+    return code(entry.id) if entry.reason == "lost" else f"[{code(entry.id)}]({archive_folder(entry.id)})"
+
+
+def _spend(entries: Sequence[Entry]) -> str | None:
+    by_day: defaultdict[date, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if entry.budget_day and entry.is_final and entry.used_tokens:
+            by_day[entry.budget_day].append(entry)
+    if not by_day:
+        return None
+    days = [day for back in reversed(range(DAYS)) if (day := max(by_day) - timedelta(back)) >= min(by_day)]
+    totals = spend_by_kind(entry for day in days for entry in by_day[day])
+    kinds = sorted(totals, key=lambda kind: -totals[kind].used_tokens)
+    named = kinds if len(kinds) <= len(COLOURS) else kinds[: len(COLOURS) - 1]
+    columns = {code(kind): [kind] for kind in named} | ({"others": kinds[len(named) :]} if named != kinds else {})
+    spends = {day: spend_by_kind(by_day[day]) for day in days}
+    used = {
+        day: [sum(spends[day].get(kind, Spend()).used_tokens for kind in members) for members in columns.values()]
+        for day in days
+    }
+    rows = [
+        (str(day), *(tokens(number) if number else "" for number in used[day]), _cost(list(spends[day].values())))
+        for day in reversed(days)
+        if by_day[day]
+    ]
+    header = ("Day", *(f"{square} {name}" for square, name in zip(COLOURS, columns, strict=False)), "Cost")
+    return section("Spend", _chart(used, len(columns)), table(header, rows))
+
+
+def _cost(spends: Sequence[Spend]) -> str:
+    unpriced = sum(spend.unpriced_jobs for spend in spends)
+    return dollars(sum(spend.cost_usd for spend in spends)) + (f" and {unpriced} unpriced" if unpriced else "")
+
+
+def _chart(used: Mapping[date, Sequence[int]], columns: int) -> str:
+    """Only dates and numbers go into it. Mermaid draws bars over each other, so the running totals look stacked."""
+    palette = ", ".join(reversed(list(COLOURS.values())[:columns]))
+    highest = max(map(sum, used.values())) // 950 + 1
+    # Zero lies a little above the axis, so it would get a stub of a bar. A value far below it gets none.
+    bars = [[sum(day[:top]) / 1000 or -highest for day in used.values()] for top in range(columns, 0, -1)]
+    lines = [
+        "---",
+        "config:",
+        "  xyChart: {width: 900, height: 320}",
+        f'  themeVariables: {{xyChart: {{plotColorPalette: "{palette}"}}}}',
+        "---",
+        "xychart-beta",
+        "  x-axis [" + ", ".join(f'"{day:%m-%d}"' for day in used) + "]",
+        f'  y-axis "Budget tokens, thousands" 0 --> {highest}',
+        *(f"  bar {bar}" for bar in bars),
+    ]
+    return "\n".join(["```mermaid", *lines, "```"])

@@ -1,0 +1,128 @@
+"""Removing finished jobs. Their records move to the archive, so results stay readable and ids stay taken."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+from dispatcher.config.disk import locked
+from dispatcher.jobs.taken import marks_of, only_copies
+from dispatcher.reconcile.poll import catch_up, poll
+from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import Substrate
+from dispatcher.state.substrates.tickets import look_up
+from runner.contract.files import RECORD_FILES
+from runner.contract.job import is_safe_id
+from runner.errors import BadInput, StillPending
+from runner.pages.words import count, some
+from runner.store.branches import Update
+from runner.store.jobs import ARCHIVE_BRANCH, archive_folder, branch_of
+from runner.work import scratch
+
+# Branches to one push.
+BATCH = 500
+# A ticket is made a moment before the commit that mentions it, and its log may explain a recent failure.
+TICKET_DAYS = 2
+
+
+def _needed(service: Service) -> dict[str, str]:
+    """The jobs that open ones come after, continue or belong to, each with one of those."""
+    return {other: entry.id for entry in service.ledger.open() for other in (*entry.after, entry.lead) if other}
+
+
+def remove(service: Service, entries: Sequence[Entry]) -> list[Entry]:
+    service.refuse_inside_job()
+    entries = list(service.ledger.get_many(entry.id for entry in entries).values())
+    needed = _needed(service)
+    for entry in entries:
+        if not entry.is_final:
+            raise StillPending(f"Job {entry.id} has not stopped yet. Wait a little, or add --force.")
+        if entry.id in needed:
+            raise BadInput(f"Job {needed[entry.id]} is open and needs {entry.id}. Wait for it, or remove both.")
+    for state_repo in {entry.state_repo for entry in entries if entry.commit}:
+        ids = [entry.id for entry in entries if entry.commit and entry.state_repo == state_repo]
+        _archive(service, service.substrate(state_repo), ids)
+    for entry in entries:
+        _remove_folders(service, entry.id)
+    return list(service.ledger.get_many(entry.id for entry in entries).values())
+
+
+def collect_garbage(
+    service: Service, done_days: float | None = None, failed_days: float | None = None, *, dry_run: bool = False
+) -> list[Entry]:
+    """Remove the jobs that ended long enough ago and hold no work that waits to be taken, and return them."""
+    service.refuse_inside_job()
+    polled, settings = poll(service), service.settings
+    if polled.stale:  # An open job that we cannot see might need one of them.
+        raise polled.stale[0]
+    days = {
+        "done": settings.keep_done_days if done_days is None else done_days,
+        "failed": settings.keep_failed_days if failed_days is None else failed_days,
+    }
+    ids = [job_id for state_repo in (None, *polled.state_repos) for job_id in service.ledger.tips(state_repo)]
+    entries = sorted(service.ledger.get_many(ids).values(), key=lambda entry: entry.round)
+    # The next round of a lasting thread is made from the branch of its latest.
+    lasting = {beat.id for beat in service.ledger.heartbeats() if beat.reason != "cancelled"}
+    lasting |= {*{entry.thread: entry.id for entry in entries if entry.thread_type == "ask"}.values()}
+    needed, now = _needed(service).keys() | lasting, service.clock()
+    old = [
+        entry
+        for entry in entries
+        if entry.is_final and entry.id not in needed and now - entry.ts_utc >= timedelta(days=days[entry.status])
+    ]
+    if kept := only_copies(service, old, entries):
+        service.tell(
+            f"Kept {count(len(kept), 'old job')} whose patch or output nobody has taken: {some(sorted(kept))}. "
+            "`apply`, `pr` and `result --out` take it, and `rm` removes it."
+        )
+        old = [entry for entry in old if entry.id not in kept]
+    if dry_run:
+        return old
+    removed = remove(service, old)
+    _sweep(service)
+    if any(not entry.state_repo for entry in removed):
+        # Without --cruft, each object that is too young to prune would be written out as a file of its own.
+        service.local.store.branches.git("gc", "--quiet", "--cruft", "--prune=1.hour.ago")
+    return removed
+
+
+def _archive(service: Service, substrate: Substrate, ids: Sequence[str]) -> None:
+    """Each push deletes some branches and archives them, or does neither."""
+    store, left = substrate.store, list(ids)
+    for attempt in until_no_conflict():
+        with attempt, locked(substrate.lock):
+            catch_up(service, substrate)
+            needed = _needed(service)
+            tips = list(store.tips(job_id for job_id in left if job_id not in needed).items())
+            for start in range(0, len(tips), BATCH):
+                batch = dict(tips[start : start + BATCH])
+                records = zip(batch, store.branches.read(list(batch.values()), RECORD_FILES), strict=True)
+                files: dict[str, bytes | None] = {
+                    f"{archive_folder(job_id)}/{name}": data
+                    for job_id, found in records
+                    for name, data in found.items()
+                }
+                files |= dict.fromkeys(map(marks_of, batch))
+                tip = store.branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
+                deletions = [Update(branch_of(job_id), commit, delete=True) for job_id, commit in batch.items()]
+                store.branches.write([Update(ARCHIVE_BRANCH, tip, f"Archive {len(batch)} jobs", files), *deletions])
+            catch_up(service, substrate)
+
+
+def _remove_folders(service: Service, job_id: str) -> None:
+    """Only the home's own. A --workdir is the user's."""
+    for folder in (service.home.subagents / job_id, service.home.scratch / job_id):
+        if is_safe_id(job_id) and folder.is_dir() and not folder.is_symlink():
+            scratch.remove(folder)
+
+
+def _sweep(service: Service) -> None:
+    """What other homes' removals and killed runners have left here."""
+    home = service.home
+    for entry in service.ledger.get_many(folder.name for folder in home.subagents.glob("*")).values():
+        if entry.is_final and not (entry.commit or entry.is_foreign):
+            _remove_folders(service, entry.id)
+    for path in home.tickets.glob("*"):
+        if time.time() - path.stat().st_mtime > TICKET_DAYS * 86400 and not look_up(home.tickets, path.stem)[0]:
+            path.unlink(missing_ok=True)

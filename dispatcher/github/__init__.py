@@ -1,1 +1,0 @@
-"""Talking to GitHub: who we are, workflow runs, and setting things up."""

@@ -1,0 +1,119 @@
+"""A repo on GitHub that jobs work on, as git and the REST API show it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dispatcher.config.settings import REPO_NAME
+from dispatcher.jobs.code.scratch_repo import ScratchRepo
+from dispatcher.state.github.errors import Refused
+from dispatcher.state.service import Service
+from runner.errors import BadInput, BranchrunError, CredentialsError, Unreachable
+from runner.git import GitError, git, token_env
+from runner.work.lfs import LfsServer, Pointer
+
+
+def name_in_url(url: str, host: str) -> str | None:
+    """OWNER/NAME, if this is the HTTP or SSH address of a repo on that host."""
+    server = rf"(?:ssh\.)?{re.escape(host.partition(':')[0])}"
+    match = re.fullmatch(rf"(?i)(?:[a-z+]+://)?(?:[^/]*@)?{server}(?::\d+/|:/?|/)(.+?)(?:\.git)?/?", url)
+    return match[1] if match and re.fullmatch(REPO_NAME, match[1]) else None
+
+
+def needs_secret(service: Service, name: str) -> bool:
+    """Whether a workflow of the state repo cannot read this repo with its own token."""
+    if name.lower() == service.gha().repo:
+        return False
+    try:
+        return bool(service.rest.repo(name)["private"])
+    except Refused as error:
+        if error.status != 404:
+            raise
+        return True  # Hidden from a token that covers only the state repo.
+
+
+@dataclass(frozen=True)
+class Hosted:
+    server_url: str
+    name: str
+    token: str | None
+
+    @classmethod
+    def of(cls, service: Service, name: str) -> "Hosted":
+        access = service.access
+        return cls(access.server_url, name, access.token() if access.is_available else None)
+
+    @property
+    def url(self) -> str:
+        return f"{self.server_url}/{self.name}.git"
+
+    def refs(self, *patterns: str) -> tuple[dict[str, str], str | None]:
+        """The commits of HEAD and of the refs that match, and the default branch."""
+        try:
+            # From the root, so that no repo's configuration can redirect it.
+            listed = git("-C", "/", "ls-remote", "--symref", "--", self.url, "HEAD", *patterns, env=self._env).stdout
+        except GitError as error:
+            raise self._explain(error, "read") from error
+        lines = [line.split("\t") for line in listed.decode(errors="replace").splitlines()]
+        heads = (value.removeprefix("ref: refs/heads/") for value, ref in lines if ref == "HEAD" and " " in value)
+        return {ref: value for value, ref in lines if " " not in value}, next(heads, None)
+
+    def resolve(self, ref: str | None) -> tuple[str | None, str | None]:
+        """The commit of a branch, tag or full commit id, and the branch if it is one. An empty repo has no commit."""
+        refs, default = self.refs(*((ref, f"{ref}^{{}}") if ref else ()))
+        if ref in (None, "HEAD"):
+            return refs.get("HEAD"), default
+        for full in (f"refs/heads/{ref}", f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/{ref}", str(ref)):
+            if full in refs:
+                return refs[full], full.removeprefix("refs/heads/") if full.startswith("refs/heads/") else None
+        if ref and re.fullmatch(r"[0-9a-fA-F]{40}", ref):
+            return ref.lower(), None
+        raise BadInput(f"{self.name} has no branch or tag {ref}. A commit needs all 40 characters of its id.")
+
+    def fetch(self, scratch: ScratchRepo, commit: str) -> None:
+        # The history of a clone whose objects the scratch repo reads may be cut off, so it is no common ground.
+        options = ("--quiet", "--no-tags", "--no-auto-gc", "--depth=1")
+        try:
+            scratch.git(
+                "-c", "core.alternateRefsCommand=true", "fetch", *options, "--", self.url, commit, env=self._env
+            )
+        except GitError as error:
+            raise self._explain(error, "read") from error
+
+    def create_branch(self, scratch: ScratchRepo, branch: str, commit: str) -> None:
+        ref = f"refs/heads/{branch}"
+        try:
+            scratch.git(
+                "push", "--quiet", f"--force-with-lease={ref}:", "--", self.url, f"{commit}:{ref}", env=self._env
+            )
+        except GitError as error:
+            raise self._explain(error, "write to") from error
+
+    def upload_lfs(self, contents: Mapping[Pointer, bytes]) -> None:
+        try:
+            LfsServer(self.url, self.token).upload(contents)
+        except BranchrunError as error:
+            raise BranchrunError(
+                f"Nothing was pushed to {self.name}, because {error}. Check the token's `Contents: write`, "
+                "and the repo's LFS quota."
+            ) from error
+
+    @property
+    def _env(self) -> dict[str, str]:
+        return token_env(self.server_url, self.token) if self.token else {}
+
+    def _explain(self, error: GitError, action: str) -> BranchrunError:
+        said = " ".join(error.stderr.split())
+        if re.search(r"could not read Username|Authentication failed|(error:|HTTP) 401", said):
+            return CredentialsError(
+                f"GitHub wants a valid token to {action} {self.name}, or there is no such repo or folder. "
+                "Check the name, and set GH_TOKEN, for example to `$(gh auth token)`."
+            )
+        if re.search(r"repository .* not found", said):
+            return BadInput(f"There is no folder {self.name}, and no repo of that name that the token can see.")
+        if re.search(r"(error:|HTTP) 403|refusing to allow", said):
+            needed = "Workflows: write" if "refusing to allow" in said else f"Contents: {action.split()[0]}"
+            return CredentialsError(f"The token may not {action} {self.name}. Give it `{needed}` on that repo.")
+        if re.search(r"rejected|not our ref", said):
+            return BranchrunError(f"GitHub would not let git {action} {self.name}: {said}")
+        return Unreachable(f"GitHub did not answer git for {self.name}: {said}")

@@ -1,0 +1,91 @@
+"""The patches of a job's branch. One that is missing is never taken for "no changes"."""
+
+from collections.abc import Iterator
+
+from dispatcher.config.disk import locked
+from dispatcher.jobs.find import record_of
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.service import Service
+from runner.contract.files import INPUT_PATCH, PATCH, UNCOMMITTED_PATCH
+from runner.contract.record import Record
+from runner.errors import BranchrunError, StillPending
+
+
+class Patches:
+    def __init__(self, service: Service, entry: Entry) -> None:
+        self.record: Record = record_of(service, entry)
+        self.job = self.record.job
+        self._service = service
+        self._substrate = service.substrate(entry.state_repo)
+
+    def input(self) -> bytes:
+        """The user's work that the job started from."""
+        if not self.record.commit:
+            raise BranchrunError(f"Job {self.job.id} was removed, and its code with it. Spawn a new job.")
+        return self._read(self.record.tree, INPUT_PATCH)
+
+    def code_files(self) -> dict[str, bytes]:
+        """Return the files of its branch that say what it started from."""
+        files = {INPUT_PATCH: self.input(), UNCOMMITTED_PATCH: self._read(self.record.tree, UNCOMMITTED_PATCH)}
+        return {name: data for name, data in files.items() if data}
+
+    def changes(self, *, partial: bool = False) -> bytes:
+        """What the job changed, with all that it took over from earlier jobs. `partial` accepts less than all."""
+        result = self.record.result
+        if not result:
+            raise StillPending(f"Job {self.job.id} is still {self.record.status}. Wait for it first.")
+        if PATCH in result.withheld:
+            why = next((note for note in result.notes if PATCH in note), "Its patch was withheld.")
+            raise BranchrunError(f"The changes of job {self.job.id} did not come back. {why}")
+        if result.partial and not partial:
+            raise BranchrunError(
+                f"Not all changes of job {self.job.id} came back. {self.left_out()} "
+                "`apply` and `pr` take the rest with --partial."
+            )
+        if not result.files_changed:
+            return b""
+        if patch := self._read(self.record.tree, PATCH):
+            return patch
+        raise BranchrunError(f"Job {self.job.id} was removed, and its changes with it. Spawn a new job.")
+
+    def left_out(self) -> str:
+        """Return the notes about what did not come back."""
+        notes = self.record.result.notes if self.record.result else ()
+        return " ".join(note for note in notes if note.startswith("Withheld"))
+
+    def tell_if_partial(self) -> None:
+        if self.record.result and self.record.result.partial:
+            self._service.tell(f"The patch of job {self.job.id} is not whole. {self.left_out()}")
+
+    def earlier(self) -> list[str]:
+        """The jobs whose changes this one was given."""
+        ids = dict.fromkeys(filter(None, (self.job.continues, *self.job.after)))
+        names = self._substrate.store.branches.listing(self.record.tree, "earlier") if ids else {}
+        return [job_id for job_id in ids if f"earlier/{job_id}.patch" in names]
+
+    def lineage(self) -> Iterator["Patches"]:
+        """Yield this job, and each job whose changes it includes and whose branch this home knows."""
+        seen: set[str] = set()
+        waiting = [self]
+        while waiting:
+            yield (job := waiting.pop())
+            new = set(job.earlier()) - seen
+            seen |= new
+            waiting += filter(None, map(self._of_other, sorted(new)))
+
+    def ancestors(self) -> set[str]:
+        """Return the ids of every earlier job whose changes this one includes."""
+        return {job_id for job in self.lineage() for job_id in job.earlier()}
+
+    def _of_other(self, job_id: str) -> "Patches | None":
+        """None when that job has no branch that this home knows."""
+        entry = self._service.ledger.get(job_id)
+        return Patches(self._service, entry) if entry and entry.commit else None
+
+    def given_by(self, job_id: str) -> bytes:
+        tree = self._substrate.store.branches.listing(self.record.tree, "earlier", folders=True)["earlier"]
+        return self._read(tree, f"{job_id}.patch")
+
+    def _read(self, tree: str, name: str) -> bytes:
+        with locked(self._substrate.lock):  # A large file is fetched first.
+            return self._substrate.store.branches.read([tree], [name])[0].get(name, b"")

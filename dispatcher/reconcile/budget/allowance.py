@@ -1,0 +1,139 @@
+"""Reserving jobs' caps against every limit that covers them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from dispatcher.reconcile.budget import home, shared
+from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import Substrate
+from runner.contract.events import Event
+from runner.contract.job import Job
+from runner.store.branches import Update
+
+
+@dataclass
+class Pool:
+    """One daily limit and what counts against it."""
+
+    scope: str  # "local" for the home's, "gha" for the state repo's.
+    limit_tokens: int
+    limit_usd: float | None
+    charged_tokens: int
+    charged_usd: float
+
+    @property
+    def remaining_tokens(self) -> int:
+        return max(0, self.limit_tokens - self.charged_tokens)
+
+    @property
+    def remaining_usd(self) -> float | None:
+        return None if self.limit_usd is None else max(0, round(self.limit_usd - self.charged_usd, 6))
+
+    def shortfall(self, tokens: int, usd: float | None, *, ever: bool = False) -> str | None:
+        """Why a cap does not fit today, or on any day."""
+        whose, flag = ("The state repo's", " --substrate gha") if self.scope == "gha" else ("This home's", "")
+        if tokens > (self.limit_tokens if ever else self.remaining_tokens):
+            variable = "" if flag else " or BRANCHRUN_DAILY_TOKEN_LIMIT"
+            return (
+                f"{whose} budget has {self.remaining_tokens:,} of {self.limit_tokens:,} tokens left until midnight "
+                f"UTC, and the job's cap is {tokens:,}. Lower --budget-tokens, or raise the limit with "
+                f"`branchrun budget --set-limit N{flag}`{variable}."
+            )
+        if self.limit_usd is not None and (not usd or usd > (self.limit_usd if ever else self.remaining_usd or 0)):
+            return (
+                f"{whose} budget has ${self.remaining_usd:.2f} of ${self.limit_usd:.2f} left until midnight UTC, "
+                f"and the job's cap is ${usd or 0:.2f}. Lower --budget-usd, or raise the limit with "
+                f"`branchrun budget --set-usd-limit N{flag}`."
+            )
+        return None
+
+
+class Allowance:
+    """Lives for one decision. Its owner holds the budget lock until the reservations are in the ledger."""
+
+    def __init__(self, service: Service, substrate: Substrate) -> None:
+        self._service = service
+        self._substrate = substrate
+        self._now = service.clock()
+        self._reserved: dict[str, shared.Charge] = {}
+
+    @cached_property
+    def _limits(self) -> tuple[int | None, float | None]:
+        return home.chosen_limits(self._service)
+
+    @cached_property
+    def _shared(self) -> tuple[str | None, shared.SharedBudget]:
+        tip, budget = shared.read_shared(self._substrate.store.branches)
+        tokens, usd = self._limits
+        budget = budget or shared.SharedBudget(
+            daily_limit=home.DEFAULT_LIMIT if tokens is None else tokens, daily_limit_usd=usd
+        )
+        charges = shared.settled(budget, self._now.date(), self._service.ledger)
+        return tip, budget.model_copy(update={"days": budget.days | {self._now.date(): charges}})
+
+    @cached_property
+    def pools(self) -> Sequence[Pool]:
+        pools = []
+        tokens, usd = self._limits
+        if not self._substrate.state_repo or self._limits != (None, None):
+            entries = home.counted(self._service.ledger.charged_on(self._now.date()), self._limits)
+            used = sum(entry.charged_tokens for entry in entries), sum(entry.charged_usd for entry in entries)
+            pools.append(Pool("local", home.DEFAULT_LIMIT if tokens is None else tokens, usd, *used))
+        if self._substrate.state_repo:
+            budget = self._shared[1]
+            charges = budget.days[self._now.date()].values()
+            used = sum(charge.tokens for charge in charges), sum(charge.usd for charge in charges)
+            pools.append(Pool("gha", budget.daily_limit, budget.daily_limit_usd, *used))
+        return pools
+
+    def shortfall(self, job: Job, *, ever: bool = False) -> str | None:
+        if not job.limits.budget_tokens:
+            return None
+        problems = (
+            pool.shortfall(job.limits.budget_tokens, self._usd_cap(job), ever=ever) for pool in self._covering(job)
+        )
+        return next(filter(None, problems), None)
+
+    def reserve(self, job: Job) -> Event | None:
+        """The event that releases the job, if its cap fits."""
+        tokens = job.limits.budget_tokens
+        if not tokens:
+            return Event(ts=self._now, type="released")
+        if self.shortfall(job):
+            return None
+        usd = self._usd_cap(job)
+        for pool in self.pools:
+            pool.charged_tokens += tokens
+            pool.charged_usd += usd or 0
+        self._reserved[job.id] = shared.Charge(tokens=tokens, usd=usd or 0)
+        return Event(ts=self._now, type="released", tokens=tokens, usd=usd)
+
+    def updates(self) -> list[Update]:
+        """What must be pushed together with the released jobs."""
+        if not (self._substrate.state_repo and self._reserved):
+            return []
+        (tip, budget), day = self._shared, self._now.date()
+        budget = budget.model_copy(update={"days": budget.days | {day: budget.days[day] | self._reserved}})
+        return [
+            shared.next_commit(tip, budget, day, f"Reserve {sum(c.tokens for c in self._reserved.values()):,} tokens")
+        ]
+
+    def _covering(self, job: Job) -> Sequence[Pool]:
+        """A workflow has no limit of its own, and must not release what the job's own home would have kept waiting."""
+        tokens, usd = job.limits.daily_tokens, job.limits.daily_usd
+        if not self._substrate.state_repo or self._limits != (None, None) or (tokens, usd) == (None, None):
+            return self.pools
+        limit = home.DEFAULT_LIMIT if tokens is None else tokens
+        return [*self.pools, replace(self.pools[-1], scope="local", limit_tokens=limit, limit_usd=usd)]
+
+    def _usd_cap(self, job: Job) -> float | None:
+        """A dollar limit holds only if every job has a dollar cap. The default is its share of the day's tokens."""
+        if job.limits.budget_usd:
+            return job.limits.budget_usd
+        shares = [
+            pool.limit_usd * job.limits.budget_tokens / pool.limit_tokens
+            for pool in self._covering(job)
+            if pool.limit_usd is not None and pool.limit_tokens
+        ]
+        return round(min(shares), 6) if shares else None

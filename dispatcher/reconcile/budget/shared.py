@@ -1,0 +1,54 @@
+"""The `budget` branch of a state repo: the limit and the reservations that all its dispatchers share."""
+
+from datetime import date, timedelta
+
+from pydantic import ValidationError
+
+from dispatcher.state.ledger.file import Ledger
+from runner.contract.base import FORMAT, Model
+from runner.errors import BranchrunError, NewerFormat
+from runner.store.branches import Branches, Update
+
+BRANCH = "budget"
+
+
+class Charge(Model):
+    tokens: int
+    usd: float = 0
+
+
+class SharedBudget(Model):
+    format: int = FORMAT
+    daily_limit: int
+    daily_limit_usd: float | None = None
+    days: dict[date, dict[str, Charge]] = {}
+
+
+def read_shared(branches: Branches) -> tuple[str | None, SharedBudget | None]:
+    """The branch's tip and its content, as last fetched."""
+    tip = branches.tips(BRANCH).get(BRANCH)
+    if not tip:
+        return None, None
+    try:
+        budget = SharedBudget.model_validate_json(branches.read([tip], ["budget.json"])[0].get("budget.json", b""))
+    except ValidationError as error:
+        raise BranchrunError(
+            "The state repo's `budget` branch holds no valid budget.json. Mend it on GitHub."
+        ) from error
+    if budget.format > FORMAT:
+        raise NewerFormat("The state repo's budget was written by a newer version: upgrade branchrun.")
+    return tip, budget
+
+
+def settled(budget: SharedBudget, day: date, ledger: Ledger) -> dict[str, Charge]:
+    """The day's charges, with the measured use of every job that the ledger knows to have ended."""
+    charges = budget.days.get(day, {})
+    ended = (entry for entry in ledger.get_many(charges).values() if entry.is_final)
+    return charges | {entry.id: Charge(tokens=entry.charged_tokens, usd=entry.charged_usd) for entry in ended}
+
+
+def next_commit(tip: str | None, budget: SharedBudget, day: date, message: str) -> Update:
+    # Yesterday stays for a dispatcher whose clock is behind. No history: every new sandbox fetches this branch.
+    days = {other: charges for other, charges in budget.days.items() if other >= day - timedelta(days=1)}
+    content = budget.model_copy(update={"days": days}).model_dump_json().encode() + b"\n"
+    return Update(BRANCH, tip, message, {"budget.json": content}, keep_history=False)

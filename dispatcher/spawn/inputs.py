@@ -1,0 +1,79 @@
+"""Reading what a job is given: its task, attachments and skills."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from dispatcher.config.userfiles import MB, read_bytes, read_text
+from dispatcher.spawn.request import SpawnRequest
+from runner.errors import BadInput
+
+TOTAL_LIMIT = 25 * MB
+MAX_FILES = 2000
+
+
+def attachments(paths: Iterable[Path]) -> dict[str, bytes]:
+    return _gather((f"attachments/{name}", file) for path in paths for name, file in _files(path, path.name))
+
+
+def skills(folders: Iterable[Path]) -> dict[str, bytes]:
+    """Each is one skill, or a folder of skills."""
+    found = []
+    for folder in folders:
+        manifests = [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]
+        if not manifests:
+            raise BadInput(f"{folder} holds no SKILL.md, nor do its folders. Mend `skills` in the kind.")
+        found += [manifest.parent for manifest in manifests]
+    return _gather((f"skills/{name}", file) for skill in found for name, file in _files(skill, skill.name, found))
+
+
+def _files(path: Path, name: str, apart: Iterable[Path] = ()) -> Iterator[tuple[str, Path]]:
+    """Links inside a folder are not followed: they could lead to any of the user's files."""
+    if not path.is_dir():
+        yield name, path
+        return
+    for child in sorted(path.iterdir()):
+        if child.name.lower() not in (".git", "node_modules") and not child.is_symlink() and child not in apart:
+            yield from _files(child, f"{name}/{child.name}", apart) if child.is_dir() or child.is_file() else ()
+
+
+def _gather(named: Iterable[tuple[str, Path]]) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    size = 0
+    for name, path in named:
+        if name in files:
+            raise BadInput(f"Two files would both be {name}. Rename one.")
+        if {"", "..", ".git"} & set(name.lower().split("/")):
+            raise BadInput(f"{path} cannot go along under that name. Name the file or folder itself.")
+        files[name] = read_bytes(path, TOTAL_LIMIT)
+        size += len(files[name])
+        if size > TOTAL_LIMIT or len(files) > MAX_FILES:
+            raise BadInput(
+                f"With {path}, the job's files pass {TOTAL_LIMIT // MB} MB or {MAX_FILES} files. Send fewer."
+            )
+    return files
+
+
+TASK_LIMIT = 5 * MB
+
+
+def read_task(request: SpawnRequest, project: Path) -> tuple[str, str]:
+    """The task's text, and the name that it has on the branch."""
+    if request.task is not None and request.task_file:
+        raise BadInput("Give the task as text or as a file, not both.")
+    if request.task_file:
+        text, is_json = read_text(project / request.task_file, TASK_LIMIT), request.task_file.suffix.lower() == ".json"
+    elif isinstance(request.task, dict | list):
+        text, is_json = json.dumps(request.task, indent=2, ensure_ascii=False, default=str), True
+    else:
+        text, is_json = request.task or "", False
+    if not text.strip():
+        raise BadInput(
+            f"{request.task_file or 'The task'} is empty. Give it as an argument, with --task-file, or - for stdin."
+        )
+    if len(text.encode(errors="replace")) > TASK_LIMIT:
+        raise BadInput(f"The task is over the limit of {TASK_LIMIT // MB} MB. Pass its data with --attach.")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise BadInput("The task is not UTF-8 text. Pass other data with --attach.")
+    return text, "task.json" if is_json else "task.txt"

@@ -1,0 +1,1 @@
+"""Where jobs are kept and run: the ledger, the substrates and GitHub."""

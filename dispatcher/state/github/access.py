@@ -1,0 +1,52 @@
+"""Which GitHub, and as whom. It is found the way other tools find it."""
+
+import os
+import shutil
+import subprocess
+import time
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from dispatcher.config.settings import Settings
+from runner.errors import CredentialsError
+
+APP_TOKEN_SECONDS = 50 * 60  # They last an hour.
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        host = os.environ.get("GH_HOST", "").strip()
+        self.server_url = (
+            f"https://{host}" if host else os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
+        ).rstrip("/")
+        self.host = urlsplit(self.server_url).netloc
+        hosted = self.host == "github.com" or self.host.endswith(".ghe.com")
+        usual = f"https://api.{self.host}" if hosted else f"{self.server_url}/api/v3"
+        self.api_url = (usual if host else os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
+        self._app_token = ("", 0.0)
+
+    @property
+    def is_available(self) -> bool:
+        return bool(self.settings.app_id or self._user_token)
+
+    def token(self) -> str:
+        if self.settings.app_id:
+            if time.time() > self._app_token[1]:
+                from dispatcher.state.github.admin import installation_token
+
+                self._app_token = (installation_token(self.settings, self.api_url), time.time() + APP_TOKEN_SECONDS)
+            return self._app_token[0]
+        if not self._user_token:
+            raise CredentialsError("This needs a GitHub token. Set GH_TOKEN, or run `gh auth login`.")
+        if not (self._user_token.isascii() and self._user_token.isprintable()):
+            raise CredentialsError("The GitHub token holds characters that no token has. Copy it into GH_TOKEN again.")
+        return self._user_token
+
+    @cached_property
+    def _user_token(self) -> str:
+        token = os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or ""
+        if not token and shutil.which("gh"):
+            command = ["gh", "auth", "token", "--hostname", self.host]
+            token = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+        return token.strip()

@@ -1,0 +1,99 @@
+"""Dispatching, reading and cancelling workflow runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from dispatcher.state.github.errors import Refused
+from dispatcher.state.github.rest import Rest
+from runner.store.remote import patiently
+
+JOB_WORKFLOW = "branchrun-job.yml"
+POLL_WORKFLOW = "branchrun-poll.yml"
+APPROVE_WORKFLOW = "branchrun-approve.yml"
+PAGE = 100
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    attempt: int
+    status: str | None  # GitHub adds new values to both of these.
+    conclusion: str | None
+    ticket: str
+    created: datetime
+    url: str
+
+    @classmethod
+    def parse(cls, run: dict[str, Any]) -> Self:
+        return cls(
+            id=run["id"],
+            attempt=run.get("run_attempt") or 1,
+            status=run["status"],
+            conclusion=run["conclusion"],
+            ticket=run["display_title"].partition(":")[0],
+            created=datetime.fromisoformat(run["created_at"]),
+            url=run["html_url"],
+        )
+
+
+class Runs:
+    def __init__(self, rest: Rest, repo: str) -> None:
+        self.rest = rest
+        self.repo = repo
+        self._actions = f"/repos/{repo}/actions"
+
+    def dispatch(self, ref: str, ticket: str, ids: Sequence[str]) -> int | None:
+        """Sent once, since an error may still have made a run. Returns its id where the server tells."""
+        body: dict[str, object] = {"ref": ref, "inputs": {"jobs": " ".join(ids), "ticket": ticket}}
+        call = (
+            "POST",
+            f"{self._actions}/workflows/{JOB_WORKFLOW}/dispatches",
+            f"start workflows in {self.repo}",
+            "Actions: write",
+        )
+        try:
+            reply = self.rest.request(*call, json=body | {"return_run_details": True})
+        except Refused as refusal:
+            if "return_run_details" not in str(refusal):  # Enterprise Server does not know the flag.
+                raise
+            reply = self.rest.request(*call, json=body)
+        return int(reply["workflow_run_id"]) if reply else None
+
+    def get(self, run_id: int) -> Run | None:
+        try:
+            return Run.parse(self._read(f"/runs/{run_id}"))
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+
+    def newest_first(self, pages: int) -> Iterator[Run]:
+        """Unfiltered, because filtered lists come from a search index that can lag by days."""
+        for page in range(1, pages + 1):
+            runs = self._read(f"/workflows/{JOB_WORKFLOW}/runs", per_page=PAGE, page=page)["workflow_runs"]
+            yield from map(Run.parse, runs)
+            if len(runs) < PAGE:
+                return
+
+    def cancel(self, run_id: int, *, force: bool) -> None:
+        path = f"{self._actions}/runs/{run_id}/{'force-cancel' if force else 'cancel'}"
+        try:
+            patiently()(self.rest.request, "POST", path, f"cancel runs in {self.repo}", "Actions: write")
+        except Refused as refusal:
+            if refusal.status not in (404, 409):  # It has ended already.
+                raise
+
+    def workflow_states(self) -> dict[str, str | None]:
+        """`active`, some way of being disabled, or None for a workflow that GitHub does not know."""
+        states: dict[str, str | None] = {}
+        for name in (JOB_WORKFLOW, POLL_WORKFLOW, APPROVE_WORKFLOW):
+            try:
+                states[name] = self._read(f"/workflows/{name}")["state"]
+            except Refused:
+                states[name] = None
+        return states
+
+    def _read(self, path: str, **query: object) -> Any:
+        return self.rest.get(self._actions + path, f"read workflow runs in {self.repo}", "Actions: read", **query)

@@ -1,0 +1,120 @@
+"""What `init` keeps on the state repo's default branch: this version's code, its workflows, and their options."""
+
+import json
+import re
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+import runner
+from dispatcher.config.disk import locked
+from dispatcher.state.github.errors import Refused
+from dispatcher.state.substrates.gha import Gha
+from runner.contract.base import Model
+from runner.contract.job import MIN_RUNNER
+from runner.contract.kind import VariableName
+from runner.contract.providers import KNOWN_SECRETS
+from runner.contract.record import version_key
+from runner.errors import BranchrunError, CredentialsError
+
+CODE = "branchrun/code"
+MANIFEST = "branchrun/install.json"
+# The workflows read it as the user's settings.
+SETTINGS = "branchrun/config.yaml"
+PACKAGE = Path(__file__).parents[1]
+WORKFLOWS = PACKAGE / "shipped/workflows"
+CRON = r"^(off|[\w*/,-]+( [\w*/,-]+){4})$"
+
+
+class Installation(Model):
+    version: str = runner.__version__
+    secrets: tuple[VariableName, ...] = Field((), description="Passed to the runner besides the providers' keys.")
+    schedule: str = Field("17 * * * *", pattern=CRON)  # Not on the hour, when GitHub drops the most.
+    runs_on: tuple[str, ...] = ("ubuntu-24.04",)
+
+    @property
+    def all_secrets(self) -> list[str]:
+        return list(dict.fromkeys([*KNOWN_SECRETS, *self.secrets]))
+
+
+def installed(gha: Gha) -> tuple[str | None, Installation | None]:
+    """The tip of the default branch, and what `init` has left there."""
+    branch, branches = gha.default_branch(), gha.store.branches
+    with locked(gha.lock):
+        branches.refresh(branch)
+    tip = branches.tips(branch).get(branch)
+    if not (tip and branches.listing(tip, MANIFEST)):
+        return tip, None
+    try:
+        return tip, Installation.model_validate_json(read_file(gha, tip, MANIFEST))
+    except ValidationError as error:
+        raise BranchrunError(f"{MANIFEST} in {gha.repo} is damaged. Delete it, then run `branchrun init`.") from error
+
+
+def require_installed(gha: Gha) -> None:
+    """Before a home's first push: a repo that `init` has not seen may be public, or have no default branch yet.
+
+    And again after an upgrade, since an older runner would leave the job alone.
+    """
+    if (marker := gha.branches.git_dir / f"installed-{MIN_RUNNER}").exists():
+        return
+    try:
+        installation = installed(gha)[1]
+    except Refused:
+        installation = None
+    if not installation:
+        raise CredentialsError(
+            f"{gha.repo} is no state repo yet, or the token cannot see it. Run `branchrun init {gha.repo}`."
+        )
+    if version_key(installation.version) < version_key(MIN_RUNNER):
+        raise BranchrunError(
+            f"{gha.repo} has the runner of branchrun {installation.version}, which cannot run this job. "
+            "Run `branchrun init` to upgrade it."
+        )
+    marker.touch()
+
+
+def read_file(gha: Gha, tip: str, path: str) -> bytes:
+    folder, _, name = path.rpartition("/")
+    tree = gha.store.branches.listing(tip, folder, folders=True)[folder] if folder else tip
+    return gha.store.branches.read([tree], [name])[0].get(name, b"")
+
+
+def files_for(installation: Installation) -> dict[str, bytes]:
+    files = {MANIFEST: installation.to_bytes()}
+    for package in (Path(runner.__file__).parent, PACKAGE):
+        files |= _package_files(package, f"{CODE}/{package.name}")
+    for path in sorted(WORKFLOWS.glob("branchrun-*.yml")):
+        files[f".github/workflows/{path.name}"] = _fill(path.read_text(), installation).encode()
+    return files
+
+
+def _package_files(folder: Path, name: str) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and path.name != "__pycache__" and path != WORKFLOWS:
+            files |= _package_files(path, f"{name}/{path.name}")
+        elif path.is_file() and not path.name.startswith("."):
+            files[f"{name}/{path.name}"] = path.read_bytes()
+    return files
+
+
+def _fill(workflow: str, installation: Installation) -> str:
+    """As text: a YAML library would turn the key `on` into `true`."""
+    names = [name for name in installation.secrets if name not in KNOWN_SECRETS]
+    inserts = {
+        "secrets": [f"BRANCHRUN_SECRET_NAMES: {','.join(names)}", *(f"{n}: ${{{{ secrets.{n} }}}}" for n in names)]
+        if names
+        else [],
+        "schedule": ["schedule:", f'  - cron: "{installation.schedule}"'] if installation.schedule != "off" else [],
+    }
+    workflow = re.sub(
+        r"^( *)# init: (\w+)\n",
+        lambda match: "".join(f"{match[1]}{line}\n" for line in inserts[match[2]]),
+        workflow,
+        flags=re.MULTILINE,
+    )
+    labels = installation.runs_on
+    return workflow.replace(
+        "runs-on: ubuntu-24.04", f"runs-on: {json.dumps(labels[0] if len(labels) == 1 else labels)}"
+    )

@@ -1,0 +1,78 @@
+"""One line of the ledger."""
+
+from datetime import UTC, date, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from runner.contract.base import Model, Status, Substrate, ThreadType, Verdict
+from runner.contract.job import thread_type
+
+Utc = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class Entry(Model):
+    """The state of a job at one time. The last line for an id is its state now."""
+
+    format: int = Field(0, description="0 marks a line from another tool, which has no branch behind it.")
+    id: str
+    kind: str
+    status: Status
+    reason: str | None = None
+    verdict: Verdict | None = None
+    ts_utc: Utc = Field(description="When this state was reached.")
+    substrate: Substrate = "local"
+    budget_tokens: int = Field(0, description="The cap.")
+    workdir: str | None = Field(None, description="Where the job's files are kept as plain files.")
+    result_file: str | None = None
+    title: str = ""
+    fingerprint: str = ""
+    summary: str | None = None
+    created: Utc | None = None
+    started_at: Utc | None = None
+    group: str | None = None
+    name: str | None = None
+    after: tuple[str, ...] = ()
+    thread: str | None = None
+    round: int = 1
+    every: int | None = None
+    retry_of: str | None = None
+    lead: str | None = None
+    dry_run: bool = False
+    reserved_on: date | None = Field(None, description="The UTC day whose budget it counts against.")
+    reserved_usd: float | None = None
+    used_tokens: int | None = Field(None, description="Budget tokens, with its children's. Null when unknown.")
+    cost_usd: float | None = None
+    run_url: str | None = None
+    state_repo: str | None = Field(None, description="OWNER/NAME. Null for the home's embedded repo.")
+    commit: str | None = Field(None, description="The tip that this line describes. Null once the branch is gone.")
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in ("done", "failed")
+
+    @property
+    def thread_type(self) -> ThreadType | None:
+        return thread_type(self.thread, self.group)
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.format == 0
+
+    @property
+    def budget_day(self) -> date | None:
+        return self.ts_utc.astimezone(UTC).date() if self.is_foreign else self.reserved_on
+
+    @property
+    def charged_tokens(self) -> int:
+        """The reservation, until the job has ended with a known use."""
+        return self.used_tokens if self.is_final and self.used_tokens is not None else self.budget_tokens
+
+    @property
+    def charged_usd(self) -> float:
+        return self.cost_usd if self.is_final and self.cost_usd is not None else self.reserved_usd or 0
+
+    def to_line(self) -> bytes:
+        always = {"reason", "substrate", "budget_tokens", "workdir"}
+        usual = {name for name, field in Entry.model_fields.items() if getattr(self, name) == field.default}
+        return self.model_dump_json(exclude=usual - always).encode() + b"\n"

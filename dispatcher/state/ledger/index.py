@@ -1,0 +1,94 @@
+"""A SQLite cache of each job's last ledger line. It may be deleted at any time."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import ValidationError
+
+from dispatcher.state.ledger.entry import Entry
+
+SCHEMA = """
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY, status TEXT, kind TEXT, grp TEXT, thread TEXT, created REAL,
+    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, line BLOB
+);
+CREATE INDEX by_status ON jobs (status);
+CREATE INDEX by_group ON jobs (grp) WHERE grp IS NOT NULL;
+CREATE INDEX by_thread ON jobs (thread, created) WHERE thread IS NOT NULL;
+CREATE INDEX beats ON jobs (thread, created) WHERE every IS NOT NULL;
+CREATE INDEX by_age ON jobs (created);
+CREATE INDEX by_day ON jobs (day);
+CREATE INDEX with_branch ON jobs (state_repo, id, tip) WHERE tip IS NOT NULL;
+CREATE TABLE archives (state_repo TEXT PRIMARY KEY, tip TEXT);
+CREATE TABLE position (bytes INTEGER, mark TEXT, damaged INTEGER);
+INSERT INTO position VALUES (0, '', 0);
+PRAGMA user_version = 1;
+"""
+
+
+def parse_line(line: bytes) -> Entry | None:
+    try:
+        return Entry.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError:
+        return None
+
+
+def connect(path: Path, ledger: BinaryIO) -> sqlite3.Connection:
+    """An index that has seen every line. The caller holds the ledger's lock."""
+    index = sqlite3.connect(path)
+    try:
+        index.execute("PRAGMA synchronous = OFF")
+        if index.execute("PRAGMA user_version").fetchone()[0] == 0:
+            index.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+        _catch_up(index, ledger)
+    except BaseException:
+        index.close()
+        raise
+    return index
+
+
+def _mark(ledger: BinaryIO, position: int) -> str:
+    """Changes when the file was cut, replaced or edited before this position, unless an edit kept its length."""
+    ledger.seek(max(0, position - 512))
+    return hashlib.sha256(ledger.read(min(position, 512))).hexdigest()
+
+
+def _catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
+    position, mark, damaged = index.execute("SELECT * FROM position").fetchone()
+    same = _mark(ledger, position) == mark
+    if same and not ledger.read(1):
+        return
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        nonlocal position, damaged
+        ledger.seek(position)
+        for line in ledger:
+            entry = parse_line(line)
+            if entry or line.endswith(b"\n"):  # Else it is a torn tail, which the next append removes.
+                position += len(line)
+                damaged += bool(line.strip() and not entry)
+            if entry:
+                age = (entry.created or entry.ts_utc).timestamp()
+                names = (entry.id, entry.status, entry.kind, entry.group, entry.thread)
+                yield (
+                    *names,
+                    age,
+                    entry.state_repo or "",
+                    entry.commit,
+                    str(entry.budget_day or ""),
+                    entry.every,
+                    line,
+                )
+
+    with index:
+        if not same:
+            index.execute("DELETE FROM jobs")
+            index.execute("DELETE FROM archives")
+            position = damaged = 0
+        index.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
+        index.execute(
+            "UPDATE position SET bytes = ?, mark = ?, damaged = ?", (position, _mark(ledger, position), damaged)
+        )

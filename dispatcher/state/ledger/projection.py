@@ -1,0 +1,48 @@
+"""The ledger line that describes a record."""
+
+from dispatcher.state.ledger.entry import Entry
+from runner.contract.base import FORMAT
+from runner.contract.record import Record
+
+SUMMARY_LENGTH = 400
+
+
+def entry_of(record: Record, state_repo: str | None, workdir: str | None, result_file: str | None = None) -> Entry:
+    job, result, claim = record.job, record.result, record.claim
+    released = record.last("released")
+    times = [job.created, *(event.ts for event in record.events), *([claim.started_at] if claim else [])]
+    return Entry(
+        format=FORMAT,
+        id=job.id,
+        kind=job.kind.kind,
+        status=record.status,
+        reason=record.reason,
+        verdict=result.verdict if result else None,
+        ts_utc=result.finished_at if result else max(times),
+        substrate=job.substrate,
+        budget_tokens=job.limits.budget_tokens,
+        workdir=workdir,
+        result_file=result_file,
+        title=job.title,
+        fingerprint=job.fingerprint,
+        summary=result.summary[:SUMMARY_LENGTH] if result else None,
+        created=job.created,
+        started_at=claim.started_at if claim else None,
+        group=job.group,
+        name=job.name,
+        after=job.after,
+        thread=job.thread,
+        round=job.round,
+        every=job.every,
+        retry_of=job.retry_of,
+        lead=job.lead,
+        dry_run=job.dry_run,
+        # A lead's children reserve nothing: their use is part of the lead's.
+        reserved_on=released.ts.date() if released and released.tokens else None,
+        reserved_usd=released.usd if released else None,
+        used_tokens=record.usage.budget_tokens,
+        cost_usd=record.usage.cost_usd,
+        run_url=claim.run_url if claim else None,
+        state_repo=state_repo,
+        commit=record.commit,
+    )

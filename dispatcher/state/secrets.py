@@ -1,0 +1,68 @@
+"""The state repo's secrets."""
+
+import re
+from collections.abc import Collection
+
+from dispatcher.state.installation import installed
+from dispatcher.state.service import Service
+from runner.errors import BadInput, CredentialsError
+
+LARGEST = 48_000
+# The runner's own step would be changed by a secret of such a name.
+RESERVED = r"GITHUB_.*|GH_TOKEN|BRANCHRUN_(JOBS|TICKET|SECRET_NAMES)|RUNNER_.*|PYTHON.*|PATH|HOME|BASH_ENV|LD_.*"
+
+
+def secret_name(name: str) -> str:
+    """GitHub keeps names in capitals."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise BadInput("A secret's name is letters, digits and `_`. Its value comes from that variable, or from stdin.")
+    if re.fullmatch(RESERVED, name.upper()):
+        raise BadInput(f"{name} is reserved, by GitHub or by the runner. Choose another name, such as REPO_TOKEN.")
+    return name.upper()
+
+
+def set_secret(service: Service, name: str, value: str) -> str:
+    """Seal the value with the repo's public key, and store it."""
+    from dispatcher.state.github.admin import admin
+
+    service.refuse_inside_job()
+    name, gha = secret_name(name), service.gha()
+    if not value.strip():
+        raise BadInput(f"There is no value for {name}. Export that variable, or pipe the value in.")
+    if len(value.encode()) > LARGEST:
+        raise BadInput(f"The value of {name} is over GitHub's limit of 48 KB. Pass a key to it instead.")
+    _, installation = installed(gha)
+    with admin(
+        service.access.api_url, service.access.token(), f"set secrets in {gha.repo}", "Secrets: write"
+    ) as github:
+        github.get_repo(gha.repo).create_secret(name, value.strip())
+    if not installation or name not in installation.all_secrets:
+        service.tell(f"The workflow does not pass {name} to jobs yet. Run `branchrun init --secret {name}`.")
+    return name
+
+
+def list_secrets(service: Service) -> list[str]:
+    repo = service.gha().repo
+    reply = service.rest.get(
+        f"/repos/{repo}/actions/secrets", f"list the secrets of {repo}", "Secrets: read", per_page=100
+    )
+    return sorted(secret["name"] for secret in reply["secrets"])
+
+
+def require_secrets(service: Service, names: Collection[str]) -> None:
+    """Catch before the dispatch what would fail the job after it."""
+    gha = service.gha()
+    _, installation = installed(gha)
+    if unknown := sorted(set(names) - set(installation.all_secrets if installation else ())):
+        raise BadInput(
+            f"On gha the job needs the secret {unknown[0]}, which the workflow does not pass. "
+            f"Run `branchrun secrets set {unknown[0]}` and `branchrun init --secret {unknown[0]}`."
+        )
+    try:
+        unset = sorted(set(names) - set(list_secrets(service)))
+    except CredentialsError:  # A token that may only spawn cannot tell. The runner checks before it spends anything.
+        return
+    if unset:
+        raise BadInput(
+            f"The job needs the secret {unset[0]}, which {gha.repo} lacks. Run `branchrun secrets set {unset[0]}`."
+        )

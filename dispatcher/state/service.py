@@ -1,0 +1,124 @@
+"""What every operation works with: the home, the settings, the ledger and the substrates.
+
+Each part is made when it is first used, so that a command pays only for what it needs.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dispatcher.config.disk import replace_file
+from dispatcher.config.home import Home
+from dispatcher.state.hooks import Hooks
+from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.ledger.file import Ledger
+from runner.contract.base import now
+from runner.errors import CredentialsError, RecursionRefused
+
+if TYPE_CHECKING:
+    from dispatcher.config.kinds.catalog import Catalog
+    from dispatcher.config.settings import Settings
+    from dispatcher.state.github.access import Access
+    from dispatcher.state.github.rest import Rest
+    from dispatcher.state.substrates.base import Substrate
+    from dispatcher.state.substrates.gha import Gha
+    from dispatcher.state.substrates.local import Local
+
+
+class Service:
+    def __init__(
+        self,
+        hooks: Hooks,
+        home: str | Path | None = None,
+        project: str | Path | None = None,
+        settings: Mapping[str, Any] | None = None,
+        tell: Callable[[str], None] | None = None,
+        clock: Callable[[], datetime] = now,
+    ) -> None:
+        self.hooks = hooks
+        self.home = Home(home)
+        self.project = Path(project or Path.cwd()).absolute()
+        self.ledger = Ledger(self.home.ledger)
+        self.clock = clock
+        # The lines that this process has added to the ledger and not yet reacted to, each with the job's line before.
+        self.news: list[tuple[Entry | None, Entry]] = []
+        self._arguments = settings or {}
+        self._tell = tell
+        self._told: set[str] = set()
+        self._remotes: dict[str, Gha] = {}
+
+    def tell(self, notice: str) -> None:
+        """Something that the user should know and that stops nothing. Each is said once."""
+        if self._tell and notice not in self._told:
+            self._told.add(notice)
+            self._tell(notice)
+
+    def refuse_inside_job(self) -> None:
+        if job_id := os.environ.get("BRANCHRUN_JOB_ID"):
+            raise RecursionRefused(
+                f"refusing to recurse: this is job {job_id}, and a job cannot start or steer jobs. "
+                "Do the work here, or ask for a lead (`spawn --max-depth 1`)."
+            )
+
+    @cached_property
+    def settings(self) -> Settings:
+        from dispatcher.config.settings import load_settings
+
+        return load_settings(self.project, self._arguments)
+
+    @cached_property
+    def kinds(self) -> Catalog:
+        from dispatcher.config.kinds.catalog import Catalog
+
+        return Catalog(self.project, self.settings)
+
+    @cached_property
+    def access(self) -> Access:
+        from dispatcher.state.github.access import Access
+
+        return Access(self.settings)
+
+    @cached_property
+    def rest(self) -> Rest:
+        from dispatcher.state.github.rest import Rest
+
+        return Rest(self.access, self.home.remotes / self.access.host)
+
+    @cached_property
+    def local(self) -> Local:
+        from dispatcher.state.substrates.local import Local
+
+        given = self.settings.model_dump(mode="json", include=set(self._arguments), exclude_none=True)
+        variables = {f"BRANCHRUN_{k.upper()}": v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+        return Local(self.home, self.project, variables)
+
+    def gha(self, repo: str | None = None) -> Gha:
+        from dispatcher.state.substrates.gha import Gha
+
+        # GitHub ignores the letter case, so two spellings must not look like two repos.
+        repo = (repo or self.settings.state_repo or f"{self.login()}/branchrun-state").lower()
+        if repo not in self._remotes:
+            self._remotes[repo] = Gha(self.home, self.rest, repo)
+        return self._remotes[repo]
+
+    def substrate(self, state_repo: str | None) -> Substrate:
+        """The one whose store is this state repo."""
+        return self.gha(state_repo) if state_repo else self.local
+
+    def login(self) -> str:
+        """Who owns the token."""
+        digest = hashlib.sha256(self.access.token().encode()).hexdigest()[:16]
+        cache = self.home.remotes / self.access.host / f"login-{digest}"
+        if not cache.exists():
+            try:
+                replace_file(cache, self.rest.get("/user", "say whose it is", "a user as its owner")["login"].encode())
+            except CredentialsError as error:
+                raise CredentialsError(f"{error} If it is not a user's token, set BRANCHRUN_STATE_REPO.") from error
+        return cache.read_text()

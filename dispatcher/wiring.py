@@ -1,0 +1,66 @@
+"""The one table of hooks: what the features do when jobs change. Each is imported only when it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dispatcher.state.hooks import Hooks, News, Reaction
+from dispatcher.state.service import Service
+
+if TYPE_CHECKING:
+    from runner.contract.kind import Kind
+
+
+def _answers_a_directive(news: News) -> bool:
+    return news.entry.thread_type == "context" and news.entry.status == "done"
+
+
+def _keep_answers(service: Service, news: Sequence[News]) -> None:
+    from dispatcher.features.contexts.answers import keep_answers
+
+    keep_answers(service, [item.entry for item in news])
+
+
+def _concerns_people(news: News) -> bool:
+    """A poll also mends what a crash has cut short: a hold with no issue yet, or a decided job whose issue is open."""
+    before, entry, is_polled = news
+    if entry.reason == "approval":
+        return True
+    if not news.has_changed:
+        return False
+    may_have_been_held = before.reason == "approval" if before else bool(entry.state_repo and is_polled)
+    return entry.status == "failed" or may_have_been_held
+
+
+def _announce(service: Service, news: Sequence[News]) -> None:
+    from dispatcher.features.approval.announce import announce
+
+    announce(service, news)
+
+
+def _may_be_due(news: News) -> bool:
+    return bool(news.is_polled and news.entry.every)
+
+
+def _tend_heartbeats(service: Service, news: Sequence[News]) -> None:
+    from dispatcher.features.queue.heartbeat import tend
+
+    ids = {item.entry.id for item in news}
+    tend(service, [beat for beat in service.ledger.heartbeats() if beat.id in ids])
+
+
+def _recall(service: Service, kind: Kind, substrate: str, task: str) -> str:
+    from dispatcher.features.brain.recall import recall
+
+    return recall(service, kind, substrate, task)
+
+
+HOOKS = Hooks(
+    reactions=(
+        Reaction(_answers_a_directive, _keep_answers),
+        Reaction(_concerns_people, _announce),
+        Reaction(_may_be_due, _tend_heartbeats),
+    ),
+    recall=_recall,
+)

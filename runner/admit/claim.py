@@ -1,0 +1,58 @@
+"""Whether a runner may take a job, and the commit that takes it."""
+
+import time
+from dataclasses import replace
+
+from runner.admit.handover import handed_on
+from runner.admit.site import Site
+from runner.contract.events import Event
+from runner.contract.record import Record
+from runner.contract.result import Result, Usage
+from runner.store.jobs import Change
+
+# What a job needs beyond its timeout, to stop and publish.
+WRAP_UP_SECONDS = 120
+
+
+def cancelled(request: Event) -> str:
+    verb = "Rejected" if request.type == "rejected" else "Cancelled"
+    who = f" by {request.by}" if request.by else ""
+    why = f": {request.detail.rstrip('.')}" if request.detail else ""
+    return f"{verb}{who}{why}. `branchrun retry` starts it again."
+
+
+def dependency_failed(job_id: str) -> str:
+    return f"It comes after job {job_id}, which failed. `branchrun retry {job_id}` resumes from there."
+
+
+def is_free(record: Record) -> bool:
+    """Whether the job is waiting for a runner. A run started by hand cannot get around a hold or the budget."""
+    return not (record.result or record.claim or record.held) and record.last("released") is not None
+
+
+def take(record: Record, site: Site) -> Change | None:
+    """The next commit for a free job: a claim, an end, or its return. None while earlier jobs are still open."""
+    job = record.job
+    if record.cancel:
+        result = Result.of(job, "cancelled", cancelled(record.cancel), usage=Usage.nothing())
+        return Change(replace(record, result=result))
+
+    files: dict[str, bytes] = {}
+    # The dispatcher has already copied the results that live in another state repo.
+    copied = site.store.branches.listing(record.tree, "earlier") if job.after else {}
+    needed = [job_id for job_id in job.after if f"earlier/{job_id}.json" not in copied]
+    earlier = site.store.records(needed)
+    if failed := next((other for other in earlier.values() if other.status == "failed"), None):
+        result = Result.of(job, "dependency", dependency_failed(failed.id), usage=Usage.nothing())
+        return Change(replace(record, result=result))
+    if len(earlier) < len(needed) or any(other.status != "done" for other in earlier.values()):
+        return None
+    for other in earlier.values():
+        files |= handed_on(job, other, site.store)
+    if lacking := [job_id for job_id in job.after if f"earlier/{job_id}.withheld" in copied.keys() | files.keys()]:
+        summary = f"It builds on job {lacking[0]}, whose patch is not whole. See that job's notes, and spawn both anew."
+        return Change(replace(record, result=Result.of(job, "checkout", summary, usage=Usage.nothing())))
+
+    if site.deadline is not None and time.monotonic() + job.limits.timeout + WRAP_UP_SECONDS > site.deadline:
+        return Change(record).with_events(Event(type="returned", detail="Its timeout no longer fits into this run."))
+    return Change(replace(record, claim=site.claim()), files)

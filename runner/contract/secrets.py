@@ -1,0 +1,137 @@
+"""Finding the values of secrets, also in the encodings that programs commonly print them in."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+from urllib.parse import quote, quote_plus
+
+from runner.contract.job import Job, Repo
+from runner.contract.kind import Kind
+from runner.contract.providers import GITHUB_SECRETS, KNOWN_SECRETS
+
+MASK = b"***"  # Shorter than any secret, so redacting never takes a text over its cap.
+
+_BREAK = rb"(?:\r?\n|(?:\\r)?\\n)?"  # A line break, or one inside a JSON string.
+_WRAPPED_LINE = re.compile(rb"[A-Za-z0-9+/_-]{60}\r?\n")
+_CUT_SHORT = 12
+
+
+def is_redactable(value: str) -> bool:
+    """Masking `1`, `true` or `staging` everywhere would wreck every log and withhold every patch."""
+    value = value.strip()
+    return len(value) >= 8 or (len(value) >= 6 and not value.isalpha())
+
+
+def secret_names(kind: Kind | None, repo: Repo | None, environ: Mapping[str, str]) -> set[str]:
+    """Return the variables whose values must stay out of a job's branch. With no kind, those that every job has."""
+    names = {*KNOWN_SECRETS, *GITHUB_SECRETS, *environ.get("BRANCHRUN_SECRET_NAMES", "").replace(",", " ").split()}
+    if kind:
+        names.update(kind.secrets)
+        names.update(spec.secret for spec in kind.providers if not isinstance(spec, str) and spec.secret)
+    if repo and repo.secret:
+        names.add(repo.secret)
+    return names
+
+
+class Redactor:
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values = {os.fsencode(value.strip()) for value in values if is_redactable(value)}
+        self._plain = {form for value in self._values for form in _plain_forms(value)}
+        self._base64 = {form for value in self._values for form in _base64_forms(value)}
+        self._first_lines = {value.partition(b"\n")[0] for value in self._values if b"\n" in value}
+        # No match is longer than this, line breaks included.
+        self.reach = 2 * max(map(len, self._plain | self._base64), default=0)
+
+    @classmethod
+    def for_names(cls, names: Iterable[str], environ: Mapping[str, str], more: Iterable[str] = ()) -> Self:
+        return cls([*(environ.get(name, "") for name in names), *more])
+
+    @classmethod
+    def for_job(cls, job: Job, environ: Mapping[str, str], more: Iterable[str] = ()) -> Self:
+        return cls.for_names(secret_names(job.kind, job.repo, environ), environ, more)
+
+    @classmethod
+    def for_keys(cls, environ: Mapping[str, str]) -> Self:
+        """Return a redactor for text that belongs to no job."""
+        return cls.for_names(secret_names(None, None, environ), environ)
+
+    @property
+    def values(self) -> frozenset[str]:
+        return frozenset(map(os.fsdecode, self._values))
+
+    def without(self, is_public: Callable[[bytes], object]) -> Self:
+        """Return a redactor of only the other values."""
+        return type(self)(os.fsdecode(value) for value in self._values if not is_public(value))
+
+    def holds_secret(self, data: bytes) -> bool:
+        return any(self._matches(data))
+
+    def text(self, text: str) -> str:
+        data = self.redact(text.encode(errors="replace"))
+        for value in self._values:  # Summaries are cut to length, sometimes in the middle of a secret.
+            if len(value) > _CUT_SHORT and (start := data.rfind(value[:_CUT_SHORT])) >= 0:
+                end = start + max(size for size in range(len(value)) if data.startswith(value[:size], start))
+                if end == len(data) or data.startswith(("…".encode(), b"..."), end):
+                    data = data[:start] + MASK + data[end:]
+        return data.decode(errors="replace")
+
+    def json(self, value: Any) -> Any:
+        """A copy of nested dicts and lists, with every key and value redacted."""
+        if isinstance(value, dict):
+            return {self.text(key): self.json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.json(item) for item in value]
+        if isinstance(value, int) and self.holds_secret(str(value).encode()):
+            return MASK.decode()
+        return self.text(value) if isinstance(value, str) else value
+
+    def redact(self, data: bytes, start: int = 0, end: int | None = None) -> bytes:
+        """`data[start:end]`, with the secrets masked that lie in it wholly or in part."""
+        end = len(data) if end is None else end
+        pieces = []
+        for first, last in sorted(self._matches(data)):
+            if first < end and last > start:
+                pieces += [data[start:first], MASK] if first >= start else []
+                start = last
+        return b"".join([*pieces, data[start:end]])
+
+    def settled(self, data: bytes) -> int:
+        """How much of a stream's data can be published, since nothing that follows can make it part of a secret."""
+        floor = max(0, len(data) - self.reach)
+        end = data.rfind(b"\n") + 1
+        while end > floor and _WRAPPED_LINE.search(data, max(0, end - 62), end):
+            end = data.rfind(b"\n", 0, end - 1) + 1
+        opened = [start for line in self._first_lines if (start := data.find(line, floor)) >= 0]
+        return max(floor, min([end, *opened]))
+
+    def _matches(self, data: bytes) -> Iterator[tuple[int, int]]:
+        for form in self._plain | self._base64:
+            start = data.find(form)
+            while start >= 0:
+                yield start, start + len(form)
+                start = data.find(form, start + len(form))
+        if self._base64:
+            # `base64` wraps its lines. The slow search for that is made only where it will find something.
+            joined = data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n")
+            for form in self._base64:
+                if form in joined:
+                    pattern = _BREAK.join(re.escape(bytes([byte])) for byte in form)
+                    yield from (match.span() for match in re.finditer(pattern, data))
+
+
+def _plain_forms(value: bytes) -> set[bytes]:
+    text = os.fsdecode(value)
+    escaped = {quote(value, safe=""), quote(value), quote(value, safe="!*'()"), quote_plus(value)}
+    escaped |= {re.sub("%..", lambda match: match[0].lower(), form) for form in escaped}
+    escaped |= {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], value.hex()}
+    return {value, *map(os.fsencode, escaped)}
+
+
+def _base64_forms(value: bytes) -> Iterator[bytes]:
+    """Inside a longer text a value has three encodings. Characters that also depend on its neighbours are dropped."""
+    for shift, skipped in enumerate((0, 2, 3)):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(bytes(shift) + value)[skipped : (shift + len(value)) * 4 // 3]

@@ -1,0 +1,1 @@
+"""The runner's main loop: read the branches, decide, and push once."""

@@ -1,0 +1,102 @@
+"""The commits that take a job's spool to its branch."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from runner.admit.claim import cancelled
+from runner.contract.base import FailReason
+from runner.contract.files import PATCH
+from runner.contract.record import Record
+from runner.contract.result import Progress, Result
+from runner.errors import PushRefused
+from runner.store.jobs import Change, JobStore
+from runner.work.spool import Spool
+
+
+def _spooled(spool: Spool) -> dict[str, bytes]:
+    return {name: data for name, data in spool.files().items() if name not in ("progress.json", "result.json")}
+
+
+def checkpoint(record: Record, folder: Path) -> Change | None:
+    """The logs so far."""
+    spool = Spool(folder / "spool")
+    logs = {name: data for name, data in _spooled(spool).items() if name.endswith(".log") and "/" not in name}
+    return None if record.result else Change(replace(record, progress=spool.progress()), logs)
+
+
+def is_published(record: Record, result: Result) -> bool:
+    return bool(record.late_result or (record.result and record.result.finished_at == result.finished_at))
+
+
+def finish(record: Record, folder: Path, result: Result) -> Change | None:
+    """The last commit of a claimed job. None when it is already there."""
+    if is_published(record, result):
+        return None
+    result = result.model_copy(update={"run_url": record.claim and record.claim.run_url})
+    if result.reason == "cancelled" and record.cancel:  # The run's signal may have come before the request was seen.
+        result = result.model_copy(update={"summary": cancelled(record.cancel)})
+    files = _spooled(Spool(folder / "spool"))
+    if record.result:
+        return Change(replace(record, late_result=result), {f"late/{name}": data for name, data in files.items()})
+    return Change(replace(record, result=result, progress=None), files)
+
+
+def leftover(
+    record: Record, folder: Path | None, environ: Mapping[str, str], reason: FailReason, summary: str
+) -> Change | None:
+    """The last commit of a job whose runner is dead: its result if it got that far, else the work so far."""
+    assert record.claim
+    spool = Spool(folder / "spool") if folder and folder.exists() else None
+    if folder and spool and (result := spool.result()):
+        return finish(record, folder, result)
+    if record.result:
+        return None
+    # The usage stays unknown: a request may have been under way since the last count.
+    progress = (spool and spool.progress()) or record.progress or Progress()
+    fields = {"started_at": record.claim.started_at, "run_url": record.claim.run_url, "timeline": progress.timeline}
+    if not (folder and spool):
+        return Change(replace(record, result=Result.of(record.job, reason, summary, **fields), progress=None))
+    from runner.work.salvage import salvage
+
+    return finish(
+        record, folder, Result.of(record.job, reason, summary, **fields, **salvage(record.job, folder, environ))
+    )
+
+
+def write(store: JobStore, changes: Sequence[Change]) -> dict[str, Record]:
+    """In one push if GitHub takes it. What it refuses of one job must keep no other job's result back."""
+    with suppress(PushRefused):
+        return store.write(changes)
+    written: dict[str, Record] = {}
+    for change in changes:
+        try:
+            written |= store.write([change])
+        except PushRefused as refusal:
+            written |= _write_less(store, change, refusal)
+    return written
+
+
+def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[str, Record]:
+    """A result goes without its files, and failing that without the agent's words. A checkpoint is dropped."""
+    record = change.record
+    if not (result := record.late_result or record.result):
+        if record.progress:
+            return {}
+        raise refusal
+    facts: dict[str, object] = {"withheld": (*result.withheld, *change.files), "notes": (*result.notes, str(refusal))}
+    facts |= {"output_files": (), "partial": result.partial or PATCH in change.files}
+    if result.status == "done" and (PATCH in change.files or result.output_files):
+        summary = "The state repo refused the job's files, so its work did not come back. See the notes."
+        facts |= {"status": "failed", "reason": "output", "summary": summary}
+    wordless = {"output": "", "data": None, "summary": "Its answer was withheld: see the notes.", "timeline": ()}
+    wordless |= {"status": "failed", "reason": result.reason or "output"}
+
+    def without(fields: Mapping[str, object]) -> list[Change]:
+        less = result.model_copy(update=fields)
+        return [Change(replace(record, late_result=less) if record.late_result else replace(record, result=less))]
+
+    with suppress(PushRefused):
+        return store.write(without(facts))
+    return store.write(without(facts | wordless | {"verification": None}))

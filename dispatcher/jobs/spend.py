@@ -10,10 +10,11 @@ from dispatcher.reconcile.budget import shared
 from dispatcher.reconcile.budget.allowance import Allowance
 from dispatcher.reconcile.budget.home import DEFAULT_LIMIT, write_budget_file
 from dispatcher.reconcile.poll import poll
-from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.editing import edit_branch
 from dispatcher.state.installation import require_installed
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.store.branches import Update
 
 
 @dataclass
@@ -80,12 +81,14 @@ def set_limits(service: Service, tokens: int | None, usd: float | None, *, on_gi
         return
     gha = service.gha()
     require_installed(gha)
-    for attempt in until_no_conflict():
-        with attempt, locked(gha.lock):
-            gha.store.branches.refresh(shared.BRANCH)
-            tip, budget = shared.read_shared(gha.store.branches)
-            changes = ({} if tokens is None else {"daily_limit": tokens}) | (
-                {} if usd is None else {"daily_limit_usd": usd or None}
-            )
-            budget = (budget or shared.SharedBudget(daily_limit=DEFAULT_LIMIT)).model_copy(update=changes)
-            gha.store.branches.write([shared.next_commit(tip, budget, service.clock().date(), "Set the daily limit")])
+    changes: dict[str, float | None] = {}
+    if tokens is not None:
+        changes["daily_limit"] = tokens
+    if usd is not None:
+        changes["daily_limit_usd"] = usd or None
+
+    def with_limits(tip: str | None) -> Update:
+        budget = shared.read_shared(gha.store.branches)[1] or shared.SharedBudget(daily_limit=DEFAULT_LIMIT)
+        return shared.next_commit(tip, budget.model_copy(update=changes), service.clock().date(), "Set the daily limit")
+
+    edit_branch(gha, shared.BRANCH, with_limits)

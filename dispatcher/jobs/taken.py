@@ -6,10 +6,9 @@ The marks are on the state repo's archive branch, where a `gc` on another machin
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
-from dispatcher.config.disk import locked
 from dispatcher.jobs.find import records_of
 from dispatcher.reconcile.workdir import folder_of
-from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.editing import edit_branch
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
@@ -43,7 +42,7 @@ def mark_taken(service: Service, ids: Iterable[str], work: Work) -> None:
 
 def only_copies(service: Service, entries: Sequence[Entry], others: Sequence[Entry]) -> set[str]:
     """Return the ids of those jobs that hold work which nobody has taken. `others` may hold copies of patches."""
-    marks = {mark for repo in {entry.state_repo for entry in entries} for mark in _read(service.substrate(repo))[1]}
+    marks = {mark for repo in {entry.state_repo for entry in entries} for mark in _read(service.substrate(repo))}
     records = records_of(service, entries)
     untaken = {entry.id: _untaken(service, entry, records[entry.id], marks) for entry in entries if entry.id in records}
     if any("patch" in work for work in untaken.values()):
@@ -72,17 +71,16 @@ def _untaken(service: Service, entry: Entry, record: Record, marks: Collection[s
     return work
 
 
-def _read(substrate: Substrate) -> tuple[str | None, Collection[str]]:
+def _read(substrate: Substrate) -> Collection[str]:
     branches = substrate.store.branches
     tip = branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
-    return tip, branches.listing(tip, _FOLDER) if tip else ()
+    return branches.listing(tip, _FOLDER) if tip else ()
 
 
 def _write(substrate: Substrate, marks: Sequence[str]) -> None:
-    branches = substrate.store.branches
-    for attempt in until_no_conflict():
-        with attempt, locked(substrate.lock):
-            branches.refresh(ARCHIVE_BRANCH)
-            tip, known = _read(substrate)
-            if new := {mark: b"" for mark in marks if mark not in known}:
-                branches.write([Update(ARCHIVE_BRANCH, tip, "Note work that was taken", new)])
+    def add_marks(tip: str | None) -> Update | None:
+        known = _read(substrate)
+        new = {mark: b"" for mark in marks if mark not in known}
+        return Update(ARCHIVE_BRANCH, tip, "Note work that was taken", new) if new else None
+
+    edit_branch(substrate, ARCHIVE_BRANCH, add_marks)

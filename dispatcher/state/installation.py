@@ -43,10 +43,15 @@ def installed(gha: Gha) -> tuple[str | None, Installation | None]:
     with locked(gha.lock):
         branches.refresh(branch)
     tip = branches.tips(branch).get(branch)
-    if not (tip and branches.listing(tip, MANIFEST)):
-        return tip, None
+    return tip, installation_at(gha, tip)
+
+
+def installation_at(gha: Gha, tip: str | None) -> Installation | None:
+    """Return what `init` has left in this commit of the default branch."""
+    if not (tip and gha.store.branches.listing(tip, MANIFEST)):
+        return None
     try:
-        return tip, Installation.model_validate_json(read_file(gha, tip, MANIFEST))
+        return Installation.model_validate_json(read_file(gha, tip, MANIFEST))
     except ValidationError as error:
         raise BranchrunError(f"{MANIFEST} in {gha.repo} is damaged. Delete it, then run `branchrun init`.") from error
 

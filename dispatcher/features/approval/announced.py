@@ -9,7 +9,7 @@ from datetime import datetime
 from pydantic import Field, ValidationError
 
 from dispatcher.config.disk import locked
-from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.editing import edit_branch
 from dispatcher.state.substrates.base import Substrate
 from runner.contract.base import Model
 from runner.errors import BranchrunError
@@ -42,27 +42,28 @@ class AnnouncedBranch:
             self._branches.refresh(BRANCH)
 
     def read(self) -> Announced:
-        """As last fetched."""
-        return self._read()[1]
+        """Return the state as it was last fetched."""
+        return self._read(self._branches.tips(BRANCH).get(BRANCH))
 
     def edit(self, message: str, change: Callable[[Announced], object]) -> Announced:
         """Commit what `change` does to the dictionaries. Returns the state that it was applied to."""
-        for attempt in until_no_conflict():
-            with attempt, locked(self.substrate.lock):
-                if attempt.retry_state.attempt_number > 1:
-                    self._branches.refresh(BRANCH)
-                tip, before = self._read()
-                after = before.model_copy(deep=True)
-                change(after)
-                if after != before:
-                    self._branches.write([Update(BRANCH, tip, message, {FILE: after.to_bytes()})])
+        before = Announced()
+
+        def changed(tip: str | None) -> Update | None:
+            nonlocal before
+            before = self._read(tip)
+            after = before.model_copy(deep=True)
+            change(after)
+            return Update(BRANCH, tip, message, {FILE: after.to_bytes()}) if after != before else None
+
+        edit_branch(self.substrate, BRANCH, changed, is_fetched=True)
         return before
 
-    def _read(self) -> tuple[str | None, Announced]:
-        if not (tip := self._branches.tips(BRANCH).get(BRANCH)):
-            return None, Announced()
+    def _read(self, tip: str | None) -> Announced:
+        if not tip:
+            return Announced()
         try:
-            return tip, Announced.model_validate_json(self._branches.read([tip], [FILE])[0].get(FILE, b""))
+            return Announced.model_validate_json(self._branches.read([tip], [FILE])[0].get(FILE, b""))
         except ValidationError as error:
             where = self.substrate.state_repo or self._branches.git_dir
             raise BranchrunError(f"Branch {BRANCH} of {where} is damaged. Revert its last commit.") from error

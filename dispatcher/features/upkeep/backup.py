@@ -12,7 +12,7 @@ from pathlib import Path
 from dispatcher.config.disk import locked, replace_file
 from dispatcher.reconcile.poll import poll
 from dispatcher.reconcile.workdir import write_files
-from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.editing import edit_branch
 from dispatcher.state.installation import require_installed
 from dispatcher.state.ledger.index import parse_line
 from dispatcher.state.service import Service
@@ -53,17 +53,19 @@ def backup(service: Service) -> Backup:
     poll(service, remote=False)
     # It lives inside the repo, so a repo that was lost and made anew cannot prune the old one's backup.
     id_file = branches.git_dir / "home-id"
-    for attempt in until_no_conflict():
-        with attempt, locked(service.local.lock):
-            if not id_file.exists():
-                replace_file(id_file, new_id()[:8].encode(), sync=True)
-            files = {FOLDER + name: data for name, data in _durable_files(service)}
-            tip = branches.tips(BRANCH).get(BRANCH)
-            there = branches.listing(tip) if tip else {}
-            changes = {name: data for name, data in files.items() if there.get(name) != blob_id(data)}
-            if gone_or_changed := dict.fromkeys(there.keys() - files.keys()) | changes:
-                branches.write([Update(BRANCH, tip, "Back up the home", gone_or_changed)])
+    files: dict[str, bytes] = {}
 
+    def snapshot(tip: str | None) -> Update | None:
+        nonlocal files
+        if not id_file.exists():
+            replace_file(id_file, new_id()[:8].encode(), sync=True)
+        files = {FOLDER + name: data for name, data in _durable_files(service)}
+        there = branches.listing(tip) if tip else {}
+        changed = {name: data for name, data in files.items() if there.get(name) != blob_id(data)}
+        changes = dict.fromkeys(there.keys() - files.keys()) | changed
+        return Update(BRANCH, tip, "Back up the home", changes) if changes else None
+
+    edit_branch(service.local, BRANCH, snapshot)
     home_id = id_file.read_text()
     refspec = f"refs/heads/*:refs/heads/backup/{home_id}/*"
     done = gha.branches.exchange(

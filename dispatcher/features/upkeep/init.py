@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import yaml
 
-from dispatcher.config.disk import locked, replace_file
+from dispatcher.config.disk import replace_file
 from dispatcher.config.settings import REPO_NAME, user_file
 from dispatcher.config.userfiles import decode, fields_of, parse_yaml, read_text, validate
-from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.editing import edit_branch
 from dispatcher.state.github.admin import admin
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.installation import (
@@ -17,7 +17,7 @@ from dispatcher.state.installation import (
     SETTINGS,
     Installation,
     files_for,
-    installed,
+    installation_at,
     read_file,
     require_installed,
 )
@@ -76,27 +76,24 @@ def init(
     secrets = [secret_name(name) for name in secrets]
     gha = service.gha(repo)
     created = _find_or_create(service, gha, repo or gha.repo, public)
+    branch, new = gha.default_branch(), Installation()
 
-    for attempt in until_no_conflict():
-        with attempt:
-            tip, old = installed(gha)
-            if old and version_key(old.version) > version_key(__version__):
-                raise BranchrunError(
-                    f"{gha.repo} has branchrun {old.version}, and this is {__version__}: upgrade branchrun."
-                )
-            old = old or Installation()
-            new = old.model_copy(update=options | {"secrets": tuple(dict.fromkeys([*old.secrets, *secrets]))})
-            changes = _changes(service, gha, tip, files_for(new))
-            with locked(gha.lock):
-                gha.branches.write(
-                    [Update(gha.default_branch(), tip, f"Install branchrun {__version__}", changes)] if changes else []
-                )
+    def install(tip: str | None) -> Update | None:
+        nonlocal new
+        old = installation_at(gha, tip) or Installation()
+        if version_key(old.version) > version_key(__version__):
+            raise BranchrunError(
+                f"{gha.repo} has branchrun {old.version}, and this is {__version__}: upgrade branchrun."
+            )
+        new = old.model_copy(update=options | {"secrets": tuple(dict.fromkeys([*old.secrets, *secrets]))})
+        changes = _changes(service, gha, tip, files_for(new))
+        return Update(branch, tip, f"Install branchrun {__version__}", changes) if changes else None
+
+    changed = edit_branch(gha, branch, install)
     require_installed(gha)
     _enable_workflows(service, gha)
     _remember(service, gha.repo)
-    return Initialised(
-        gha.repo, str(gha.store.web_url), created, bool(changes), __version__, new.schedule, new.all_secrets
-    )
+    return Initialised(gha.repo, str(gha.store.web_url), created, changed, __version__, new.schedule, new.all_secrets)
 
 
 def _find_or_create(service: Service, gha: Gha, name: str, public: bool) -> bool:

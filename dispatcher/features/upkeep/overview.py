@@ -30,6 +30,7 @@ def publish_ledger(service: Service) -> bool:
     """Returns whether anything had changed. The branch itself says what is published, so any home can do this."""
     gha = service.gha()
     branches = gha.store.branches
+    # Not `edit_branch`: after a lost race the jobs are fetched again too, or our older lines would follow the winner's.
     for attempt in until_no_conflict():
         with attempt, locked(gha.lock):
             catch_up(service, gha)

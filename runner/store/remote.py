@@ -1,15 +1,15 @@
 """The branches of a state repo on GitHub, seen through a partial clone that may be deleted at any time."""
 
-import re
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from runner.errors import BranchrunError, CredentialsError, PushRefused, Unreachable
+from runner.errors import BranchrunError, Unreachable
 from runner.git import git, token_env
 from runner.store.branches import Branches, Conflict
+from runner.store.git_errors import Action, explain, refusals_in
 
 # Records come with their commits. Logs and patches are larger, and are fetched when somebody reads them.
 FILTER = "blob:limit=16k"
@@ -64,7 +64,7 @@ class RemoteBranches(Branches):
         def once() -> subprocess.CompletedProcess[bytes]:
             done = git(*args, git_dir=git_dir, env=self._env(), check=False)
             if done.returncode and b"rejected]" not in done.stdout:
-                raise self._explain(done, "write to" if args[0] == "push" else "read")
+                raise self._explain(done.stderr, "write to" if args[0] == "push" else "read")
             return done
 
         return patiently()(once)
@@ -81,24 +81,15 @@ class RemoteBranches(Branches):
             if self._unlock(done.stderr) or deletes:
                 self.refresh(*moves)
             return
-        refusals = re.findall(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", done.stdout.decode(), re.MULTILINE)
-        if not refusals:
-            raise self._explain(done, "write to")
+        if not refusals_in(done.stdout.decode(errors="replace")):
+            raise self._explain(done.stderr, "write to")
         self.refresh(*moves)
         tips = self.tips(*moves)
         if self._arrived(moves, tips):
             return
         if any(tips.get(name) != old for name, (old, _) in moves.items()) or b"cannot lock ref" in done.stderr:
             raise Conflict
-        said = " ".join([*dict.fromkeys(refusals), *re.findall(r"remote: (.*\S)", done.stderr.decode())])
-        if re.search(r"Internal Server Error|\bfailure\b|unpacker error|timed out", said, re.IGNORECASE):
-            raise Unreachable(f"GitHub failed to take a push to {self.repo}: {said}")
-        if re.search("refusing to allow .* workflow", said):
-            raise CredentialsError(
-                f"The token may not write workflow files in {self.repo}. Give it `Workflows: write` "
-                f"(classic tokens: the `workflow` scope). GitHub said: {said}"
-            )
-        raise PushRefused(f"GitHub refused a push to {self.repo}: {said}. Check the repo's rulesets.")
+        raise self._explain(done.stdout + done.stderr, "write to")
 
     def _arrived(self, moves: Mapping[str, tuple[str | None, str | None]], tips: Mapping[str, str]) -> bool:
         """Whether an earlier try of this push took effect. It is atomic, so one commit on its branch proves it."""
@@ -122,25 +113,10 @@ class RemoteBranches(Branches):
         done = self.git(*FETCH, *args, input=input, check=False)
         if done.returncode:
             self._unlock(done.stderr)
-            raise self._explain(done, "read")
+            raise self._explain(done.stderr, "read")
 
     def _env(self) -> Mapping[str, str]:
         return token_env(self._server_url, self._token())
 
-    def _explain(self, done: subprocess.CompletedProcess[bytes], action: str) -> BranchrunError:
-        lines = [line for line in done.stderr.decode(errors="replace").splitlines() if "--negotiation-tip" not in line]
-        said = " ".join(lines)
-        if re.search(r"could not read Username|Authentication failed|(error:|HTTP) 401", said):
-            return CredentialsError(
-                "GitHub rejected the token: it is wrong or has expired. Set GH_TOKEN to a valid one."
-            )
-        if re.search(r"(error:|HTTP) 429|rate limit", said):
-            return Unreachable(f"GitHub is rate-limiting git requests to {self.repo}.", retry_after=60)
-        if re.search(r"(error:|HTTP) 403", said):
-            return CredentialsError(f"The token may not {action} {self.repo}. Give it `Contents: write` on that repo.")
-        if re.search(r"repository .* not found", said):
-            return CredentialsError(
-                f"The state repo {self.repo} does not exist, or the token cannot see it. "
-                f"Run `branchrun init {self.repo}`, or give the token access to it."
-            )
-        return Unreachable(f"GitHub did not answer git for {self.repo}: {said}")
+    def _explain(self, output: bytes, action: Action) -> BranchrunError:
+        return explain(output.decode(errors="replace"), action, self.repo, is_state_repo=True)

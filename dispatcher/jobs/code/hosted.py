@@ -8,8 +8,9 @@ from dispatcher.config.settings import REPO_NAME
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service
-from runner.errors import BadInput, BranchrunError, CredentialsError, Unreachable
+from runner.errors import BadInput, BranchrunError
 from runner.git import GitError, git, token_env
+from runner.store.git_errors import explain
 from runner.work.lfs import LfsServer, Pointer
 
 
@@ -53,7 +54,7 @@ class Hosted:
             # From the root, so that no repo's configuration can redirect it.
             listed = git("-C", "/", "ls-remote", "--symref", "--", self.url, "HEAD", *patterns, env=self._env).stdout
         except GitError as error:
-            raise self._explain(error, "read") from error
+            raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
         lines = [line.split("\t") for line in listed.decode(errors="replace").splitlines()]
         heads = (value.removeprefix("ref: refs/heads/") for value, ref in lines if ref == "HEAD" and " " in value)
         return {ref: value for value, ref in lines if " " not in value}, next(heads, None)
@@ -78,7 +79,7 @@ class Hosted:
                 "-c", "core.alternateRefsCommand=true", "fetch", *options, "--", self.url, commit, env=self._env
             )
         except GitError as error:
-            raise self._explain(error, "read") from error
+            raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
 
     def create_branch(self, scratch: ScratchRepo, branch: str, commit: str) -> None:
         ref = f"refs/heads/{branch}"
@@ -87,7 +88,7 @@ class Hosted:
                 "push", "--quiet", f"--force-with-lease={ref}:", "--", self.url, f"{commit}:{ref}", env=self._env
             )
         except GitError as error:
-            raise self._explain(error, "write to") from error
+            raise explain(error.stderr, "write to", self.name, is_state_repo=False) from error
 
     def upload_lfs(self, contents: Mapping[Pointer, bytes]) -> None:
         try:
@@ -101,19 +102,3 @@ class Hosted:
     @property
     def _env(self) -> dict[str, str]:
         return token_env(self.server_url, self.token) if self.token else {}
-
-    def _explain(self, error: GitError, action: str) -> BranchrunError:
-        said = " ".join(error.stderr.split())
-        if re.search(r"could not read Username|Authentication failed|(error:|HTTP) 401", said):
-            return CredentialsError(
-                f"GitHub wants a valid token to {action} {self.name}, or there is no such repo or folder. "
-                "Check the name, and set GH_TOKEN, for example to `$(gh auth token)`."
-            )
-        if re.search(r"repository .* not found", said):
-            return BadInput(f"There is no folder {self.name}, and no repo of that name that the token can see.")
-        if re.search(r"(error:|HTTP) 403|refusing to allow", said):
-            needed = "Workflows: write" if "refusing to allow" in said else f"Contents: {action.split()[0]}"
-            return CredentialsError(f"The token may not {action} {self.name}. Give it `{needed}` on that repo.")
-        if re.search(r"rejected|not our ref", said):
-            return BranchrunError(f"GitHub would not let git {action} {self.name}: {said}")
-        return Unreachable(f"GitHub did not answer git for {self.name}: {said}")

@@ -1,0 +1,67 @@
+"""What a failed git command against GitHub means for the user."""
+
+import re
+from typing import Literal
+
+from runner.errors import BadInput, BranchrunError, CredentialsError, PushRefused, Unreachable
+
+Action = Literal["read", "write to"]
+
+RATE_LIMIT_SECONDS = 60
+
+
+def refusals_in(output: str) -> list[str]:
+    """Return why each ref of a push was turned down, whether or not git ran with --porcelain."""
+    return re.findall(r"^ ?!.*\[(?:remote )?rejected\].*? \((.*)\)$", output, re.MULTILINE)
+
+
+def explain(output: str, action: Action, repo: str, *, is_state_repo: bool) -> BranchrunError:
+    """Return the error for what git printed. Any repo but the state repo is one that the user named for a job."""
+    if action == "write to" and (refusals := refusals_in(output)):
+        return _refused_push(refusals, re.findall(r"remote: (.*\S)", output), repo)
+    said = " ".join(word for line in output.splitlines() if "--negotiation-tip" not in line for word in line.split())
+    if re.search(r"could not read Username|Authentication failed|(error:|HTTP) 401", said):
+        return _bad_token(action, repo, is_state_repo)
+    if re.search(r"(error:|HTTP) 429|rate limit", said):  # Before 403, which a rate limit may also come as.
+        return Unreachable(f"GitHub is rate-limiting git requests to {repo}.", retry_after=RATE_LIMIT_SECONDS)
+    if re.search(r"(error:|HTTP) 403", said):
+        permission = "Contents: read" if action == "read" else "Contents: write"
+        return CredentialsError(f"The token may not {action} {repo}. Give it `{permission}` on that repo.")
+    if re.search(r"repository .* not found", said):
+        return _not_found(repo, is_state_repo)
+    # In a state repo this means that a branch was replaced during the fetch, so another try helps.
+    if "not our ref" in said and not is_state_repo:
+        return BranchrunError(f"GitHub would not let git {action} {repo}: {said}")
+    return Unreachable(f"GitHub did not answer git for {repo}: {said}")
+
+
+def _refused_push(refusals: list[str], remarks: list[str], repo: str) -> BranchrunError:
+    said = " ".join([*dict.fromkeys(refusals), *remarks])
+    if re.search(r"Internal Server Error|\bfailure\b|unpacker error|timed out", said, re.IGNORECASE):
+        return Unreachable(f"GitHub failed to take a push to {repo}: {said}")
+    if re.search("refusing to allow .* workflow", said):
+        return CredentialsError(
+            f"The token may not write workflow files in {repo}. Give it `Workflows: write` "
+            f"(classic tokens: the `workflow` scope). GitHub said: {said}"
+        )
+    advice = "Somebody else has pushed that branch." if "stale info" in refusals else "Check the repo's rulesets."
+    return PushRefused(f"GitHub refused a push to {repo}: {said}. {advice}")
+
+
+def _bad_token(action: Action, repo: str, is_state_repo: bool) -> BranchrunError:
+    if is_state_repo:
+        return CredentialsError("GitHub rejected the token: it is wrong or has expired. Set GH_TOKEN to a valid one.")
+    # There may have been no token at all, and then GitHub asks for one even if the repo does not exist.
+    return CredentialsError(
+        f"GitHub wants a valid token to {action} {repo}, or there is no such repo or folder. "
+        "Check the name, and set GH_TOKEN, for example to `$(gh auth token)`."
+    )
+
+
+def _not_found(repo: str, is_state_repo: bool) -> BranchrunError:
+    if is_state_repo:
+        return CredentialsError(
+            f"The state repo {repo} does not exist, or the token cannot see it. "
+            f"Run `branchrun init {repo}`, or give the token access to it."
+        )
+    return BadInput(f"There is no folder {repo}, and no repo of that name that the token can see.")

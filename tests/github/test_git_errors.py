@@ -1,0 +1,84 @@
+"""What git's complaints about GitHub are turned into, for the state repo and for a repo of code."""
+
+import pytest
+
+from runner.errors import BadInput, BranchrunError, CredentialsError, PushRefused, Unreachable
+from runner.store.git_errors import explain
+
+URL = "https://github.com/octo/app.git/"
+NO_WORKFLOWS = (
+    "refusing to allow a Personal Access Token to create or update workflow `ci.yml` without `workflow` scope"
+)
+
+either_repo = pytest.mark.parametrize("is_state_repo", [True, False])
+
+
+def http(status):
+    return f"fatal: unable to access '{URL}': The requested URL returned error: {status}\n"
+
+
+@either_repo
+@pytest.mark.parametrize(
+    ("output", "action", "expected", "advice"),
+    [
+        (http(401), "read", CredentialsError, "GH_TOKEN"),
+        (f"fatal: Authentication failed for '{URL}'", "write to", CredentialsError, "GH_TOKEN"),
+        ("fatal: could not read Username for 'https://github.com'", "read", CredentialsError, "GH_TOKEN"),
+        (http(403), "read", CredentialsError, "`Contents: read`"),
+        ("error: RPC failed; HTTP 403 curl 22", "write to", CredentialsError, "`Contents: write`"),
+        (http(502), "read", Unreachable, "502"),
+    ],
+)
+def test_a_failed_request_means_the_same_for_either_repo(output, action, expected, advice, is_state_repo):
+    error = explain(output, action, "octo/app", is_state_repo=is_state_repo)
+
+    assert type(error) is expected
+    assert advice in str(error)
+
+
+@either_repo
+@pytest.mark.parametrize("output", [http(429), "remote: You have exceeded a secondary rate limit.\n" + http(403)])
+def test_a_rate_limit_asks_for_a_pause(output, is_state_repo):
+    assert explain(output, "read", "octo/app", is_state_repo=is_state_repo).retry_after == 60
+
+
+@either_repo
+@pytest.mark.parametrize(
+    "line", ["!\tabc:refs/heads/failure\t[remote rejected] ({})", " ! [remote rejected] abc -> failure ({})"]
+)
+@pytest.mark.parametrize(
+    ("reason", "expected", "advice"),
+    [
+        (NO_WORKFLOWS, CredentialsError, "`Workflows: write`"),
+        ("Internal Server Error", Unreachable, "failed to take"),
+        ("push declined due to repository rule violations", PushRefused, "rulesets"),
+        ("stale info", PushRefused, "Somebody else"),
+    ],
+)
+def test_a_refused_push_is_explained_by_its_reason(line, reason, expected, advice, is_state_repo):
+    output = f"remote: See rate limit.txt   \nTo {URL}\n{line.format(reason)}\nerror: failed to push some refs\n"
+
+    error = explain(output, "write to", "octo/app", is_state_repo=is_state_repo)
+
+    assert type(error) is expected
+    assert advice in str(error)
+    assert f"{reason} See rate limit.txt" in str(error)
+
+
+def test_a_missing_repo_has_a_next_step_for_its_kind():
+    output = f"remote: Repository not found.\nfatal: repository '{URL}' not found\n"
+
+    state, code = (explain(output, "read", "octo/app", is_state_repo=is_state) for is_state in (True, False))
+
+    assert (type(state), type(code)) == (CredentialsError, BadInput)
+    assert "branchrun init octo/app" in str(state)
+    assert "no folder octo/app" in str(code)
+
+
+def test_a_missing_commit_is_worth_another_try_only_in_the_state_repo():
+    output = "warning: ignoring --negotiation-tip=x\nfatal: remote error: upload-pack: not our ref abc\n"
+
+    state, code = (explain(output, "read", "octo/app", is_state_repo=is_state) for is_state in (True, False))
+
+    assert (type(state), type(code)) == (Unreachable, BranchrunError)
+    assert "negotiation" not in str(state)

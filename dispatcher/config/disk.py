@@ -1,11 +1,17 @@
-"""Paths, and locks and writes that hold up when processes race or are killed."""
+"""Paths, and locks, writes and caches that hold up when processes race or are killed."""
 
 import fcntl
 import os
+import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+from runner.errors import BranchrunError
+
+T = TypeVar("T")
 
 
 def expand(path: str | Path) -> Path:
@@ -35,3 +41,21 @@ def replace_file(path: Path, content: bytes, *, sync: bool = False) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def use_cache(path: Path, schema: str, use: Callable[[sqlite3.Connection], T], advice: str) -> T:
+    """Return what `use` makes of a SQLite cache, and commit what it has written. The caller holds the cache's lock.
+
+    A new cache gets `schema`. A damaged one is deleted, and `use` runs once more. `advice` ends the error after that.
+    """
+    for _ in range(2):
+        try:
+            with closing(sqlite3.connect(path)) as cache, cache:
+                cache.execute("PRAGMA synchronous = OFF")
+                if cache.execute("PRAGMA user_version").fetchone()[0] == 0:
+                    cache.executescript(f"BEGIN; {schema} PRAGMA user_version = 1; COMMIT;")
+                return use(cache)
+        except sqlite3.DatabaseError as error:
+            problem = error
+            path.unlink(missing_ok=True)
+    raise BranchrunError(f"Cannot write {path}: {problem}. {advice}")

@@ -2,19 +2,18 @@
 
 import sqlite3
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from dispatcher.config.disk import locked
+from dispatcher.config.disk import locked, use_cache
 from dispatcher.config.userfiles import read_text
 from dispatcher.features.brain import pages
 from dispatcher.features.brain.answers import answers_of, has_answer
 from dispatcher.features.brain.words import indexed, passage
 from dispatcher.jobs.outside_text import spread_distrust
 from dispatcher.state.service import Service
-from runner.errors import BadInput, BranchrunError
+from runner.errors import BadInput
 
 SCHEMA = """
 CREATE TABLE texts (
@@ -29,7 +28,6 @@ CREATE TABLE seen (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE distrusted (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE ledger (stamp TEXT);
 INSERT INTO ledger VALUES ('');
-PRAGMA user_version = 1;
 """
 LONGEST_ANSWER = 50_000
 PASSAGE_LENGTH = 1500
@@ -61,22 +59,16 @@ def find_matches(service: Service, search: Search) -> list[Match]:
     """Best first."""
     if not search.terms:
         return []
+
+    def update_and_search(index: sqlite3.Connection) -> list[Match]:
+        _add_pages(service, index)
+        _add_answers(service, index, offline=search.for_prompt)
+        return _best(index, search)
+
     path = service.home.cache / "brain.sqlite"
     with locked(service.home.locks / "brain"):
         path.parent.mkdir(exist_ok=True)
-        for _ in range(2):
-            try:
-                with closing(sqlite3.connect(path)) as index:
-                    index.execute("PRAGMA synchronous = OFF")
-                    if index.execute("PRAGMA user_version").fetchone()[0] == 0:
-                        index.executescript(f"BEGIN; {SCHEMA} COMMIT;")
-                    _add_pages(service, index)
-                    _add_answers(service, index, offline=search.for_prompt)
-                    return _best(index, search)
-            except sqlite3.DatabaseError as error:
-                problem = error
-                path.unlink(missing_ok=True)
-    raise BranchrunError(f"Cannot build {path}: {problem}. It needs free disk space, and a SQLite with FTS5.")
+        return use_cache(path, SCHEMA, update_and_search, "It needs free disk space, and a SQLite with FTS5.")
 
 
 def _add(index: sqlite3.Connection, match: Match, state_repo: str, stamp: str | None) -> None:

@@ -3,15 +3,13 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from dispatcher.config.disk import locked, replace_file
+from dispatcher.config.disk import locked, replace_file, use_cache
 from dispatcher.state.ledger import index
 from dispatcher.state.ledger.entry import Entry
-from runner.errors import BranchrunError
 
 LONGEST_LINE = 1_000_000
 
@@ -127,12 +125,10 @@ class Ledger:
         return [entry for row in rows if (entry := index.parse_line(row[0]))]
 
     def _query(self, sql: str, *values: object) -> list[Any]:
-        with locked(self._lock), self.path.open("a+b") as file:
-            for _ in range(2):
-                try:
-                    with closing(index.connect(self._index, file)) as connection, connection:
-                        return connection.execute(sql, values).fetchall()
-                except sqlite3.DatabaseError as error:
-                    problem = error
-                    self._index.unlink(missing_ok=True)
-        raise BranchrunError(f"Cannot write {self._index}: {problem}. Free some disk space, then try again.")
+        def ask(connection: sqlite3.Connection) -> list[Any]:
+            with self.path.open("a+b") as file:
+                index.catch_up(connection, file)
+            return connection.execute(sql, values).fetchall()
+
+        with locked(self._lock):
+            return use_cache(self._index, index.SCHEMA, ask, "Free some disk space, then try again.")

@@ -3,7 +3,6 @@
 import hashlib
 import sqlite3
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 from pydantic import ValidationError
@@ -25,7 +24,6 @@ CREATE INDEX with_branch ON jobs (state_repo, id, tip) WHERE tip IS NOT NULL;
 CREATE TABLE archives (state_repo TEXT PRIMARY KEY, tip TEXT);
 CREATE TABLE position (bytes INTEGER, mark TEXT, damaged INTEGER);
 INSERT INTO position VALUES (0, '', 0);
-PRAGMA user_version = 1;
 """
 
 
@@ -36,27 +34,14 @@ def parse_line(line: bytes) -> Entry | None:
         return None
 
 
-def connect(path: Path, ledger: BinaryIO) -> sqlite3.Connection:
-    """An index that has seen every line. The caller holds the ledger's lock."""
-    index = sqlite3.connect(path)
-    try:
-        index.execute("PRAGMA synchronous = OFF")
-        if index.execute("PRAGMA user_version").fetchone()[0] == 0:
-            index.executescript(f"BEGIN; {SCHEMA} COMMIT;")
-        _catch_up(index, ledger)
-    except BaseException:
-        index.close()
-        raise
-    return index
-
-
 def _mark(ledger: BinaryIO, position: int) -> str:
     """Changes when the file was cut, replaced or edited before this position, unless an edit kept its length."""
     ledger.seek(max(0, position - 512))
     return hashlib.sha256(ledger.read(min(position, 512))).hexdigest()
 
 
-def _catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
+def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
+    """Add the lines that the index has not seen. The caller holds the ledger's lock."""
     position, mark, damaged = index.execute("SELECT * FROM position").fetchone()
     same = _mark(ledger, position) == mark
     if same and not ledger.read(1):

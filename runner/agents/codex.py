@@ -1,6 +1,5 @@
 """OpenAI's Codex CLI."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,8 @@ def cannot(tools: Tools) -> str | None:
 
 
 def launch(setup: Setup) -> Launch:
+    import tomli_w  # Every spawn imports the adapters, and most need no TOML.
+
     kind = setup.kind
     shell = "bash" in setup.tools.offered
     inherited = [*kind.secrets, *BOX_VARIABLES]
@@ -70,16 +71,10 @@ def launch(setup: Setup) -> Launch:
         config["developer_instructions"] = kind.system_prompt
     if kind.thinking:
         config["model_reasoning_effort"] = "none" if kind.thinking == "off" else kind.thinking
-    files["config.toml"] = "".join(f"{name} = {_toml(value)}\n" for name, value in config.items())
+    files["config.toml"] = tomli_w.dumps(config)
     # Its own sandbox cannot start inside the box, but "read-only" still makes it turn down every patch.
     access = ["--dangerously-bypass-approvals-and-sandbox"] if shell else ["--sandbox", "read-only"]
     return Launch(["exec", "--json", "--skip-git-repo-check", "--model", setup.model, *access], env, files)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(name)} = {_toml(item)}" for name, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def read(event: Event, transcript: Transcript) -> None:

@@ -50,14 +50,19 @@ def launch(setup: Setup) -> Launch:
     }
     args = ["--output-format", "stream-json", "--model", setup.model, "--skip-trust", "--approval-mode", "yolo"]
     if setup.tools.restricted:  # The repo's own settings outrank those above, but not these.
-        files["policy.toml"] = _rule("*", "deny", 900) + "".join(_rule(tool, "allow", 901) for tool in tools)
+        files["policy.toml"] = _policy(tools)
         args += ["--admin-policy", str(setup.folder / "policy.toml")]
         args += ["--allowed-mcp-server-names", ",".join(kind.mcp_servers) or "none"]
     return Launch(args, env, files)
 
 
-def _rule(tool: str, decision: str, priority: int) -> str:
-    return f'[[rule]]\ntoolName = "{tool}"\ndecision = "{decision}"\npriority = {priority}\n'
+def _policy(tools: list[str]) -> str:
+    """Return a policy file that denies every tool but these."""
+    import tomli_w  # Every spawn imports the adapters, and most need no TOML.
+
+    deny = {"toolName": "*", "decision": "deny", "priority": 900}
+    allow = [{"toolName": tool, "decision": "allow", "priority": 901} for tool in tools]
+    return tomli_w.dumps({"rule": [deny, *allow]})
 
 
 def _thinking(model: str, level: Thinking) -> dict[str, int | str]:

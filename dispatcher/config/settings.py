@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
 
 from dispatcher.config import trust
 from dispatcher.config.home import config_folder
@@ -19,9 +20,18 @@ REPO_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
 # What a project's file may set without being trusted.
 HARMLESS = ("models", "substrate")
 
+
+def _words(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value.startswith("["):  # No name does, and a list that was read as names would silently match nothing.
+        raise ValueError('write the names as a,b or as ["a", "b"]')
+    return value.replace(",", " ").split()
+
+
 Stake = Literal["low", "normal", "high"]
 Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -94,12 +104,20 @@ def _from_environment() -> dict[str, Any]:
     variables |= {f"BRANCHRUN_{name.upper()}": name for name in Settings.model_fields}
     for variable, name in variables.items():
         if text := os.environ.get(variable, "").strip():
-            if text.startswith(("{", '["', "[]")):
-                fields[name] = parse_yaml(text, variable)
-            else:
-                fields[name] = text.split(os.pathsep) if name == "kinds" else text
+            fields[name] = _parse(name, text, variable)
             validate(Settings, {name: fields[name]}, variable)
     return fields
+
+
+def _parse(name: str, text: str, variable: str) -> Any:
+    """Read a variable by its setting's type: a mapping as YAML, and a list as JSON if it is a JSON list of strings."""
+    container = get_origin(Settings.model_fields[name].annotation)
+    if container is dict:
+        return parse_yaml(text, variable)
+    if container is tuple:
+        with suppress(ValidationError):  # Such as the pattern `[Dd]eploy`.
+            return TypeAdapter(list[str]).validate_json(text)
+    return text.split(os.pathsep) if name == "kinds" else text
 
 
 def load_settings(project: Path, arguments: Mapping[str, Any]) -> Settings:

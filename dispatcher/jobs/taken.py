@@ -13,12 +13,11 @@ from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
 from runner.admit.handover import same_repo
-from runner.contract.files import PATCH
+from runner.contract.files import OUTPUT, PATCH, RESULT
 from runner.contract.record import Record
 from runner.errors import BranchrunError
 from runner.store.branches import Update
 from runner.store.jobs import ARCHIVE_BRANCH, archive_folder
-from runner.work.spool import OUTPUT
 
 Work = Literal["patch", "output"]
 _FOLDER = "taken"
@@ -59,14 +58,14 @@ def _untaken(service: Service, entry: Entry, record: Record, marks: Collection[s
     result, folder = record.result, folder_of(service, entry.id, entry.workdir)
     assert result
     # A --workdir is the user's, and stays.
-    is_copied = folder != service.home.subagents / entry.id and (folder / "result.json").exists()
+    is_copied = folder != service.home.subagents / entry.id and (folder / RESULT).exists()
     held = {"patch": result.files_changed and PATCH not in result.withheld, "output": result.output_files}
     work = {
         name for name, files in held.items() if files and not is_copied and f"{marks_of(entry.id)}/{name}" not in marks
     }
     if (late := record.late_result) and (late.files_changed or late.output_files):
         work.add("late")
-    if {PATCH, f"{OUTPUT}/"} & set(result.withheld) and (service.home.scratch / entry.id).exists():
+    if {PATCH, OUTPUT} & set(result.withheld) and (service.home.scratch / entry.id).exists():
         work.add("workspace")  # It could not be searched for secrets, so it is only there.
     return work
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from dispatcher.config.disk import expand, replace_file
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
-from runner.contract.files import RECORD_FILES
+from runner.contract.files import ADDED_FILES, PROGRESS, RESULT
 from runner.contract.record import Record
 from runner.errors import BadInput
 from runner.store.jobs import JobStore
 
-WRITTEN_LATER = (*RECORD_FILES, "README.md", "stdout.log", "stderr.log", "changes.patch", "output", "earlier", "late")
 # Jobs whose files are in memory at once.
 BATCH = 20
 
@@ -33,7 +32,7 @@ def prepare(placement: Placement, files: Mapping[str, bytes]) -> None:
     if result_file and ("\0" in str(result_file) or result_file.is_dir()):
         raise BadInput(f"--result-file {result_file} cannot be a file. Name another.")
     if workdir:
-        taken = [name for name in WRITTEN_LATER if (workdir / name).exists()]
+        taken = [name.removesuffix("/") for name in ADDED_FILES if (workdir / name).exists()]
         taken += [
             name for name, data in files.items() if (workdir / name).is_file() and (workdir / name).read_bytes() != data
         ]
@@ -58,7 +57,7 @@ def folder_of(service: Service, job_id: str, workdir: str | None) -> Path:
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     """`result.json` comes last, so a script that waits for it finds the rest."""
-    for name in sorted(files, key=lambda name: name == "result.json"):
+    for name in sorted(files, key=lambda name: name == RESULT):
         if not name.startswith("/") and ".." not in name.split("/"):  # Whoever can push can make such a tree.
             replace_file(folder / name, files[name])
 
@@ -74,7 +73,7 @@ def mirror(service: Service, store: JobStore, jobs: Sequence[tuple[Record, Entry
             try:
                 write_files(folder, ended.get(record.tree) or record.to_files())
                 if record.result:
-                    (folder / "progress.json").unlink(missing_ok=True)
+                    (folder / PROGRESS).unlink(missing_ok=True)
                     if entry.result_file:
                         replace_file(Path(entry.result_file), record.result.to_bytes())
             except OSError as error:  # A copy that cannot be made must not keep the ledger from moving on.

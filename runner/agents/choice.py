@@ -11,6 +11,7 @@ from runner.agents.logins import HOW_TO_LOG_IN, Login, find_login
 from runner.agents.program import program_argv
 from runner.agents.tools import CHANGING, tools_of
 from runner.contract.base import Substrate
+from runner.contract.files import SKILLS
 from runner.contract.job import Job
 from runner.contract.kind import Api, Kind
 from runner.contract.providers import (
@@ -142,7 +143,7 @@ def setup_for(
         timeout=job.limits.timeout,
         folder=folder,
         workspace=workspace,
-        skills=inputs / "skills" if job.kind.skills else None,
+        skills=inputs / SKILLS if job.kind.skills else None,
     )
 
 

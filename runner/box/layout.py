@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.box.mounts import path_folders, toolchain_variables
+from runner.contract.files import ATTACHMENTS
 from runner.contract.job import Job
 
 _GIT_CONFIG = "[user]\n\tname = branchrun\n\temail = agent@branchrun.invalid\n"
@@ -38,7 +39,7 @@ class Layout:
 
     @property
     def attachments(self) -> Path:
-        return self.inputs / "attachments"
+        return self.inputs / ATTACHMENTS
 
     @property
     def bin(self) -> Path:

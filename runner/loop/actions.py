@@ -10,6 +10,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 
 from runner.admit.site import Site
 from runner.contract.base import FailReason
+from runner.contract.files import PATCH
 from runner.contract.job import is_safe_id
 from runner.errors import BadInput, Unreachable
 from runner.loop import publish
@@ -86,9 +87,9 @@ def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
             ours |= publish.write(site.store, [change for change in changes if change])
 
     if summary := site.environ.get("GITHUB_STEP_SUMMARY"):
-        patches = site.store.branches.read([record.tree for record in ours.values()], ["changes.patch"])
+        patches = site.store.branches.read([record.tree for record in ours.values()], [PATCH])
         pages = [
-            job_page(record, files.get("changes.patch"), site.store.web_url).encode() + b"\n"
+            job_page(record, files.get(PATCH), site.store.web_url).encode() + b"\n"
             for record, files in zip(ours.values(), patches, strict=True)
         ]
         while sum(map(len, pages)) > SUMMARY_BYTES:  # Past the limit GitHub would show none of them.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.admit.claim import cancelled
 from runner.contract.base import FailReason
-from runner.contract.files import PATCH
+from runner.contract.files import LATE, LOGS, PATCH, PROGRESS, RESULT
 from runner.contract.record import Record
 from runner.contract.result import Progress, Result
 from runner.errors import PushRefused
@@ -16,13 +16,13 @@ from runner.work.spool import Spool
 
 
 def _spooled(spool: Spool) -> dict[str, bytes]:
-    return {name: data for name, data in spool.files().items() if name not in ("progress.json", "result.json")}
+    return {name: data for name, data in spool.files().items() if name not in (PROGRESS, RESULT)}
 
 
 def checkpoint(record: Record, folder: Path) -> Change | None:
     """The logs so far."""
     spool = Spool(folder / "spool")
-    logs = {name: data for name, data in _spooled(spool).items() if name.endswith(".log") and "/" not in name}
+    logs = {name: data for name, data in _spooled(spool).items() if name in LOGS}
     return None if record.result else Change(replace(record, progress=spool.progress()), logs)
 
 
@@ -39,7 +39,7 @@ def finish(record: Record, folder: Path, result: Result) -> Change | None:
         result = result.model_copy(update={"summary": cancelled(record.cancel)})
     files = _spooled(Spool(folder / "spool"))
     if record.result:
-        return Change(replace(record, late_result=result), {f"late/{name}": data for name, data in files.items()})
+        return Change(replace(record, late_result=result), {LATE + name: data for name, data in files.items()})
     return Change(replace(record, result=result, progress=None), files)
 
 

@@ -4,6 +4,7 @@ import shlex
 from pathlib import PurePath
 from urllib.parse import quote
 
+from runner.contract.files import LATE_RESULT, OUTPUT, PATCH, PROMPT, RESULT, STDERR, STDOUT
 from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.pages import sections
@@ -55,21 +56,21 @@ def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
         folder = f"{web_url}/blob/job/{job.id}/" if web_url else ""
         return f"[{label or code(name)}]({folder}{quote(name)})"
 
-    links = [file("prompt.txt", "Prompt")]
+    links = [file(PROMPT, "Prompt")]
     if record.progress or (result and result.timeline):
-        links += [file("stdout.log", "Log"), file("stderr.log", "Error log")]
-    links += [file("result.json", "Result")] if result else []
-    links += [file("late-result.json", "Late result")] if record.late_result else []
+        links += [file(STDOUT, "Log"), file(STDERR, "Error log")]
+    links += [file(RESULT, "Result")] if result else []
+    links += [file(LATE_RESULT, "Late result")] if record.late_result else []
     links += [f"[Workflow run]({record.claim.run_url})"] if record.claim and record.claim.run_url else []
     links += [f"[All jobs]({web_url}/tree/ledger)"] if web_url else []
 
     outcome: list[str | None] = []
     if result:
-        paths = (f"output/{name}" for name in result.output_files[: sections.LISTED_FILES])
-        outputs = [file(path if len(path) < 200 else "output", code(clip(path, 200))) for path in paths]
+        paths = (OUTPUT + name for name in result.output_files[: sections.LISTED_FILES])
+        outputs = [file(path if len(path) < 200 else OUTPUT.removesuffix("/"), code(clip(path, 200))) for path in paths]
         outcome = [
-            sections.answer(result, file("result.json")),
-            sections.changes(result, patch, file("changes.patch")),
+            sections.answer(result, file(RESULT)),
+            sections.changes(result, patch, file(PATCH)),
             sections.verification(result),
             sections.to_review(result),
             sections.section("Output files", sections.listed(outputs, len(result.output_files))) if outputs else None,
@@ -155,7 +156,7 @@ def _commands(record: Record) -> list[str]:
     else:
         verbs = ["logs {}", "retry {}"] if result.reason else ["result {}"]
         if result.partial:
-            has_rest = result.files_changed and "changes.patch" not in result.withheld
+            has_rest = result.files_changed and PATCH not in result.withheld
             verbs += ["diff {}", "apply {} --partial"] if has_rest else []
         else:
             verbs += ["diff {}", "apply {}"] if result.files_changed else []

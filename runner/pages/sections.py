@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from runner.contract.files import PATCH
 from runner.contract.filetypes import is_build_file, is_lock_file, is_test_file
 from runner.contract.record import Record
 from runner.contract.result import Result
@@ -46,7 +47,7 @@ def size_of_change(result: Result) -> str:
 
 
 def changes(result: Result, patch: bytes | None, whole: str) -> str | None:
-    withheld = "changes.patch" in result.withheld
+    withheld = PATCH in result.withheld
     if not (result.files_changed or withheld):
         return None
     files = listed([code(clip(name, 300)) for name in result.files_changed[:LISTED_FILES]], len(result.files_changed))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.contract.events import Event
-from runner.contract.files import RECORD_FILES
+from runner.contract.files import JOB, PAGE, PATCH, PROGRESS, RECORD_FILES
 from runner.contract.record import Record
 from runner.errors import BranchrunError
 from runner.pages.job import commit_subject, job_page
@@ -94,8 +94,8 @@ class JobStore:
 
     def _update(self, change: Change) -> Update:
         record = change.record
-        files: dict[str, bytes | None] = {"progress.json": None, **change.files, **record.to_files()}
+        files: dict[str, bytes | None] = {PROGRESS: None, **change.files, **record.to_files()}
         if record.commit:
-            del files["job.json"]  # It may hold fields that only a later version knows.
-        files["README.md"] = job_page(record, change.files.get("changes.patch"), self.web_url).encode()
+            del files[JOB]  # It may hold fields that only a later version knows.
+        files[PAGE] = job_page(record, change.files.get(PATCH), self.web_url).encode()
         return Update(branch_of(record.id), record.commit, commit_subject(record), files)

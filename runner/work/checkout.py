@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from runner.box.layout import Layout
-from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
+from runner.contract.files import EARLIER, INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
 from runner.git import GitError
 from runner.stop import JobFailure, Stop
@@ -53,7 +53,7 @@ class Checkout:
             self._submodules = list(fetch_submodules(worktree, origin, entries, repo.ignored, stop))
             self.notes += [note for submodule in self._submodules for note in submodule.notes]
         self.latest = self.start
-        if earlier := {name: files[name] for name in sorted(files) if re.fullmatch(r"earlier/\d+\.patch", name)}:
+        if earlier := {name: files[name] for name in sorted(files) if re.fullmatch(rf"{EARLIER}\d+\.patch", name)}:
             self.latest = _with_earlier(self.mirror, self.start, earlier)
         if self.latest != self.start:
             self.earlier = self._commit(self.latest, self._head, "Changes of earlier steps")
@@ -105,7 +105,7 @@ class Checkout:
                 committed = mirror.patched(self.start, files.get(UNCOMMITTED_PATCH, b""), "--reverse")
                 self._head = self._commit(committed, repo.base, "Commits that are not on GitHub")
         except GitError as error:
-            summary = f"input.patch does not apply to the base commit ({error.stderr}). Spawn the job again."
+            summary = f"{INPUT_PATCH} does not apply to the base commit ({error.stderr}). Spawn the job again."
             raise JobFailure("checkout", summary) from error
         if repo.head and not repo.base:
             self.notes.append("GitHub has none of the repo's commits, so its files are there without their history.")

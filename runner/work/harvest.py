@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.box.layout import Layout
-from runner.contract.files import PATCH
+from runner.contract.files import OUTPUT, PATCH
 from runner.contract.secrets import Redactor
 from runner.git import GitError
 from runner.pages.words import some
@@ -19,7 +19,7 @@ from runner.work.changes import Changes
 from runner.work.mirror import Mirror
 from runner.work.patch import make_patch, new_secrets
 from runner.work.scratch import remove
-from runner.work.spool import OUTPUT, Spool
+from runner.work.spool import Spool
 from runner.work.trees import names_in
 
 MAX_OUTPUT_BYTES = 20_000_000
@@ -72,7 +72,7 @@ def harvest(layout: Layout, spool: Spool, redactor: Redactor) -> Harvest:
             _take_outputs(layout.output, spool, redactor, changes, found)
     except OSError as error:
         found.output_files.clear()
-        found.withhold([f"{OUTPUT}/"], f"it could not be copied ({error})")
+        found.withhold([OUTPUT], f"it could not be copied ({error})")
     return found
 
 
@@ -104,17 +104,17 @@ def _take_outputs(source: Path, spool: Spool, redactor: Redactor, changes: Chang
     for path, status in _walk(source):
         name = path.relative_to(source).as_posix()
         if not stat.S_ISREG(status.st_mode) and (not stat.S_ISDIR(status.st_mode) or path.name == ".git"):
-            not_files.append(f"{OUTPUT}/{name}")
+            not_files.append(OUTPUT + name)
         elif not _is_fit(name):
-            unfit.append(f"{OUTPUT}/{name}")
+            unfit.append(OUTPUT + name)
         elif status.st_size > room or len(found.output_files) == MAX_OUTPUT_FILES:
-            too_large.append(f"{OUTPUT}/{name}")
+            too_large.append(OUTPUT + name)
         else:
             path.chmod(0o600)
             data = path.read_bytes()
             room -= len(data)
             if any(redactor.holds_secret(part) and unknown().holds_secret(part) for part in (data, name.encode())):
-                secret.append(f"{OUTPUT}/{name}")
+                secret.append(OUTPUT + name)
                 continue
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(data)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from runner.contract.files import LOGS
+from runner.contract.files import LOGS, PROGRESS
 from runner.contract.result import Progress, Step, Usage
 from runner.contract.secrets import Redactor
 from runner.work.spool import Spool
@@ -113,5 +113,5 @@ class Journal:
         self.stderr.flush(ended)
         progress = Progress(usage=usage, timeline=self.timeline())
         if progress != self._published:
-            self._spool.write("progress.json", progress.to_bytes())
+            self._spool.write(PROGRESS, progress.to_bytes())
             self._published = progress

@@ -9,12 +9,12 @@ from typing import Any
 
 from runner.agents.choice import Choice, choose
 from runner.box.layout import Layout
-from runner.contract.files import PATCH
+from runner.contract.files import OUTPUT, PATCH
 from runner.contract.job import Job
 from runner.contract.secrets import Redactor, is_redactable
 from runner.stop import JobFailure
 from runner.work.harvest import Harvest, harvest
-from runner.work.spool import OUTPUT, Spool
+from runner.work.spool import Spool
 
 MARKS = "secret-marks"
 
@@ -46,7 +46,7 @@ def salvage(job: Job, folder: Path, environ: Mapping[str, str]) -> dict[str, Any
     if (folder / MARKS).exists() and not set((folder / MARKS).read_text().split()) <= _marks(job, environ, choice):
         found = Harvest()
         why = f"the process that ended the job could not check them for its secrets. The files are in {layout.root}"
-        found.withhold([PATCH, f"{OUTPUT}/"], why, of_patch=True)
+        found.withhold([PATCH, OUTPUT], why, of_patch=True)
     else:
         found = harvest(layout, Spool(folder / "spool"), redactor)
     return found.fields(redactor)

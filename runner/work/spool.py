@@ -3,10 +3,8 @@
 import os
 from pathlib import Path
 
-from runner.contract.files import LOGS, PATCH
+from runner.contract.files import LOGS, OUTPUT, PATCH, PROGRESS, RESULT
 from runner.contract.result import Progress, Result
-
-OUTPUT = "output"
 
 
 class Spool:
@@ -17,20 +15,20 @@ class Spool:
 
     def files(self) -> dict[str, bytes]:
         """What to commit, by its name on the branch."""
-        result = self._read("result.json")  # First, so that a result never comes with unfinished logs.
+        result = self._read(RESULT)  # First, so that a result never comes with unfinished logs.
         outputs = sorted(path for path in (self.folder / OUTPUT).rglob("*") if path.is_file())
         names = [*LOGS, PATCH, *(path.relative_to(self.folder).as_posix() for path in outputs)]
         files = {name: data for name in names if (data := self._read(name)) is not None}
         if result:
-            return {**files, "result.json": result}
-        return {**files, "progress.json": progress} if (progress := self._read("progress.json")) else files
+            return {**files, RESULT: result}
+        return {**files, PROGRESS: progress} if (progress := self._read(PROGRESS)) else files
 
     def progress(self) -> Progress | None:
-        data = self._read("progress.json")
+        data = self._read(PROGRESS)
         return Progress.model_validate_json(data) if data else None
 
     def result(self) -> Result | None:
-        data = self._read("result.json")
+        data = self._read(RESULT)
         return Result.model_validate_json(data) if data else None
 
     def log(self, name: str) -> bytes:

@@ -18,6 +18,7 @@ from dispatcher.state.github.runs import PAGE
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.gha import CLOCK_SKEW
+from runner.contract.files import TASKS, task_in
 from runner.contract.record import Record
 from runner.errors import CredentialsError
 
@@ -85,7 +86,7 @@ class Issues:
 
     def _task_of(self, record: Record) -> str:
         """Not the job's excerpt, which may be a description of the task or only a part of it."""
-        return b"".join(self._gha.store.files(record, "task.txt", "task.json").values()).decode(errors="replace")
+        return task_in(self._gha.store.files(record, *TASKS))
 
     def _recover(self, key: str, ask: Ask) -> None:
         """Its maker is still at work, or was cut short. A mark in two issues was copied, so it proves nothing."""

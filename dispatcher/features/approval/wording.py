@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dispatcher.spawn.resolve import EXCERPT_LENGTH
+from runner.contract.files import PROMPT
 from runner.contract.record import Record
 from runner.pages.markdown import block, code
 
@@ -61,7 +62,7 @@ def _section(record: Record, task: str, web_url: str) -> str:
     if rest and job.round > 1:  # What a later round is asked to do comes after its history.
         parts += ["It ends with:", block(rest[-EXCERPT_LENGTH:])]
     warning = "**The task goes on.** " if rest else ""
-    parts.append(f"{warning}Read [the whole prompt]({web_url}/blob/job/{job.id}/prompt.txt).")
+    parts.append(f"{warning}Read [the whole prompt]({web_url}/blob/job/{job.id}/{PROMPT}).")
     return "\n\n".join(parts)
 
 

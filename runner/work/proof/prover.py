@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
+from runner.contract.files import ATTACHMENTS
 from runner.contract.result import CheckRun, RunName, Verification
 from runner.pages.words import outcome, some
 from runner.stop import JobFailure
@@ -48,9 +49,7 @@ class Prover:
                 return self._runs.on_copy("before", self._limit)
             return self._runs.on_tree("before", start, self._limit)
 
-        attached = {
-            name: hashlib.sha256(data).digest() for name, data in files.items() if name.startswith("attachments/")
-        }
+        attached = {name: hashlib.sha256(data).digest() for name, data in files.items() if name.startswith(ATTACHMENTS)}
         settings = (job.kind.setup, self._check, job.kind.secrets, job.policy.hosts, job.limits.timeout)
         self.before = shared.once((start, repr(job.repo), repr(attached), settings, surroundings), run, self._runs.stop)
         # With the changes of earlier steps, set-up may well install it.

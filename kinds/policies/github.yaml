@@ -5,4 +5,3 @@ hosts:
   - github.com
   - "*.github.com"
   - "*.githubusercontent.com"
-binaries: [claude, codex, opencode, pi, gemini, openclaw]

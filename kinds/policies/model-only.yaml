@@ -2,4 +2,3 @@ name: model-only
 description: The model and nothing else
 aliases: [subagent-writer]
 hosts: []
-binaries: [claude, codex, opencode, pi, gemini, openclaw]

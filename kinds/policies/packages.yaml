@@ -19,4 +19,3 @@ hosts:
   - plugins.gradle.org
   - api.nuget.org
   - repo.packagist.org
-binaries: [claude, codex, opencode, pi, gemini, openclaw]

@@ -2,4 +2,3 @@ name: research
 description: The model and every public address, but nothing on this machine or its private network
 aliases: [subagent-researcher]
 hosts: ["*"]
-binaries: [claude, codex, opencode, pi, gemini, openclaw]

@@ -1,5 +1,8 @@
-"""Every adapter, by the name of its agent."""
+"""Every adapter, by the name of its agent. Each pinned agent has a module of that name in this package."""
 
-from runner.agents import claude, codex, gemini, openclaw, opencode, pi
+from importlib import import_module
 
-ADAPTERS = {module.ADAPTER.name: module.ADAPTER for module in (claude, codex, opencode, pi, gemini, openclaw)}
+from runner.agents.base import Adapter
+from runner.contract.pins import PINS
+
+ADAPTERS: dict[str, Adapter] = {name: import_module(f"runner.agents.{name}").ADAPTER for name in PINS}

@@ -12,6 +12,7 @@ from runner.contract.kind import Api, Kind
 from runner.gateway.meter import Tokens
 
 Event = dict[str, Any]
+NodeVersion = tuple[int, int]  # Major and minor.
 
 KEY_VARIABLE = "BRANCHRUN_MODEL_KEY"
 CATALOGS: dict[tuple[str, Api], str] = {
@@ -140,3 +141,5 @@ class Adapter:
     read: Callable[[Event, Transcript], None]
     cannot: Callable[[Tools], str | None] = no_partial_tools  # Ends the sentence "It cannot ...".
     counts_turns: bool = False  # Otherwise the gateway enforces `max_turns`.
+    # The `engines` of its pinned package, as ranges from a version up to another. Empty if any Node.js will do.
+    node_ranges: tuple[tuple[NodeVersion, NodeVersion], ...] = ()

@@ -86,4 +86,4 @@ def read(event: Event, transcript: Transcript) -> None:
                 transcript.error = str((event.get("error") or {}).get("message") or status)
 
 
-ADAPTER = Adapter("gemini", ("gemini",), TOOLS, launch, read)
+ADAPTER = Adapter("gemini", ("gemini",), TOOLS, launch, read, node_ranges=(((20, 0), (999, 0)),))

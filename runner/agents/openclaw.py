@@ -58,4 +58,4 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.error, transcript.ended = str((event.get("error") or {}).get("message") or status), True
 
 
-ADAPTER = Adapter("openclaw", tuple(APIS), TOOLS, launch, read)
+ADAPTER = Adapter("openclaw", tuple(APIS), TOOLS, launch, read, node_ranges=(((24, 16), (25, 0)), ((26, 1), (999, 0))))

@@ -82,4 +82,4 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.ended = True
 
 
-ADAPTER = Adapter("pi", tuple(APIS), TOOLS, launch, read)
+ADAPTER = Adapter("pi", tuple(APIS), TOOLS, launch, read, node_ranges=(((22, 19), (999, 0)),))

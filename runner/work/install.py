@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from runner.agents.adapters import ADAPTERS
 from runner.agents.choice import Choice
 from runner.box.base import Box
 from runner.box.mounts import path_folders
@@ -24,12 +25,6 @@ from runner.work.scratch import remove
 from runner.work.script import run_script
 
 _NODE = "24.16.0"  # Suits every agent. It is installed beside one for which the machine's is too old.
-# The `engines` of the pinned packages, as ranges from a version up to another.
-_NODE_RANGES = {
-    "pi": [((22, 19), (999, 0))],
-    "gemini": [((20, 0), (999, 0))],
-    "openclaw": [((24, 16), (25, 0)), ((26, 1), (999, 0))],
-}
 _NPM_INSTALL = 'npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund --loglevel=error'
 _DONE = ".installed"
 
@@ -121,7 +116,7 @@ class Installer:
         if not shutil.which("npm", path=os.pathsep.join(path_folders(self.environ))):
             raise JobFailure("install", f"{name} is not on the PATH, nor is npm to install it. Install one of them.")
         packages, programs = [PINS[name]], [name]
-        if name in _NODE_RANGES and not self._node_suits(name, box):
+        if ADAPTERS[name].node_ranges and not self._node_suits(name, box):
             processor = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
             if sys.platform != "linux" or not processor:
                 raise JobFailure("install", f"{name} does not run on this machine's Node.js. Install Node.js {_NODE}.")
@@ -140,4 +135,6 @@ class Installer:
 
     def _node_suits(self, name: str, box: Box) -> bool:
         found = re.search(r"v(\d+)\.(\d+)", run_script(box, "node --version", self.journal, self.stop).output)
-        return bool(found and any(low <= (int(found[1]), int(found[2])) < high for low, high in _NODE_RANGES[name]))
+        if not found:
+            return False
+        return any(low <= (int(found[1]), int(found[2])) < high for low, high in ADAPTERS[name].node_ranges)

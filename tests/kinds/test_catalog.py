@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dispatcher.config.kinds.manifests import BUILT_IN_POLICIES
+from runner.contract.pins import PINS
 from tests.kinds.saved import every_way
 
 BUILT_IN = {"claude", "codex", "opencode", "pi", "gemini", "openclaw", "coder", "researcher", "reviewer", "writer"}
@@ -89,6 +91,28 @@ def test_a_project_cannot_widen_a_preset_unseen(user):
     user.write("kinds/policies/model-only.yaml", "aliases: [subagent-writer]\nhosts: ['*']\n")
 
     assert "kinds trust" in user.run("spawn", "--kind", "writer", "--dry-run", "x", code=2).stderr
+
+
+def test_only_a_built_in_preset_allows_every_agent_without_listing_them(user):
+    assert dry_run(user, "writer", "--binary-override", "pi")[0]["policy"]["binaries"] == list(PINS)
+
+    user.write(user.config / "kinds/policies/model-only.yaml", "aliases: [subagent-writer]\n")
+    refused = user.run("spawn", "--kind", "writer", "--binary-override", "pi", "--dry-run", "x", code=2)
+    assert "It allows: none" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("", 0),
+        ("binaries: [claude, codex, opencode, pi, gemini, openclaw]", 0),  # As 0.1.0 shipped it.
+        ("binaries: [claude, bash]", 2),
+    ],
+)
+def test_a_projects_copy_of_a_preset_needs_trust_only_for_another_binary(user, line, code):
+    user.write("kinds/policies/model-only.yaml", (BUILT_IN_POLICIES / "model-only.yaml").read_text() + line)
+
+    user.run("spawn", "--kind", "writer", "--dry-run", "x", code=code)
 
 
 def test_manifests_of_other_tools_load_as_they_are(user):

@@ -10,7 +10,7 @@ from dispatcher.config import trust
 from dispatcher.config.disk import expand
 from dispatcher.config.home import config_folder
 from dispatcher.config.kinds.agent_files import agent_files, read_agent_file
-from dispatcher.config.kinds.manifests import BUILT_IN, read_kind, read_policy, yaml_files
+from dispatcher.config.kinds.manifests import BUILT_IN, BUILT_IN_POLICIES, read_kind, read_policy, yaml_files
 from dispatcher.config.settings import Settings, project_file, risky_settings
 from dispatcher.config.userfiles import suggestion
 from runner.contract.job import Job
@@ -145,10 +145,19 @@ class Catalog:
     def _policy_files(self) -> Iterator[tuple[Path, Policy, dict[str, Any]]]:
         for folder, origin in self._folders:
             for path in yaml_files(folder / "policies"):
-                policy, original = read_policy(path), BUILT_IN / "policies" / path.name
-                is_own = origin == "project" and not (original.exists() and read_policy(original) == policy)
+                policy = read_policy(path)
+                is_own = origin == "project" and not _copies_built_in(policy, path)
                 yield path, policy, policy.model_dump(mode="json", exclude={"description"}) if is_own else {}
 
     def _built_in(self, file: KindFile) -> Kind | None:
         path = BUILT_IN / f"{file.name}.yaml"
         return read_kind(path) if file.origin != "built-in" and path.exists() else None
+
+
+def _copies_built_in(policy: Policy, path: Path) -> bool:
+    """Return whether a preset is the built-in one of its file's name. A copy may allow fewer agents, as old ones do."""
+    if not (BUILT_IN_POLICIES / path.name).exists():
+        return False
+    original = read_policy(BUILT_IN_POLICIES / path.name)
+    adds_binaries = set(policy.binaries) - set(original.binaries)
+    return not adds_binaries and policy.model_dump(exclude={"binaries"}) == original.model_dump(exclude={"binaries"})

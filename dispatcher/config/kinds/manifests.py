@@ -7,9 +7,11 @@ from typing import Any
 from dispatcher.config.disk import expand
 from dispatcher.config.userfiles import fields_of, read_yaml, validate
 from runner.contract.kind import Kind, Policy
+from runner.contract.pins import PINS
 from runner.errors import BadInput
 
 BUILT_IN = Path(__file__).parents[2] / "shipped/kinds"
+BUILT_IN_POLICIES = BUILT_IN / "policies"
 CHOICES = ("agent", "invocation", "substrate", "sandbox", "network_policy_preset", "thinking")
 LISTS = ("fallback_agents", "providers", "secrets", "skills", "keywords", "tools", "disallowed_tools")
 
@@ -61,4 +63,8 @@ def read_kind(path: Path) -> Kind:
 
 
 def read_policy(path: Path) -> Policy:
-    return validate(Policy, {"name": path.stem, **fields_of(read_yaml(path), path)}, path)
+    """Read a preset. A built-in one allows every agent, and any other only the binaries that it lists."""
+    defaults: dict[str, object] = {"name": path.stem}
+    if path.parent.samefile(BUILT_IN_POLICIES):  # In branchrun's own checkout, that is the project's folder too.
+        defaults["binaries"] = tuple(PINS)
+    return validate(Policy, defaults | fields_of(read_yaml(path), path), path)

@@ -40,7 +40,9 @@ def code(text: str) -> str:
     """Text on one line."""
     line, longest = _quotable(text)
     line, ticks = " ".join(line.split()), "`" * (longest + 1)
-    return f"{ticks} {line} {ticks}" if "`" in line or line.endswith("\\") else f"`{line}`" if line else ""
+    if "`" in line or line.endswith("\\"):
+        return f"{ticks} {line} {ticks}"
+    return f"`{line}`" if line else ""
 
 
 def block(text: str, language: str = "text") -> str:

@@ -57,7 +57,8 @@ def address(url: str, parent: Origin) -> str | None:
         url = urljoin(f"{parent.url}/", url) if parent.url else ""
     elif ssh := re.fullmatch(r"(?:ssh://|git://)?(?:[\w.-]+@)?(\w[\w.-]*)(?::\d+/|:|/)(?!/)(.+)", url):
         is_github = ssh[1].removeprefix("ssh.") == urlsplit(parent.server).hostname
-        url = f"{parent.server if is_github else f'https://{ssh[1]}'}/{ssh[2]}" if ":" in url else ""
+        server = parent.server if is_github else f"https://{ssh[1]}"
+        url = f"{server}/{ssh[2]}" if ":" in url else ""
     return url if url.startswith((f"{parent.server}/", "https://")) else None
 
 

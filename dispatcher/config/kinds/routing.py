@@ -22,13 +22,12 @@ def _pattern(keyword: str) -> str:
     words = r"\s+".join(map(re.escape, keyword.casefold().split()))
     if not keyword.isascii():
         return words
-    stem = (
-        f"{words[:-1]}(?:e|es|ed|er|ing)"
-        if words.endswith("e")
-        else f"{words}(?:{words[-1]}?(?:ed|ing)|e?s)?"
-        if words[-1].isalpha()
-        else words
-    )
+    if words.endswith("e"):
+        stem = f"{words[:-1]}(?:e|es|ed|er|ing)"
+    elif words[-1].isalpha():
+        stem = f"{words}(?:{words[-1]}?(?:ed|ing)|e?s)?"
+    else:
+        stem = words
     return rf"(?<![a-z0-9]){stem}(?![a-z0-9])"
 
 

@@ -35,15 +35,15 @@ class Issues:
     def __init__(self, service: Service, state_repo: str) -> None:
         self._service = service
         self._gha = service.gha(state_repo)
-        self._board = AnnouncedBranch(self._gha)
+        self._branch = AnnouncedBranch(self._gha)
         self._path = f"/repos/{state_repo}/issues"
 
     def tend(self) -> None:
         """Make the issues agree with the ledger. It costs no request when they already do."""
-        for key, ask in self._board.read().asks.items():
+        for key, ask in self._branch.read().asks.items():
             if ask.issue is None:
                 self._recover(key, ask)
-        asks = self._board.read().asks
+        asks = self._branch.read().asks
         for key, ask in asks.items():
             known = self._service.ledger.get_many(ask.jobs).values()
             if ask.issue and len(known) == len(ask.jobs) and all(entry.reason != "approval" for entry in known):
@@ -68,10 +68,14 @@ class Issues:
         key, ask = _hash(mark), Ask(jobs=tuple(record.id for record in records), at=service.clock())
         text = wording.question(records, self._task_of, listed_in(service, self._gha.repo), str(store.web_url))
 
-        def is_free(announced_branch: Announced) -> bool:
-            return all(set(ask.jobs).isdisjoint(other.jobs) for other in announced_branch.asks.values())
+        def is_free(announced: Announced) -> bool:
+            return all(set(ask.jobs).isdisjoint(other.jobs) for other in announced.asks.values())
 
-        if not is_free(self._board.edit("Ask for approval", lambda b: is_free(b) and b.asks.update({key: ask}))):
+        def add_ask(announced: Announced) -> None:
+            if is_free(announced):
+                announced.asks[key] = ask
+
+        if not is_free(self._branch.edit("Ask for approval", add_ask)):
             return
         fields = {"title": wording.title(records), "body": f"{text}\n\n<!-- branchrun {mark} -->"}
         try:
@@ -123,12 +127,12 @@ class Issues:
             rest.request("POST", f"{path}/comments", action, PERMISSION, json={"body": text})
 
     def _bind(self, key: str, number: int) -> None:
-        def bind(announced_branch: Announced) -> None:
-            if key in announced_branch.asks:
-                announced_branch.asks[key] = announced_branch.asks[key].model_copy(update={"issue": number})
+        def bind(announced: Announced) -> None:
+            if key in announced.asks:
+                announced.asks[key] = announced.asks[key].model_copy(update={"issue": number})
 
-        self._board.edit(f"Ask in issue {number}", bind)
+        self._branch.edit(f"Ask in issue {number}", bind)
 
     def _forget(self, key: str, message: str) -> bool:
         """Whether it was this home that did it."""
-        return key in self._board.edit(message, lambda announced_branch: announced_branch.asks.pop(key, None)).asks
+        return key in self._branch.edit(message, lambda announced: announced.asks.pop(key, None)).asks

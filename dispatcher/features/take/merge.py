@@ -13,7 +13,7 @@ from runner.git import GitError
 
 
 class JobTrees:
-    """A job's changes as trees on a scratch."""
+    """A job's changes as trees in a scratch repo."""
 
     def __init__(self, service: Service, scratch: ScratchRepo, patches: Patches, large_files: LargeFiles) -> None:
         self.id = patches.job.id

@@ -90,8 +90,12 @@ def _durable_files(service: Service) -> Iterator[tuple[str, bytes]]:
     def walk(folder: Path) -> Iterator[Path]:
         for path in sorted(folder.iterdir()):
             # Hidden files are drafts of ours, or such as another tool's .env.
-            if not (path in rebuilt or path.is_symlink() or path.name.startswith(".")):
-                yield from walk(path) if path.is_dir() else [path] if path.is_file() else []
+            if path in rebuilt or path.is_symlink() or path.name.startswith("."):
+                continue
+            if path.is_dir():
+                yield from walk(path)
+            elif path.is_file():
+                yield path
 
     yield LEDGER, b"".join(entry.to_line() for entry in service.ledger.without_branch())
     for path in walk(home.path):

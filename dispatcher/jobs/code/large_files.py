@@ -1,4 +1,4 @@
-"""LFS files on a scratch. Patches and checkouts hold their content, while merges and commits need their pointers."""
+"""LFS files in a scratch repo. Patches and checkouts hold their content, but merges and commits need pointers."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -72,13 +72,16 @@ class Gha:
             held, note = (False, None) if record.claim else look_up(self._tickets, record.ticket or "")
             if held or note == "":
                 runners[record.id] = RunnerState("alive" if held else "unsent")
+            elif record.claim:
+                wanted[record.id] = record.claim.run_id or record.ticket or ""
+            elif note and note.isdigit():
+                wanted[record.id] = int(note)
             else:
-                run_id = record.claim.run_id if record.claim else int(note) if note and note.isdigit() else None
-                wanted[record.id] = run_id or record.ticket or ""
+                wanted[record.id] = record.ticket or ""
         runs = self._find(set(wanted.values()), records)
         for record in records:
             if (key := wanted.get(record.id)) in runs:
-                runners[record.id] = _sight(record, runs[key])
+                runners[record.id] = _runner_state(record, runs[key])
         return runners
 
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:
@@ -103,7 +106,7 @@ class Gha:
         return found | {run_id: self.runs.get(run_id) for run_id in random.sample(missing, min(FEW, len(missing)))}
 
 
-def _sight(record: Record, run: Run | None) -> RunnerState:
+def _runner_state(record: Record, run: Run | None) -> RunnerState:
     if run is None:
         return RunnerState("absent")
     if record.claim and run.attempt > (record.claim.run_attempt or 1):  # Only a run that has ended can be re-run.

@@ -44,17 +44,17 @@ class Local:
         Thread(target=process.wait, daemon=True).start()  # A long-lived caller must not collect zombies.
 
     def observe(self, records: Sequence[Record]) -> Mapping[str, RunnerState]:
-        return {record.id: self._sight(record.ticket or "") for record in records}
+        return {record.id: self._runner_state(record.ticket or "") for record in records}
 
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:
         # The runner sees a cancel request by itself. While its ticket is held, the claim's process id is still its own.
-        if force and record.claim and record.claim.pid and self._sight(record.ticket or "").state == "alive":
+        if force and record.claim and record.claim.pid and self._runner_state(record.ticket or "").state == "alive":
             with suppress(ProcessLookupError):
                 os.kill(record.claim.pid, signal.SIGKILL)
 
     def scratch(self, job_id: str) -> Path | None:
         return self.home.scratch / job_id
 
-    def _sight(self, ticket: str) -> RunnerState:
+    def _runner_state(self, ticket: str) -> RunnerState:
         held, _ = look_up(self.home.tickets, ticket)
         return RunnerState("alive" if held else "ended", url=str(self.home.tickets / f"{ticket}.log"))

@@ -90,5 +90,5 @@ def authorization(token: str) -> str:
 
 
 def token_env(server_url: str, token: str) -> dict[str, str]:
-    """Variables that make git send a token to one server."""
+    """Return variables that make git send a token to one server."""
     return config_env([(f"http.{server_url.rstrip('/')}/.extraHeader", f"Authorization: {authorization(token)}")])

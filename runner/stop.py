@@ -28,7 +28,7 @@ class Stop:
         self._requested.set()
 
     def wait(self, seconds: float) -> bool:
-        """Whether a stop was requested within this time."""
+        """Wait up to this long, and return whether a stop was requested."""
         return self._requested.wait(seconds)
 
     def check(self) -> None:

@@ -15,13 +15,16 @@ T = TypeVar("T")
 
 
 def expand(path: str | Path) -> Path:
-    """With `~` filled in. Path.expanduser would raise for a name such as `~$report.docx`."""
+    """Return the path with `~` filled in. Path.expanduser would raise for a name such as `~$report.docx`."""
     return Path(os.path.expanduser(path))
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Exclusive among processes and threads, and not re-entrant. The system frees it when its holder dies."""
+    """Hold a lock that is exclusive among processes and threads, and not re-entrant.
+
+    The system frees it when its holder dies.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -29,7 +32,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def replace_file(path: Path, content: bytes, *, sync: bool = False) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Write a file so that readers see the old one or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.getpid()}-{threading.get_ident()}.tmp")
     try:

@@ -12,7 +12,7 @@ CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 
 
 def parse_frontmatter(text: str, source: str | Path) -> tuple[dict[str, Any], str]:
-    """The fields, spelled as `fields_of` spells them, and the body without the blank lines around it."""
+    """Return the fields, spelled as `fields_of` spells them, and the body without the blank lines around it."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if not (opening := OPENING.match(text)):
         return {}, text.strip()

@@ -9,7 +9,7 @@ from dispatcher.config.disk import expand
 
 
 def config_folder() -> Path:
-    """The user's own settings and kinds."""
+    """Return the folder of the user's own settings and kinds."""
     return platformdirs.user_config_path("branchrun")
 
 

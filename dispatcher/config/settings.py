@@ -121,7 +121,10 @@ def _parse(name: str, text: str, variable: str) -> Any:
 
 
 def load_settings(project: Path, arguments: Mapping[str, Any]) -> Settings:
-    """An untrusted project's risky settings are left out here. Starting a job in that project is refused."""
+    """Merge the settings of every source.
+
+    An untrusted project's risky settings are left out here. Starting a job in that project is refused.
+    """
     own = _from_file(project_file(project))
     if own and not trust.is_trusted(project_file(project), risky_settings(project)):
         own = {name: value for name, value in own.items() if name in HARMLESS}

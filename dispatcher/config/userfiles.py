@@ -21,7 +21,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def decode(data: bytes, source: str | Path) -> str:
-    """As if it had been saved without a byte order mark and with plain newlines."""
+    """Decode a file as if it had been saved without a byte order mark and with plain newlines."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -107,7 +107,7 @@ def read_yaml(path: Path, limit: int = MB) -> Any:
 
 
 def fields_of(data: Any, source: str | Path) -> dict[str, Any]:
-    """A mapping's entries, with `Max-Turns` read as `max_turns` and an empty value as not given."""
+    """Return a mapping's entries, with `Max-Turns` read as `max_turns` and an empty value as not given."""
     if not isinstance(data, Mapping):
         raise BadInput(f"{source} must hold `name: value` pairs.")
     fields = {str(key).strip().lower().replace("-", "_"): value for key, value in data.items()}

@@ -15,7 +15,10 @@ SEAL = "\n<!-- installed by branchrun, sha256 "
 
 
 def usual_folders(for_project: bool) -> list[Path]:
-    """claude has a folder of its own, and the other agents share one."""
+    """Return the folders in which agents look for skills.
+
+    claude has a folder of its own, and the other agents share one.
+    """
     root = Path.cwd() if for_project else Path.home()
     claude = None if for_project else os.environ.get("CLAUDE_CONFIG_DIR")
     return [Path(claude or root / ".claude") / "skills", root / ".agents/skills"]

@@ -16,7 +16,7 @@ def is_among(login: str, names: Iterable[str]) -> bool:
 
 
 def listed_in(service: Service, state_repo: str) -> tuple[str, ...]:
-    """The approvers on the state repo's default branch at this moment."""
+    """Return the approvers on the state repo's default branch at this moment."""
     gha = service.gha(state_repo)
     branch, branches = gha.default_branch(), gha.store.branches
     with locked(gha.lock):
@@ -31,7 +31,10 @@ def listed_in(service: Service, state_repo: str) -> tuple[str, ...]:
 
 
 def require_approver(service: Service, held: Sequence[Entry], login: str) -> None:
-    """Both this home's list and the state repo's apply, so a home cannot lift the other by leaving its own out."""
+    """Refuse a login that may not decide on these holds.
+
+    Both this home's list and the state repo's apply, so a home cannot lift the other by leaving its own out.
+    """
     repos = sorted({entry.state_repo for entry in held if entry.state_repo})
     for names in (service.settings.approvers, *(listed_in(service, repo) for repo in repos)):
         if names and not is_among(login, names):

@@ -70,7 +70,7 @@ def report(service: Service, days: int = 1) -> BudgetReport:
 
 
 def set_limits(service: Service, tokens: int | None, usd: float | None, *, on_github: bool) -> None:
-    """None leaves a limit as it is, and a dollar limit of 0 removes it."""
+    """Set the daily limits. None leaves a limit as it is, and a dollar limit of 0 removes it."""
     service.refuse_inside_job()
     if not on_github:
         with locked(service.home.locks / "budget"):

@@ -29,7 +29,7 @@ def marks_of(job_id: str) -> str:
 
 
 def mark_taken(service: Service, ids: Iterable[str], work: Work) -> None:
-    """The work has arrived whatever happens here, so a failure is only told."""
+    """Note that these jobs' work was taken. The work has arrived whatever happens here, so a failure is only told."""
     entries = [entry for entry in service.ledger.get_many(ids).values() if entry.commit]
     for state_repo in {entry.state_repo for entry in entries}:
         marks = [f"{marks_of(entry.id)}/{work}" for entry in entries if entry.state_repo == state_repo]

@@ -52,7 +52,10 @@ def deleted(earlier: str) -> End:
 def decide(
     record: Record, seen: RunnerState, earlier: Mapping[str, Entry], unlisted: set[str], now: datetime
 ) -> Decision:
-    """None leaves the job as it is. `unlisted` are earlier jobs that have a branch but no ledger line yet."""
+    """Return what to do about a job.
+
+    None leaves the job as it is. `unlisted` are earlier jobs that have a branch but no ledger line yet.
+    """
     if record.result:
         return None
     if record.claim:
@@ -95,7 +98,10 @@ def _about_running(record: Record, seen: RunnerState, age: timedelta) -> End | N
 
 
 def _about_child(record: Record, seen: RunnerState, age: timedelta) -> End | None:
-    """Only its lead's runner may start it, since no other has a budget for it. It has at most the lead's time."""
+    """Decide about a lead's child that has not started.
+
+    Only its lead's runner may start it, since no other has a budget for it. It has at most the lead's time.
+    """
     overdue = age - timedelta(seconds=record.job.limits.timeout)
     if seen.state == "ended" or overdue > GIVE_UP_AFTER:
         return End("cancelled", f"The runner of its lead, {record.job.lead}, ended before the job could start. {RETRY}")
@@ -103,9 +109,10 @@ def _about_child(record: Record, seen: RunnerState, age: timedelta) -> End | Non
 
 
 def _about_sent(record: Record, seen: RunnerState, ages: list[timedelta]) -> Decision:
-    """No agent has started, so another dispatch costs no tokens, and the claim makes a duplicate harmless.
+    """Decide about a job that was dispatched and is not claimed.
 
-    `ages` are those of its dispatches, oldest first.
+    No agent has started, so another dispatch costs no tokens, and the claim makes a duplicate harmless. `ages` are
+    those of its dispatches, oldest first.
     """
     dispatches = len(ages)
     if seen.state == "ended" and seen.conclusion == "cancelled":

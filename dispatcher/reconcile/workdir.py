@@ -50,20 +50,23 @@ def prepare(placement: Placement, files: Mapping[str, bytes]) -> None:
 
 
 def folder_of(service: Service, job_id: str, workdir: str | None) -> Path:
-    """The folder that the user chose, or else the home's own, which follows a home that is moved or copied."""
+    """Return the folder that the user chose, or else the home's own, which follows a home that is moved or copied."""
     is_chosen = workdir and Path(workdir).parts[-2:] != ("subagents", job_id)
     return Path(workdir) if workdir and is_chosen else service.home.subagents / job_id
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """`result.json` comes last, so a script that waits for it finds the rest."""
+    """Write a job's files into a folder. `result.json` comes last, so a script that waits for it finds the rest."""
     for name in sorted(files, key=lambda name: name == RESULT):
         if not name.startswith("/") and ".." not in name.split("/"):  # Whoever can push can make such a tree.
             replace_file(folder / name, files[name])
 
 
 def mirror(service: Service, store: JobStore, jobs: Sequence[tuple[Record, Entry]]) -> None:
-    """While a job is open, only its record is kept current. Logs and changes follow when it ends."""
+    """Copy jobs' files to their folders.
+
+    While a job is open, only its record is kept current. Logs and changes follow when it ends.
+    """
     for start in range(0, len(jobs), BATCH):
         batch = jobs[start : start + BATCH]
         trees = [record.tree for record, _ in batch if record.result]

@@ -38,7 +38,7 @@ class Installation(Model):
 
 
 def installed(gha: Gha) -> tuple[str | None, Installation | None]:
-    """The tip of the default branch, and what `init` has left there."""
+    """Return the tip of the default branch, and what `init` has left there."""
     branch, branches = gha.default_branch(), gha.store.branches
     with locked(gha.lock):
         branches.refresh(branch)
@@ -57,9 +57,10 @@ def installation_at(gha: Gha, tip: str | None) -> Installation | None:
 
 
 def require_installed(gha: Gha) -> None:
-    """Before a home's first push: a repo that `init` has not seen may be public, or have no default branch yet.
+    """Refuse a repo without a runner that can run this version's jobs.
 
-    And again after an upgrade, since an older runner would leave the job alone.
+    This is checked before a home's first push: a repo that `init` has not seen may be public, or have no default branch
+    yet. It is checked again after an upgrade, since an older runner would leave the job alone.
     """
     if (marker := gha.branches.git_dir / f"installed-{MIN_RUNNER}").exists():
         return
@@ -105,7 +106,7 @@ def _package_files(folder: Path, name: str) -> dict[str, bytes]:
 
 
 def _fill(workflow: str, installation: Installation) -> str:
-    """As text: a YAML library would turn the key `on` into `true`."""
+    """Fill in a workflow as text: a YAML library would turn the key `on` into `true`."""
     names = [name for name in installation.secrets if name not in KNOWN_SECRETS]
     inserts = {
         "secrets": [f"BRANCHRUN_SECRET_NAMES: {','.join(names)}", *(f"{n}: ${{{{ secrets.{n} }}}}" for n in names)]

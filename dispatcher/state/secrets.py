@@ -13,7 +13,7 @@ RESERVED = r"GITHUB_.*|GH_TOKEN|BRANCHRUN_(JOBS|TICKET|SECRET_NAMES)|RUNNER_.*|P
 
 
 def secret_name(name: str) -> str:
-    """GitHub keeps names in capitals."""
+    """Check a secret's name, and return it in capitals, as GitHub keeps it."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise BadInput("A secret's name is letters, digits and `_`. Its value comes from that variable, or from stdin.")
     if re.fullmatch(RESERVED, name.upper()):

@@ -82,12 +82,12 @@ class Transcript:
     _parts: str = ""
 
     def saying(self, part: str) -> None:
-        """For a CLI that prints a message in parts."""
+        """Collect one part of a message, for a CLI that prints them in parts."""
         if len(self._parts) < LONGEST_ANSWER:
             self._parts += part
 
     def said(self, text: str = "") -> None:
-        """A message, or the end of one that came in parts."""
+        """Note a message, or the end of one that came in parts."""
         text, self._parts = self._parts + text, ""
         if text.strip():
             self.answer = text
@@ -102,12 +102,12 @@ class Transcript:
 
 
 def well_formed(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which no file can."""
+    """Replace any half of a surrogate pair, which JSON can hold but no file can."""
     return text.encode(errors="replace").decode()
 
 
 def masked(text: str, secrets: tuple[str, ...]) -> str:
-    """Without the secrets of several words or lines. Once cut or joined, they would get past the later redaction."""
+    """Mask the secrets of several words or lines. Once cut or joined, they would get past the later redaction."""
     for secret in secrets:
         if len(secret.split()) > 1:
             text = text.replace(secret, "***")
@@ -126,7 +126,7 @@ def one_line(text: str, length: int) -> str:
 
 
 def no_partial_tools(tools: Tools) -> str | None:
-    """The objection of an agent that can only offer a tool or withhold it."""
+    """Return the objection of an agent that can only offer a tool or withhold it."""
     if rules := tools.only + tools.never:
         return f"limit a tool to some of its uses, as in {rules[0].tool}({rules[0].pattern})"
     return f"withhold single MCP tools such as {tools.never_mcp[0]}" if tools.never_mcp else None

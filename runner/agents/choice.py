@@ -82,7 +82,7 @@ def check(kind: Kind, substrate: Substrate) -> None:
 
 
 def choose(job: Job, environ: Mapping[str, str]) -> Choice:
-    """The first agent that has credentials, with the first of its providers that has."""
+    """Return the first agent that has credentials, with the first of its providers that has."""
     kind = job.kind
     choice = next(_with_credentials(job, environ), None)
     if choice is None:
@@ -111,12 +111,12 @@ def key_names(kind: Kind) -> list[str]:
 
 
 def can_change_things(kind: Kind) -> bool:
-    """Whether it may run commands or edit files. What an MCP server does is unknown, so one counts."""
+    """Return whether it may run commands or edit files. What an MCP server does is unknown, so one counts."""
     return kind.adapter is None or bool(kind.mcp_servers) or bool(tools_of(kind).offered & CHANGING)
 
 
 def would_invoke(job: Job) -> list[str]:
-    """The command line, if the kind's first agent and provider have credentials."""
+    """Return the command line, if the kind's first agent and provider have credentials."""
     if job.kind.adapter is None:
         return program_argv(job, _binary(job.kind, None), "<prompt>", Path("<prompt-file>"))
     choice = _paired(job, *next(_pairings(job.kind, {})))
@@ -164,7 +164,10 @@ def _check_program(kind: Kind, substrate: Substrate) -> None:
 
 
 def _agents(kind: Kind) -> list[str | None]:
-    """In order of preference. A fallback that could not keep the kind's restrictions is passed over."""
+    """Return the kind's agents in order of preference.
+
+    A fallback that could not keep the kind's restrictions is passed over.
+    """
     if kind.adapter is None:
         return [None]
     return [kind.adapter, *(name for name in kind.fallback_agents if not ADAPTERS[name].cannot(tools_of(kind)))]

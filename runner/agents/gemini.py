@@ -66,7 +66,10 @@ def _policy(tools: list[str]) -> str:
 
 
 def _thinking(model: str, level: Thinking) -> dict[str, int | str]:
-    """Gemini 2 takes a budget. For later models the CLI sends a level, which must not be joined by a budget."""
+    """Return the thinking settings for a model.
+
+    Gemini 2 takes a budget. For later models the CLI sends a level, which must not be joined by a budget.
+    """
     if model.startswith("gemini-2"):
         return {"thinkingBudget": THINKING_BUDGETS[level]}
     return {"thinkingLevel": {"off": "minimal", "xhigh": "high"}.get(level, level).upper()}

@@ -55,7 +55,7 @@ def _codex_login(environ: Mapping[str, str]) -> Login | None:
 
 
 def _saved(environ: Mapping[str, str], variable: str, folder: str, name: str, section: str) -> dict[str, Any]:
-    """One section of a CLI's login file. A file that is missing or damaged is no login."""
+    """Read one section of a CLI's login file. A file that is missing or damaged is no login."""
     if not (environ.get(variable) or environ.get("HOME")):
         return {}
     path = Path(environ.get(variable) or Path(environ["HOME"], folder), name)

@@ -17,7 +17,7 @@ APIS: dict[Api, str] = {
 
 
 def own_provider(setup: Setup) -> dict[str, Any]:
-    """A provider entry for a model that no catalog describes. OpenClaw reads the same format."""
+    """Return a provider entry for a model that no catalog describes. OpenClaw reads the same format."""
     model: dict[str, Any] = {"id": setup.model, "name": setup.model, "reasoning": bool(setup.kind.thinking)}
     if setup.api != "chat":  # The default would cut a long edit short.
         model["maxTokens"] = 32_000

@@ -28,7 +28,7 @@ def program_argv(job: Job, binary: str, prompt: str, prompt_file: Path) -> list[
 
 
 def gateway_variables(api: Api, url: str, key: str) -> dict[str, str]:
-    """Where the providers' own SDKs look."""
+    """Return the variables in which the providers' own SDKs look for an address and a key."""
     if api == "anthropic":
         return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": key}
     if api == "gemini":

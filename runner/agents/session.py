@@ -152,7 +152,7 @@ class AgentSession:
         read: Callable[[bytes], None],
         finished: Callable[[], bool],
     ) -> tuple[int, str]:
-        """The exit code, and the last line of stderr as the end of a sentence."""
+        """Run the program, and return its exit code and the last line of stderr as the end of a sentence."""
         stderr = Ends(32_768)
         deadline: float | None = None
 
@@ -189,7 +189,7 @@ class AgentSession:
             self.meter.record(tokens, price(choice.upstream, choice.model, tokens))
 
     def _judge(self, transcript: Transcript, code: int, complaint: str) -> JobFailure | None:
-        """By the event stream, since several CLIs exit 0 whatever happened."""
+        """Judge a run by the event stream, since several CLIs exit 0 whatever happened."""
         error = transcript.error and one_line(masked(transcript.error, transcript.secrets), LONGEST_ERROR)
         if transcript.ended and transcript.error is None:
             return None

@@ -35,12 +35,15 @@ class Tools:
         return self.whole | {rule.tool for rule in self.only}
 
     def spelled(self, names: Mapping[str, tuple[str, ...]]) -> list[str]:
-        """What is on offer, by one agent's names."""
+        """Return what is on offer, by one agent's names."""
         return list(dict.fromkeys(name for tool in TOOLS if tool in self.offered for name in names.get(tool, ())))
 
 
 def tools_of(kind: Kind, open_web: bool = True) -> Tools:
-    """A search runs at the provider, past the box's policy, so it must be named unless the whole web is open."""
+    """Return the tools that a kind offers.
+
+    A search runs at the provider, past the box's policy, so it must be named unless the whole web is open.
+    """
     everything = [tool for tool in TOOLS if open_web or tool != "websearch"]
     allowed = _parse(kind, everything if kind.tools is None else list(kind.tools))
     denied = _parse(kind, list(kind.disallowed_tools))

@@ -96,7 +96,7 @@ def _kill(root: Path, known: set[psutil.Process], session: int | None) -> None:
 
 
 def _members(root: Path, known: set[psutil.Process], session: int | None) -> set[psutil.Process]:
-    """The living processes that are known, are in the session or carry the marker, and their descendants."""
+    """Return the living processes that are known, are in the session or carry the marker, and their descendants."""
     mark = marker(root).items()
     members: set[psutil.Process] = set()
     for pid in psutil.pids():

@@ -34,7 +34,7 @@ class Box(Protocol):
     inputs: Place  # Read-only inside, so the runner can safely write here at any time.
 
     def listen(self) -> tuple[socket.socket, str]:
-        """A listening socket for a server of the runner's, and the `http://` URL that reaches it from inside."""
+        """Return a listening socket for a server of the runner's, and the `http://` URL that reaches it from inside."""
 
     def run(self, command: Command) -> int:
         """Run in the job's start folder and return the exit code. No process of the command's outlives the call."""

@@ -39,7 +39,7 @@ def find_bwrap(environ: Mapping[str, str]) -> str | None:
 
 
 def start_problem(bwrap: str) -> str | None:
-    """What bubblewrap says when it cannot make a sandbox on this machine."""
+    """Return what bubblewrap says when it cannot make a sandbox on this machine."""
     system = [word for path in ("/usr", "/bin", "/lib", "/lib64", "/nix") for word in ("--ro-bind-try", path, path)]
     try:
         done = subprocess.run(
@@ -155,7 +155,7 @@ class BubblewrapBox:
         return code
 
     def _forward_allowed_ports(self, egress: Egress) -> dict[str, str]:
-        """Make each allowed HOST:PORT a plain port inside. Returns the addresses that stand in for names."""
+        """Make each allowed HOST:PORT a plain port inside. Return the addresses that stand in for names."""
         names: dict[str, str] = {}
         for host, port in egress.rules:
             if port is None or not _FIRST_UNPRIVILEGED_PORT <= port < 1 << 16 or "*" in host:
@@ -190,7 +190,7 @@ def _python() -> str:
 
 
 def _named_files(job: Job) -> list[str]:
-    """The programs and scripts that the kind names by their full path."""
+    """Return the programs and scripts that the kind names by their full path."""
     words = [job.kind.binary or "", *job.kind.args]
     for server in job.kind.mcp_servers.values():
         words += [server.command, *server.args]

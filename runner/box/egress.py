@@ -124,7 +124,10 @@ class Egress:
         return dial((targets[-1], port))
 
     def _public_addresses(self, host: str, port: int) -> list[str]:
-        """The connection goes to these very addresses, so a second DNS answer cannot point it elsewhere."""
+        """Resolve a host to its public addresses.
+
+        The connection goes to these very addresses, so a second DNS answer cannot point it elsewhere.
+        """
         if Rule("*", None) not in self.rules and Rule("*", port) not in self.rules:
             return []
         found = [(entry[0], str(entry[4][0])) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
@@ -139,7 +142,7 @@ class Egress:
 
 
 def _parse(head: str) -> tuple[str, int, bytes]:
-    """Host, port and the request to send on, which is empty for a tunnel."""
+    """Return the host, the port and the request to send on, which is empty for a tunnel."""
     line, *headers = head.split("\r\n")
     method, target, version = line.split(" ")
     url = urlsplit(f"//{target}" if method == "CONNECT" else target)
@@ -157,7 +160,7 @@ def _parse(head: str) -> tuple[str, int, bytes]:
 
 
 def _is_own(family: int, address: str) -> bool:
-    """A machine can have a public address. Only its own can be bound."""
+    """Return whether an address is this machine's. A machine can have a public address. Only its own can be bound."""
     with suppress(OSError), socket.socket(family) as probe:
         probe.bind((address, 0))
         return True

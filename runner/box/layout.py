@@ -51,7 +51,7 @@ class Layout:
         return self.root / "mirror.git"
 
     def start_folder(self, job: Job) -> Path:
-        """Where the job's commands start."""
+        """Return where the job's commands start."""
         return self.workspace / (job.repo.folder if job.repo else "")
 
     def create_home(self) -> None:
@@ -94,5 +94,5 @@ def job_variables(job: Job, inside: Layout, environ: Mapping[str, str]) -> dict[
 
 
 def marker(root: Path) -> dict[str, str]:
-    """A variable by which the processes of a job can be found outside a sandbox, even when their parent is gone."""
+    """Return a variable by which a job's processes can be found outside a sandbox, even when their parent is gone."""
     return {"BRANCHRUN_BOX": hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}

@@ -50,7 +50,7 @@ def path_folders(environ: Mapping[str, str]) -> list[str]:
 
 
 def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """The few variables that a box inherits."""
+    """Return the few variables that a box inherits."""
     variables = {name: environ[name] for name in _VARIABLES if name in environ}
     if "HOME" in environ and isdir(rustup := join(environ["HOME"], ".rustup")):
         variables.setdefault("RUSTUP_HOME", rustup)  # The box has another HOME.
@@ -86,7 +86,7 @@ class Mounts:
             self._shown.add(real)
 
     def show_program(self, path: str) -> None:
-        """A file, and the installation that it is part of."""
+        """Show a file, and the installation that it is part of."""
         real = self._follow(path)
         if not os.path.isfile(real):
             return
@@ -181,7 +181,7 @@ class Mounts:
                             self._show_programs_in(self._follow(value.strip()))
 
     def _follow(self, path: str, depth: int = 0) -> str:
-        """The real path of an absolute one. The links on the way are noted, to be made again inside."""
+        """Return the real path of an absolute one. The links on the way are noted, to be made again inside."""
         if path not in self._real:
             parent, name = os.path.split(path.rstrip("/") or "/")
             real = os.path.normpath(join(self._follow(parent, depth), name))

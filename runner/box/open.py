@@ -16,7 +16,7 @@ _working: set[str] = set()  # Only successes are remembered: a problem may be me
 
 
 def sandbox_problem(environ: Mapping[str, str]) -> str | None:
-    """Why bubblewrap cannot start here and what to do about it, or None when it can."""
+    """Return why bubblewrap cannot start here and what to do about it, or None when it can."""
     if sys.platform != "linux":
         return "The sandbox needs Linux. Use --substrate gha for a sandboxed job."
     bwrap = find_bwrap(environ)
@@ -32,7 +32,10 @@ def sandbox_problem(environ: Mapping[str, str]) -> str | None:
 
 
 def why_no_sandbox(job: Job, environ: Mapping[str, str]) -> str | None:
-    """None when the job gets a sandbox. Raises JobFailure when it must have one and cannot."""
+    """Return why the job gets no sandbox, or None when it gets one.
+
+    Raise JobFailure when it must have one and cannot.
+    """
     required = job.substrate == "gha" or job.kind.sandbox == "required"
     if job.kind.invocation == "openclaw-agent":
         problem: str | None = "`invocation: openclaw-agent` runs your own openclaw, in your own home, on your machine."
@@ -56,7 +59,7 @@ def open_box(
     writable: Iterable[Path] = (),
     refused: list[str] | None = None,
 ) -> Iterator[Box]:
-    """The box of a job, with its workspace, home, inputs and output in `folder`.
+    """Open the box of a job, with its workspace, home, inputs and output in `folder`.
 
         with open_box(job, folder, environ, hosts=choice.hosts) as box:
             code = box.run(Command(["bash", "-c", "ls"], on_stdout, on_stderr, should_end=lambda: False))

@@ -15,7 +15,10 @@ _MAX_PIPE_CHUNKS = 16
 
 
 def pump(process: Popen[bytes], command: Command, terminate: Callable[[], None], kill: Callable[[], None]) -> int:
-    """The exit code, as a shell would give it. `kill` is always called, and must leave no process behind."""
+    """Pass on a process's output until it ends, and return the exit code as a shell would give it.
+
+    `kill` is always called, and must leave no process behind.
+    """
     assert process.stdin and process.stdout and process.stderr
     stdin = process.stdin
     readers = {process.stdout.fileno(): command.on_stdout, process.stderr.fileno(): command.on_stderr}
@@ -67,7 +70,7 @@ def _send(descriptor: int, unsent: memoryview) -> memoryview:
 
 
 def _drain(descriptor: int, reader: Callable[[bytes], None]) -> None:
-    """No more than a pipe can hold, in case a process that escaped a bare box is still writing."""
+    """Read no more than a pipe can hold, in case a process that escaped a bare box is still writing."""
     for _ in range(_MAX_PIPE_CHUNKS):
         try:
             data = os.read(descriptor, _CHUNK)

@@ -46,7 +46,10 @@ class StandIns:
             self._link(view, source, mounted)
 
     def _add_view(self, mounts: Mounts, place: Path, source: Path) -> None:
-        """A view is a folder of links, and not the workspace itself, so that a venv inside the checkout can stay."""
+        """Show part of the workspace at this place.
+
+        A view is a folder of links, and not the workspace itself, so that a venv inside the checkout can stay.
+        """
         view, files = self._folder / f"view-{len(self._views)}", self._layout.workspace / source
         mounted = mounts.cover(str(place), str(view), lambda name: os.path.lexists(files / name))
         if mounted is not None:

@@ -63,14 +63,14 @@ class Meter:
 
     @property
     def usd_left(self) -> float | None:
-        """None when there is no dollar cap."""
+        """The dollars that are left, or None when there is no dollar cap."""
         with self._lock:
             if self.limits.budget_usd is None:
                 return None
             return 0.0 if self._usd is None else self.limits.budget_usd - self._usd - self._carved_usd
 
     def exhausted(self) -> JobFailure | None:
-        """Why no further request may go out, if so."""
+        """Return why no further request may go out, if so."""
         if self.tokens_left <= 0:
             return self.token_cap()
         if (usd_left := self.usd_left) is not None and usd_left <= 0:

@@ -8,7 +8,7 @@ from runner.stop import JobFailure
 
 
 def price(provider: Provider, model: str, tokens: Tokens) -> float | None:
-    """In dollars. None when no list has the model."""
+    """Return the cost in dollars, or None when no list has the model."""
     usage = Usage(
         input_tokens=tokens.input + tokens.cache_read + tokens.cache_write,
         output_tokens=tokens.output,
@@ -24,7 +24,7 @@ def price(provider: Provider, model: str, tokens: Tokens) -> float | None:
 
 
 def unpriced(provider: Provider, model: str) -> JobFailure | None:
-    """Why a dollar cap cannot be kept with this model, if so."""
+    """Return why a dollar cap cannot be kept with this model, if so."""
     if price(provider, model, Tokens()) is not None:
         return None
     return JobFailure(

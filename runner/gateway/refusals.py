@@ -20,12 +20,15 @@ class Refusal:
 
     @property
     def may_pass(self) -> bool:
-        """Whether it is worth waiting for."""
+        """Whether the refusal may pass, so that it is worth waiting."""
         busy = self.status is None or self.status in (408, 429) or self.status >= 500
         return busy and not USED_UP.search(self.text) and (self.retry_after or 0) <= LONGEST_WAIT
 
     def failure(self, provider: Provider, credential: str) -> JobFailure | None:
-        """None for an error that the agent may mend by itself, such as a conversation that has grown too long."""
+        """Return the failure that this refusal means for the job.
+
+        That is None for an error that the agent may mend by itself, such as a conversation that has grown too long.
+        """
         said = f"HTTP {self.status}: {self._message()}" if self.status else self._message()
         if self.status in (401, 403) or BAD_KEY.search(self.text):
             return JobFailure("auth", f"{provider.name} refused {credential} ({said}). Replace it and retry the job.")

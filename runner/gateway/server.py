@@ -229,6 +229,6 @@ def _pause(state: RetryCallState) -> float:
 
 
 def _error(status: int, message: str) -> web.Response:
-    """In a shape that the clients of all four protocols can read."""
+    """Return an error in a shape that the clients of all four protocols can read."""
     error = {"type": "invalid_request_error", "code": status, "message": f"branchrun: {message}"}
     return web.json_response({"type": "error", "error": error}, status=status)

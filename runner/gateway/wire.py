@@ -80,7 +80,7 @@ class Tally:
             self._buffer.clear()
 
     def finish(self) -> Tokens:
-        """The provider's count, with an estimate for whatever it left out."""
+        """Return the provider's count, with an estimate for whatever it left out."""
         self._read(self._buffer.removeprefix(b"data:"))
         tokens = tokens_of(self._api, self._usage)
         if self.exact:
@@ -110,7 +110,10 @@ class Tally:
 
 
 def tokens_of(api: Api, usage: dict[str, Any]) -> Tokens:
-    """Only Anthropic leaves the cache out of its input count, and only Gemini leaves reasoning out of its output."""
+    """Read a provider's count of tokens.
+
+    Only Anthropic leaves the cache out of its input count, and only Gemini leaves reasoning out of its output.
+    """
 
     def count(*path: str) -> int:
         value: Any = usage

@@ -69,7 +69,7 @@ def run(site: Site, ids: Sequence[str]) -> None:
 
 
 def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
-    """Runs whatever became of the step before, and ends every job that this run claimed."""
+    """End every job that this run claimed. This runs whatever became of the step before."""
     ids = list(dict.fromkeys([*ids, *(folder.name for folder in site.jobs.glob("*"))]))
     # GitHub ends a cancelled run after five minutes.
     again = retry_if_exception_type((Conflict, Unreachable))

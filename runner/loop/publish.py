@@ -20,7 +20,7 @@ def _spooled(spool: Spool) -> dict[str, bytes]:
 
 
 def checkpoint(record: Record, folder: Path) -> Change | None:
-    """The logs so far."""
+    """Return a commit of the logs so far."""
     spool = Spool(folder / "spool")
     logs = {name: data for name, data in _spooled(spool).items() if name in LOGS}
     return None if record.result else Change(replace(record, progress=spool.progress()), logs)
@@ -31,7 +31,7 @@ def is_published(record: Record, result: Result) -> bool:
 
 
 def finish(record: Record, folder: Path, result: Result) -> Change | None:
-    """The last commit of a claimed job. None when it is already there."""
+    """Return the last commit of a claimed job. None when it is already there."""
     if is_published(record, result):
         return None
     result = result.model_copy(update={"run_url": record.claim and record.claim.run_url})
@@ -46,7 +46,7 @@ def finish(record: Record, folder: Path, result: Result) -> Change | None:
 def leftover(
     record: Record, folder: Path | None, environ: Mapping[str, str], reason: FailReason, summary: str
 ) -> Change | None:
-    """The last commit of a job whose runner is dead: its result if it got that far, else the work so far."""
+    """Return the last commit of a job whose runner is dead: its result if it got that far, else the work so far."""
     assert record.claim
     spool = Spool(folder / "spool") if folder and folder.exists() else None
     if folder and spool and (result := spool.result()):
@@ -66,7 +66,10 @@ def leftover(
 
 
 def write(store: JobStore, changes: Sequence[Change]) -> dict[str, Record]:
-    """In one push if GitHub takes it. What it refuses of one job must keep no other job's result back."""
+    """Write the changes, in one push if GitHub takes it.
+
+    What it refuses of one job must keep no other job's result back.
+    """
     with suppress(PushRefused):
         return store.write(changes)
     written: dict[str, Record] = {}
@@ -79,7 +82,7 @@ def write(store: JobStore, changes: Sequence[Change]) -> dict[str, Record]:
 
 
 def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[str, Record]:
-    """A result goes without its files, and failing that without the agent's words. A checkpoint is dropped."""
+    """Write a refused result without its files, and failing that without the agent's words. A checkpoint is dropped."""
     record = change.record
     if not (result := record.late_result or record.result):
         if record.progress:

@@ -49,7 +49,7 @@ def _outcome(result: Result) -> str:
 
 
 def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
-    """Links are absolute where the repo has a page, since a run's summary shows the same text."""
+    """Render a job's page. Links are absolute where the repo has a page, since a run's summary shows the same text."""
     job, result = record.job, record.result
 
     def file(name: str, label: str | None = None) -> str:
@@ -91,7 +91,7 @@ def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
 
 
 def _situation(record: Record) -> str | None:
-    """Why the job is not simply done."""
+    """Return why the job is not simply done."""
     if result := record.result:
         if result.would_invoke:
             return f"Nothing was started. It would run:\n\n{prose(clip(shlex.join(result.would_invoke), 2000))}"

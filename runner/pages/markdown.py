@@ -15,29 +15,35 @@ _JOINER = "\u2060"  # Invisible.
 
 
 def printable(text: str) -> str:
-    """Without colours, control characters and changes of writing direction."""
+    """Remove colours, control characters and changes of writing direction."""
     return _CONTROLS.sub("", text)
 
 
 def plain(text: str) -> str:
-    """For a title or a commit subject, where there is no code to keep a name or a number from becoming a mention."""
+    """Make text safe for a title or a commit subject.
+
+    There is no code there to keep a name or a number from becoming a mention.
+    """
     return re.sub(r"(?i)@(?=\w)|#(?=\d)|GH-(?=\d)|://", rf"\g<0>{_JOINER}", " ".join(printable(text).split()))
 
 
 def clip(text: str, size: int) -> str:
-    """At most about this many bytes."""
+    """Cut text to at most about this many bytes."""
     start = text[:size].encode(errors="replace")[:size].decode(errors="ignore")
     return start if len(start) == len(text) else start + "…"
 
 
 def _quotable(text: str) -> tuple[str, int]:
-    """The text, and its longest run of backticks. GitHub ignores delimiters of over 80, so long runs are broken."""
+    """Return the text, and its longest run of backticks.
+
+    GitHub ignores delimiters of over 80, so long runs are broken.
+    """
     text = re.sub("`{32}(?=`)", rf"\g<0>{_JOINER}", printable(text))
     return text, max(map(len, re.findall("`+", text)), default=0)
 
 
 def code(text: str) -> str:
-    """Text on one line."""
+    """Quote text as code on one line."""
     line, longest = _quotable(text)
     line, ticks = " ".join(line.split()), "`" * (longest + 1)
     if "`" in line or line.endswith("\\"):
@@ -46,21 +52,21 @@ def code(text: str) -> str:
 
 
 def block(text: str, language: str = "text") -> str:
-    """Text of any number of lines."""
+    """Quote text of any number of lines as a code block."""
     text, longest = _quotable(text)
     text, fence = text.strip("\n"), "`" * max(3, longest + 1)
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def prose(text: str) -> str:
-    """A block whose long lines are folded, which GitHub would not do."""
+    """Return a block whose long lines are folded, which GitHub would not do."""
     lines = printable(text).split("\n")
     fold = partial(textwrap.fill, width=_WIDTH, break_long_words=False, break_on_hyphens=False)
     return block("\n".join(fold(line) if len(line) > _WIDTH else line for line in lines))
 
 
 def folded(summary: str, content: str) -> str:
-    """Hidden until it is clicked. The summary is never outside text."""
+    """Hide content until its summary is clicked. The summary is never outside text."""
     return f"<details>\n<summary>{summary}</summary>\n\n{content}\n\n</details>"
 
 
@@ -69,7 +75,7 @@ def page(*parts: str | None) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Cells are Markdown on one line."""
+    """Render a table whose cells are Markdown on one line."""
     lines = [header, ["---"] * len(header), *rows]
     # A bar ends a cell even inside code, unless it is escaped. Backslashes before it would undo the escape.
     return "\n".join("| " + " | ".join(re.sub(r"\\*\|", r"\\|", cell) for cell in line) + " |" for line in lines)

@@ -7,7 +7,10 @@ from runner.pages.words import job_link, state, verdict
 
 
 def pull_request_body(record: Record, web_url: str | None, *, same_files: bool) -> str:
-    """`same_files`: the branch that it targets holds exactly what the job started from."""
+    """Render a pull request's text.
+
+    `same_files` says that the branch that it targets holds exactly what the job started from.
+    """
     result = record.result
     assert result
     model = f", with {code(clip(result.model, 100))}" if result.model else ""

@@ -35,7 +35,7 @@ def task(record: Record) -> str:
 
 
 def answer(result: Result, whole: str) -> str | None:
-    """`whole` links to the file that has all of it."""
+    """Render the agent's answer. `whole` links to the file that has all of it."""
     if not result.output.strip():
         return None
     shown = clip(result.output, ANSWER_BYTES)
@@ -101,7 +101,7 @@ def verification(result: Result) -> str | None:
 
 
 def to_review(result: Result) -> str | None:
-    """The changed files that can decide what a check means."""
+    """List the changed files that can decide what a check means."""
     lines = []
     for title, is_one in (("Tests", is_test_file), ("Lock files", is_lock_file), ("Build files", is_build_file)):
         if names := list(filter(is_one, result.files_changed)):

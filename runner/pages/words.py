@@ -33,7 +33,7 @@ def verdict(name: str) -> str:
 
 
 def outcome(run: CheckRun) -> str:
-    """How a run ended, to follow the check's name in a sentence."""
+    """Say how a run ended, to follow the check's name in a sentence."""
     return {
         "passed": "passed",
         "failed": f"failed with exit code {run.exit_code}",

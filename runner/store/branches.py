@@ -59,7 +59,7 @@ class Branches:
         """Learn the authority's tips of the branches whose names start like this."""
 
     def tips(self, *names: str) -> dict[str, str]:
-        """The commit of each of these branches that exists. `job/` stands for all below it."""
+        """Return the commit of each of these branches that exists. `job/` stands for all below it."""
         if len(names) > 100:
             wanted = set(names)
             return {name: commit for name, commit in self.tips("").items() if name in wanted}
@@ -71,7 +71,7 @@ class Branches:
         return dict(line.removeprefix(self.namespace).split(" ") for line in os.fsdecode(lines.stdout).split("\n")[:-1])
 
     def read(self, trees: Sequence[str], names: Collection[str] | None = None) -> list[dict[str, bytes]]:
-        """For each commit or tree: the top-level files with these names, or every file at any depth."""
+        """Read, for each commit or tree, the top-level files with these names, or every file at any depth."""
         if names is None:
             listings = [self.listing(tree) for tree in trees]
         else:
@@ -83,7 +83,7 @@ class Branches:
         return [{name: contents[blob] for name, blob in listing.items()} for listing in listings]
 
     def listing(self, tree: str, *paths: str, folders: bool = False) -> dict[str, str]:
-        """The object id of every file, or of every folder, at any depth."""
+        """Return the object id of every file, or of every folder, at any depth."""
         lines = self.git("ls-tree", "-z", "-r", *(["-d"] if folders else []), tree, "--", *paths).stdout
         entries = (os.fsdecode(line).split("\t", 1) for line in lines.split(b"\0") if line)
         return {path: head.split()[2] for head, path in entries}
@@ -110,7 +110,7 @@ class Branches:
             raise GitError("update-ref", done.stderr)
 
     def pack_refs(self) -> None:
-        """Thousands of refs are read much faster from one file."""
+        """Pack the refs, since thousands of them are read much faster from one file."""
         self.git("pack-refs", "--all", check=False)
 
     def git(self, *args: str | Path, input: bytes = b"", check: bool = True) -> subprocess.CompletedProcess[bytes]:
@@ -123,7 +123,7 @@ class Branches:
         """Make sure that these blobs of these trees are on this machine."""
 
     def _unlock(self, stderr: bytes) -> bool:
-        """If git failed on a lock file, remove the stale ones and say that it is worth trying again."""
+        """Remove the stale lock files if git failed on one, and return whether it is worth trying again."""
         if b".lock': File exists" not in stderr:
             return False
         for lock in [*self.git_dir.glob("refs/**/*.lock"), *self.git_dir.glob("packed-refs.lock")]:
@@ -165,7 +165,7 @@ class Branches:
 
 
 def blob_id(content: bytes) -> str:
-    """What a listing shows for a file with this content."""
+    """Return what a listing shows for a file with this content."""
     return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
@@ -174,7 +174,7 @@ def _data(content: bytes) -> list[bytes]:
 
 
 def _entries(tree: bytes) -> Iterable[tuple[str, str]]:
-    """The files of a raw tree object, whose entries are `MODE NAME`, a zero byte and 20 bytes of id."""
+    """Yield the files of a raw tree object, whose entries are `MODE NAME`, a zero byte and 20 bytes of id."""
     position = 0
     while position < len(tree):
         end = tree.index(b"\0", position)

@@ -43,12 +43,12 @@ class JobStore:
         self.branches.refresh(*map(branch_of, ids))
 
     def tips(self, ids: Iterable[str] | None = None) -> dict[str, str]:
-        """The tip of each of these jobs that has a branch, or of every job."""
+        """Return the tip of each of these jobs that has a branch, or of every job."""
         tips = self.branches.tips("job/") if ids is None else self.branches.tips(*map(branch_of, ids))
         return {branch.removeprefix("job/"): commit for branch, commit in tips.items()}
 
     def archived(self, ids: Iterable[str] | None = None) -> dict[str, str]:
-        """The tree of each of these jobs that is in the archive, or of every one."""
+        """Return the tree of each of these jobs that is in the archive, or of every one."""
         tip = self.branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
         paths = ["archive"] if ids is None else [archive_folder(job_id) for job_id in ids]
         folders = self.branches.listing(tip, *paths, folders=True) if tip and paths else {}
@@ -61,7 +61,7 @@ class JobStore:
         archived: bool = False,
         on_unreadable: Callable[[BranchrunError], None] | None = None,
     ) -> dict[str, Record]:
-        """The records behind what `tips` or `archived` returned."""
+        """Return the records behind what `tips` or `archived` returned."""
         records = {}
         for (job_id, tree), files in zip(
             trees.items(), self.branches.read(list(trees.values()), RECORD_FILES), strict=True
@@ -75,7 +75,7 @@ class JobStore:
         return records
 
     def records(self, ids: Iterable[str]) -> dict[str, Record]:
-        """These jobs as last fetched, from their branches or else the archive. Unknown ones are left out."""
+        """Return these jobs as last fetched, from their branches or else the archive. Unknown ones are left out."""
         ids = list(ids)
         records = self.load(self.tips(ids))
         if missing := [job_id for job_id in ids if job_id not in records]:
@@ -83,7 +83,7 @@ class JobStore:
         return records
 
     def files(self, record: Record, *names: str) -> dict[str, bytes]:
-        """The record's top-level files of these names, or all its files."""
+        """Return the record's top-level files of these names, or all its files."""
         return self.branches.read([record.tree], names or None)[0]
 
     def write(self, changes: Sequence[Change], also: Sequence[Update] = ()) -> dict[str, Record]:

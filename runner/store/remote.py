@@ -24,7 +24,7 @@ FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc
 
 
 def patiently() -> Retrying:
-    """A few quick tries of something that is safe to repeat, unless the server has asked for a pause."""
+    """Return a few quick tries of something that is safe to repeat, unless the server has asked for a pause."""
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, Unreachable) and error.retry_after is None),
         stop=stop_after_attempt(4),
@@ -92,7 +92,10 @@ class RemoteBranches(Branches):
         raise self._explain(done.stdout + done.stderr, "write to")
 
     def _arrived(self, moves: Mapping[str, tuple[str | None, str | None]], tips: Mapping[str, str]) -> bool:
-        """Whether an earlier try of this push took effect. It is atomic, so one commit on its branch proves it."""
+        """Return whether an earlier try of this push took effect.
+
+        It is atomic, so one commit on its branch proves it.
+        """
         ours = [(new, tips[name]) for name, (_, new) in moves.items() if new and name in tips][:2]
         return all(name not in tips for name, (_, new) in moves.items() if not new) and (
             any(self.git("merge-base", "--is-ancestor", *pair, check=False).returncode == 0 for pair in ours)

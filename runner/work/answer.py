@@ -14,7 +14,7 @@ _BACKWARD_TOKEN = re.compile(r'"(?:[^"]++|"\\(?:\\\\)*+(?!\\))*+"|[][{}]')
 
 
 def final_object(answer: str) -> dict[str, Any] | None:
-    """The JSON object that the answer ends in, bare or in a fence."""
+    """Return the JSON object that the answer ends in, bare or in a fence."""
     text = answer.rstrip().rstrip("`").rstrip()
     if not text.endswith("}"):
         return None
@@ -40,7 +40,7 @@ def summarise(answer: str, data: dict[str, Any] | None) -> str:
 
 
 def judge(answer: str, schema: dict[str, Any] | None) -> None:
-    """Raises JobFailure when the answer says that the task failed, or is not what the kind asks for."""
+    """Raise JobFailure when the answer says that the task failed, or is not what the kind asks for."""
     data = final_object(answer)
     if data and str(data.get("status")).lower() in _FAILED:
         raise JobFailure("agent", f"The agent reports that it did not succeed: {summarise(answer, data)}")

@@ -37,7 +37,10 @@ def set_aside(layout: Layout, *, copied: Collection[str] = (), shared: Collectio
 
 
 def put_back(layout: Layout) -> None:
-    """Also mends the folder of a runner that was killed during a check."""
+    """Put back the folders that were set aside.
+
+    This also mends the folder of a runner that was killed during a check.
+    """
     if not (kept := aside(layout).root).exists():
         return
     for folder in list(kept.iterdir()):
@@ -53,7 +56,7 @@ def _move(folder: Path, place: Path) -> None:
 
 
 def _copy(source: Path, target: Path, layout: Layout) -> None:
-    """With `cp`, which keeps hard links and pipes, and shares blocks where the file system can."""
+    """Copy with `cp`, which keeps hard links and pipes, and shares blocks where the file system can."""
     env = {"PATH": os.environ.get("PATH", os.defpath), **marker(layout.root)}
     done = subprocess.run(["cp", "-a", source, target], env=env, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:

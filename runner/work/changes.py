@@ -51,7 +51,7 @@ class Changes:
         return cls(mirror, _State(**json.loads(path.read_bytes()))) if path.exists() else None
 
     def start_turn(self, others_ran: bool) -> None:
-        """What changes from here on is the agent's."""
+        """Count what changes from here on as the agent's."""
         for submodule in self._submodules:
             submodule.start_turn(others_ran)
         if others_ran:
@@ -113,7 +113,7 @@ class Changes:
             state.kept = self.mirror.replaced(state.kept, adopted)
 
     def _carry_over(self, now: str) -> str:
-        """The kept tree, with what changed in the workspace since it was last seen."""
+        """Return the kept tree, with what changed in the workspace since it was last seen."""
         others = self.mirror.differences(self.state.kept, self.state.seen)
         entries = {
             path: self._part(path, others[path].old, before, after) if path in others else after
@@ -122,7 +122,7 @@ class Changes:
         return self.mirror.replaced(self.state.kept, entries)
 
     def _part(self, path: str, kept: TreeEntry, before: TreeEntry, after: TreeEntry) -> TreeEntry:
-        """The agent's edit of a file that another command changed too, made to the file as it was without that."""
+        """Return the agent's edit of a file that another command changed too, as if only the agent had."""
         if after == kept or not after.exists:
             return after
         if kept.is_file and before.is_file and after.is_file:

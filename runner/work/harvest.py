@@ -130,7 +130,7 @@ def _take_outputs(source: Path, spool: Spool, redactor: Redactor, changes: Chang
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    """Everything but the folders that it enters, the shallow first."""
+    """Yield everything but the folders that it enters, the shallow first."""
     folders = [root]
     for folder in folders:
         folder.chmod(0o700)

@@ -36,7 +36,7 @@ class Pointer(NamedTuple):
         return pointer_text(self.oid, self.size)
 
     def is_at(self, path: Path) -> bool:
-        """Whether this file has the content."""
+        """Return whether this file has the content."""
         if not (path.is_file() and path.stat().st_size == self.size):
             return False
         with path.open("rb") as file:
@@ -129,7 +129,7 @@ class LfsServer:
 
 @contextmanager
 def _client() -> Iterator["httpx2.Client"]:
-    """Errors leave the address out, since a download's address is a credential."""
+    """Yield an HTTP client. Errors leave the address out, since a download's address is a credential."""
     import httpx2
 
     try:

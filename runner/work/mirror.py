@@ -17,7 +17,7 @@ _ALWAYS_IGNORED = ("__pycache__/",)
 
 class Mirror(Trees):
     def __init__(self, layout: Layout, submodule: str = "") -> None:
-        """Each submodule has a mirror of its own, named by its path in the workspace."""
+        """Locate a workspace's mirror. Each submodule has a mirror of its own, named by its path in the workspace."""
         self.layout = layout
         self.submodule = submodule
         self.folder = layout.mirror
@@ -37,7 +37,7 @@ class Mirror(Trees):
 
     @property
     def has_workspace(self) -> bool:
-        """False once the folder is gone, or a link that could lead anywhere stands in its way."""
+        """Whether the folder is still there, with no link in its way that could lead anywhere."""
         return os.path.realpath(self.workspace) == str(self.workspace) and self.workspace.is_dir()
 
     def git(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:

@@ -20,14 +20,17 @@ MARKS = "secret-marks"
 
 
 def _marks(job: Job, environ: Mapping[str, str], choice: Choice | None) -> set[str]:
-    """Hashes of the secrets that the box is given."""
+    """Return hashes of the secrets that the box is given."""
     values = [environ.get(name, "") for name in job.kind.secrets]
     values += choice.login.secret_values if choice and choice.login else ()
     return {hashlib.sha256(os.fsencode(job.id + value)).hexdigest() for value in values if is_redactable(value)}
 
 
 def mark_secrets(job: Job, folder: Path, environ: Mapping[str, str], choice: Choice) -> None:
-    """Before the box opens, so that a rescuer can tell whether it knows all that it must keep out of git."""
+    """Note hashes of the box's secrets before it opens.
+
+    By them a rescuer can tell whether it knows all that it must keep out of git.
+    """
     if marks := _marks(job, environ, choice):
         (folder / MARKS).write_text("\n".join(marks))
 

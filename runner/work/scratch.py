@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def remove(folder: Path) -> None:
-    """Whatever modes the agent left, and however deep it nested. Links are not followed."""
+    """Remove a folder, whatever modes the agent left and however deep it nested. Links are not followed."""
     if not os.path.lexists(folder):
         return
     if not stat.S_ISDIR(folder.lstat().st_mode):

@@ -36,7 +36,10 @@ def last_words(output: str, length: int = 300) -> str:
 def run_script(
     box: Box, script: str, journal: Journal, stop: Stop, env: Mapping[str, str] | None = None, limit: float = math.inf
 ) -> Ran:
-    """All it prints goes to `stderr.log`, which leaves `stdout.log` to the agent. A stop is raised."""
+    """Run a script in the box.
+
+    All it prints goes to `stderr.log`, which leaves `stdout.log` to the agent. A stop is raised.
+    """
     stop.check()
     tail = Tail(MAX_OUTPUT_BYTES, journal.redactor)
 

@@ -94,7 +94,7 @@ def _moved(mirror: Mirror, paths: Collection[str], vacated: Counter[str]) -> set
 
 @contextmanager
 def _disarmed(root: bytes, parking: bytes) -> Iterator[None]:
-    """Nested repos are plain folders for this while, and no pipe stands where git would wait to read rules."""
+    """Make nested repos plain folders for this while, and remove any pipe where git would wait to read rules."""
     with ExitStack() as restore:
         pending = [root]
         parked = 0
@@ -131,7 +131,7 @@ def _allow(path: bytes | Path, bits: int) -> os.stat_result:
 
 
 def _readable_size(path: Path) -> int | None:
-    """None for what git cannot store."""
+    """Make a file readable and return its size, or None for what git cannot store."""
     with suppress(OSError):
         status = _allow(path, stat.S_IRUSR)
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
@@ -140,7 +140,10 @@ def _readable_size(path: Path) -> int | None:
 
 
 def _over_the_limits(sizes: Mapping[str, int]) -> set[str]:
-    """Crowded folders and large files go first: they are more often a build's work than the agent's."""
+    """Return the files to leave out.
+
+    Crowded folders and large files go first: they are more often a build's work than the agent's.
+    """
     crowd = Counter(path.partition("/")[0] for path in sizes)
     room, places = MAX_CHANGED_BYTES, MAX_CHANGED_FILES
     left_out = set()

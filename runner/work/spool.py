@@ -14,7 +14,7 @@ class Spool:
         self.folder = folder
 
     def files(self) -> dict[str, bytes]:
-        """What to commit, by its name on the branch."""
+        """Return what to commit, by its name on the branch."""
         result = self._read(RESULT)  # First, so that a result never comes with unfinished logs.
         outputs = sorted(path for path in (self.folder / OUTPUT).rglob("*") if path.is_file())
         names = [*LOGS, PATCH, *(path.relative_to(self.folder).as_posix() for path in outputs)]
@@ -32,7 +32,7 @@ class Spool:
         return Result.model_validate_json(data) if data else None
 
     def log(self, name: str) -> bytes:
-        """`stdout.log` or `stderr.log`. It only grows, until it reaches its cap and loses its middle."""
+        """Return `stdout.log` or `stderr.log`. It only grows, until it reaches its cap and loses its middle."""
         return self._read(name) or b""
 
     def write(self, name: str, data: bytes) -> None:

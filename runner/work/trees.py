@@ -103,7 +103,7 @@ class Trees(ABC):
         return redactor.without(lambda value: commit and self.holds(commit, value))
 
     def holds(self, tree: str, text: bytes, *pathspecs: str) -> bool:
-        """Whether one file of the tree has every line of this text."""
+        """Return whether one file of the tree has every line of this text."""
         try:
             self.git("grep", "--quiet", "--fixed-strings", "--all-match", "-f", "-", tree, "--", *pathspecs, input=text)
         except GitError:

@@ -39,7 +39,7 @@ class Watch:
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Around git work that a stopped job no longer needs. A stop is raised in place of git's error."""
+        """Let a stop end git work that the job then no longer needs. The stop is raised in place of git's error."""
         self._stop.check()
         self._in_git = True
         try:

@@ -37,7 +37,7 @@ KNOWN_TOOLS = (*TOOLS, *SPELLINGS, *WITHOUT_EFFECT)
 
 
 def agent_files(root: Path) -> Iterator[tuple[Path, AgentName]]:
-    """Those under a project or a user's home, each with the agent that its folder names."""
+    """Yield the agent files under a project or a user's home, each with the agent that its folder names."""
     for folder, agent in FOLDERS.items():
         for path in sorted((root / folder).rglob("*.[mM][dD]")):
             if not path.name.lower().startswith((".", "readme.")):
@@ -45,14 +45,17 @@ def agent_files(root: Path) -> Iterator[tuple[Path, AgentName]]:
 
 
 def agent_of(path: Path) -> AgentName | None:
-    """Who would run a file that was named by its path. None for a manifest."""
+    """Return the agent that would run a file that was named by its path, or None for a manifest."""
     if path.suffix.lower() != ".md":
         return None
     return "pi" if ".pi" in path.absolute().parts else "claude"
 
 
 def read_agent_file(path: Path, agent: AgentName, *, is_users_own: bool) -> Kind:
-    """What the file does not say comes from the built-in kind that is named like its agent."""
+    """Read an agent file as a kind.
+
+    What the file does not say comes from the built-in kind that is named like its agent.
+    """
     text = read_text(path)
     fields, body = parse_frontmatter(_with_quotes(text), path)
     if "name" not in fields:
@@ -85,7 +88,7 @@ def _with_quotes(text: str) -> str:
 
 
 def _on_offer(entries: tuple[str, ...], path: Path) -> tuple[str, ...]:
-    """Without the tools that only an extension or an interactive session has. A slip of the pen is an error."""
+    """Drop the tools that only an extension or an interactive session has. A slip of the pen is an error."""
     kept = []
     for entry in entries:
         name = entry.partition("(")[0].strip().lower()

@@ -57,7 +57,7 @@ class Catalog:
 
     @cached_property
     def files(self) -> list[KindFile]:
-        """Those that a nearer one overrides are included."""
+        """Every kind file, including those that a nearer one overrides."""
         roots = {"project": self.project, "user": Path.home()}
         files = []
         for folder, origin in self._folders:
@@ -81,7 +81,7 @@ class Catalog:
         raise BadInput(f"There is no kind `{name}`{suggestion(name, names)}. The kinds are: {', '.join(names)}.")
 
     def read(self, file: KindFile) -> Kind:
-        """Trusted or not. A kind that overrides a built-in one inherits its keywords."""
+        """Return a file's kind, trusted or not. A kind that overrides a built-in one inherits its keywords."""
         if isinstance(kind := file.content, BadInput):
             raise kind
         if "keywords" not in kind.model_fields_set and (original := self._built_in(file)):
@@ -89,14 +89,14 @@ class Catalog:
         return kind
 
     def get(self, name: str) -> Kind:
-        """A kind that may run."""
+        """Return the kind of this name, and refuse one that is not trusted to run."""
         file = self.find(name)
         kind = self.read(file)
         trust.require_trust(file.path, self.risky(file))
         return kind
 
     def risky(self, file: KindFile) -> dict[str, Any]:
-        """What a project's kind asks for beyond the built-in kind of its name, or beyond the defaults."""
+        """Return what a project's kind asks for beyond the built-in kind of its name, or beyond the defaults."""
         if file.origin != "project" or file.agent or isinstance(kind := file.content, BadInput):
             return {}
         usual = self._built_in(file) or Kind(kind=kind.kind, agent="claude")
@@ -136,7 +136,7 @@ class Catalog:
         return self._policies[name]
 
     def needing_trust(self) -> Iterator[tuple[Path, dict[str, Any]]]:
-        """Each file of the project that is not trusted yet, with what makes it risky."""
+        """Yield each file of the project that is not trusted yet, with what makes it risky."""
         files = [(project_file(self.project), risky_settings(self.project))]
         files += [(file.path, self.risky(file)) for file in self.files]
         files += [(path, risky) for path, _, risky in self._policy_files()]

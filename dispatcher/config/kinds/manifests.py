@@ -22,7 +22,7 @@ def yaml_files(folder: Path) -> list[Path]:
 
 
 def split_list(text: str, *, spaces: bool) -> list[str]:
-    """At commas, and perhaps at spaces, but not inside brackets: `Bash(git diff:*)` is one item."""
+    """Split at commas, and perhaps at spaces, but not inside brackets: `Bash(git diff:*)` is one item."""
     items, depth = [""], 0
     for character in text:
         depth += (character == "(") - (character == ")")
@@ -34,7 +34,7 @@ def split_list(text: str, *, spaces: bool) -> list[str]:
 
 
 def kind_from(fields: Mapping[str, Any], path: Path) -> Kind:
-    """`path` is where the fields were written: errors name it, and its skills lie beside it."""
+    """Build a kind. `path` is where the fields were written: errors name it, and its skills lie beside it."""
     fields = dict(fields)
     if fields.get("thinking") is False:  # YAML reads `off` as a boolean.
         fields["thinking"] = "off"

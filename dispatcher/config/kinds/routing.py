@@ -18,7 +18,10 @@ class Route:
 
 
 def _pattern(keyword: str) -> str:
-    """The word with its usual English endings. Scripts that put no spaces between words match anywhere."""
+    """Return a pattern for the word with its usual English endings.
+
+    Scripts that put no spaces between words match anywhere.
+    """
     words = r"\s+".join(map(re.escape, keyword.casefold().split()))
     if not keyword.isascii():
         return words
@@ -32,7 +35,7 @@ def _pattern(keyword: str) -> str:
 
 
 def route(catalog: Catalog, task: str) -> Route:
-    """The kind with the most different keywords wins. Among equals, the one whose keyword comes first."""
+    """Pick the kind that matches the most different keywords. Among equals, pick the one whose keyword comes first."""
     text = task[:READ_LENGTH].casefold()
     found: dict[str, dict[str, int]] = {}
     for file in catalog.visible():

@@ -46,7 +46,7 @@ class AnnouncedBranch:
         return self._read(self._branches.tips(BRANCH).get(BRANCH))
 
     def edit(self, message: str, change: Callable[[Announced], object]) -> Announced:
-        """Commit what `change` does to the dictionaries. Returns the state that it was applied to."""
+        """Commit what `change` does to the dictionaries, and return the state that it was applied to."""
         before = Announced()
 
         def changed(tip: str | None) -> Update | None:

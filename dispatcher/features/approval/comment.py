@@ -23,7 +23,10 @@ class Verdict:
 
 
 def read_verdict(text: str) -> Verdict | None:
-    """The word must come first. What a reply by mail quotes below it is no part of the note."""
+    """Return a comment's verdict, if it has one.
+
+    The word must come first. What a reply by mail quotes below it is no part of the note.
+    """
     match = re.match(r"\ufeff?\s*/(approve|reject)[:,.!]?(?:\s(.*))?\Z", text, re.IGNORECASE | re.DOTALL)
     if not match:
         return None
@@ -32,7 +35,7 @@ def read_verdict(text: str) -> Verdict | None:
 
 
 def act_on_comment(service: Service, issue: int, login: str, text: str) -> str:
-    """Returns what was done, for the log of the run."""
+    """Carry out a comment's verdict, and return what was done, for the log of the run."""
     if not (verdict := read_verdict(text)):
         return "The comment does not start with /approve or /reject."
     gha = service.gha()

@@ -89,11 +89,14 @@ class Issues:
         service.tell(f"A comment `/approve` or `/reject` decides: {issue['html_url']}")
 
     def _task_of(self, record: Record) -> str:
-        """Not the job's excerpt, which may be a description of the task or only a part of it."""
+        """Return the whole task. The job's excerpt may be a description of the task or only a part of it."""
         return task_in(self._gha.store.files(record, *TASKS))
 
     def _recover(self, key: str, ask: Ask) -> None:
-        """Its maker is still at work, or was cut short. A mark in two issues was copied, so it proves nothing."""
+        """Find the issue of an ask whose maker is still at work, or was cut short.
+
+        A mark in two issues was copied, so it proves nothing.
+        """
         marked = {
             issue["number"]
             for issue in self._issues_since(ask)
@@ -134,5 +137,5 @@ class Issues:
         self._branch.edit(f"Ask in issue {number}", bind)
 
     def _forget(self, key: str, message: str) -> bool:
-        """Whether it was this home that did it."""
+        """Remove an ask, and return whether it was this home that did it."""
         return key in self._branch.edit(message, lambda announced: announced.asks.pop(key, None)).asks

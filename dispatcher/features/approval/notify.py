@@ -25,7 +25,7 @@ def is_worth_telling(service: Service, old: Entry | None, entry: Entry) -> bool:
 
 
 def notify(service: Service, announced_branch: AnnouncedBranch, entries: Sequence[Entry]) -> None:
-    """One message for those of these jobs that no home has told of yet."""
+    """Send one message for those of these jobs that no home has told of yet."""
     if not find_spec("apprise"):
         raise BranchrunError("The `notify` setting needs Apprise. Install it with `pip install apprise`.")
     now = service.clock()
@@ -66,7 +66,7 @@ def _about(entry: Entry, web_url: str | None, issue: int | None) -> str:
 
 
 def send(service: Service, title: str, text: str) -> None:
-    """A URL holds a secret, so a notice names it by its place in the list."""
+    """Send a message to every `notify` URL. A URL holds a secret, so a notice names it by its place in the list."""
     from apprise import Apprise, NotifyFormat
 
     for place, url in enumerate(service.settings.notify, 1):

@@ -71,7 +71,7 @@ def _short(text: str) -> str:
 
 
 def outcome(records: Sequence[Record]) -> str:
-    """The comment that an issue is closed with."""
+    """Return the comment that an issue is closed with."""
     counts = Counter(map(_decision, records))
     lines = [f"{line} ({count} of {len(records)})" if len(counts) > 1 else line for line, count in counts.items()]
     return "\n\n".join(lines)[:ROOM] or "Nothing waits for approval here any more."

@@ -23,12 +23,12 @@ class _AlreadyFetched(Branches):
 
 
 def has_answer(entry: Entry) -> bool:
-    """The brain's own answers only repeat others."""
+    """Return whether the job has an answer worth indexing. The brain's own answers only repeat others."""
     return entry.status == "done" and not entry.dry_run and entry.kind != "brain"
 
 
 def answers_of(service: Service, entries: Sequence[Entry], *, offline: bool) -> dict[str, str]:
-    """Those that cannot be read now are left out."""
+    """Return these jobs' answers by id. Those that cannot be read now are left out."""
     results: list[Result] = []
     for repo in {entry.state_repo for entry in entries}:
         ours = [entry for entry in entries if entry.state_repo == repo]

@@ -56,7 +56,7 @@ class Search:
 
 
 def find_matches(service: Service, search: Search) -> list[Match]:
-    """Best first."""
+    """Bring the index up to date, and return the matches, best first."""
     if not search.terms:
         return []
 
@@ -105,7 +105,10 @@ def _add_pages(service: Service, index: sqlite3.Connection) -> None:
 
 
 def _add_answers(service: Service, index: sqlite3.Connection, *, offline: bool) -> None:
-    """A kill loses one batch at most. The ledger's stamp saves each job of a batch from looking again."""
+    """Index the answers of newly ended jobs.
+
+    A kill loses one batch at most. The ledger's stamp saves each job of a batch from looking again.
+    """
     if not service.home.ledger.exists():
         return
     stat = service.home.ledger.stat()

@@ -27,7 +27,7 @@ def _path(service: Service, name: str) -> Path:
 
 
 def put(service: Service, name: str, text: str) -> Path:
-    """Replaces a page of that name."""
+    """Save a page, in place of any other of that name."""
     service.refuse_inside_job()
     path = _path(service, name)
     if not text.strip():
@@ -41,7 +41,7 @@ def put(service: Service, name: str, text: str) -> Path:
 
 
 def stamps(service: Service) -> dict[str, str]:
-    """For each page's name, something that changes whenever its file does."""
+    """Return, for each page's name, something that changes whenever its file does."""
     if not folder(service).is_dir():
         return {}
     with os.scandir(folder(service)) as files:

@@ -33,7 +33,7 @@ def heading(match: Match) -> str:
 
 
 def recall(service: Service, kind: Kind, substrate: str, task: str) -> str:
-    """What to append to the job's prompt. The kind `brain` has no agent, and gives its prompt as its answer."""
+    """Return what to append to the job's prompt. The kind `brain` has no agent, and gives its prompt as its answer."""
     if kind.is_script:
         return ""
     is_answer = kind.kind == "brain"

@@ -54,7 +54,7 @@ def indexed(text: str) -> str:
 
 
 def terms_of(text: str, also_without: frozenset[str] = frozenset()) -> list[str]:
-    """The first words that carry meaning. One that ends in `*` stands for every word that starts like it."""
+    """Return the first words that carry meaning. One that ends in `*` stands for every word that starts like it."""
     spaced = UNSPACED.sub(
         lambda run: f" {' '.join(_pairs(run[0])[:-1]) or run[0] + '*'} ", PARTICLES.sub(" ", _plain(text[:READ_LENGTH]))
     )
@@ -64,7 +64,7 @@ def terms_of(text: str, also_without: frozenset[str] = frozenset()) -> list[str]
 
 
 def passage(text: str, terms: list[str], length: int) -> str:
-    """The stretch of the text that holds the most of these terms, and the earliest of equals."""
+    """Return the stretch of the text that holds the most of these terms, and the earliest of equals."""
     if len(text := text.strip()) <= length:
         return text
     stems = [term.rstrip("*")[: max(4, len(term) - 3)] for term in terms]

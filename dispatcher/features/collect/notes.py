@@ -54,7 +54,10 @@ class Notes:
                 self.path.chmod(mode)
 
     def _headings(self) -> dict[int, list[str]]:
-        """The words of each heading of level one or two, by its position. Those in a closed code block are none."""
+        """Return the words of each heading of level one or two, by its position.
+
+        Those in a closed code block are none.
+        """
         found: dict[int, list[str]] = {}
         fenced: dict[int, list[str]] = {}
         opening = ""

@@ -29,7 +29,10 @@ class Applied:
 
 
 def apply(service: Service, ids: Sequence[str], group: str | None, *, force: bool, partial: bool) -> Applied:
-    """Only files change: nothing is staged or committed. Of a group, only the jobs that are done count."""
+    """Apply the jobs' patches to the checkout.
+
+    Only files change: nothing is staged or committed. Of a group, only the jobs that are done count.
+    """
     if not (ids or group):
         raise BadInput("Name a job by its id, or give --group. `branchrun list` shows both.")
     outcome = Applied()
@@ -82,7 +85,7 @@ def _merge_and_write(
 
 
 def _choose(service: Service, ids: Sequence[str], group: str | None, outcome: Applied, partial: bool) -> list[Patches]:
-    """The jobs whose patches are to be merged, oldest first."""
+    """Return the jobs whose patches are to be merged, oldest first."""
     entries: dict[str, Entry] = {entry.id: entry for entry in (current(service, job_id) for job_id in ids)}
     for entry in in_group(service, group) if group else ():
         if entry.status == "failed" and entry.id not in entries:

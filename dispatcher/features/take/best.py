@@ -30,7 +30,7 @@ class Contender:
 
 
 def rank(results: Iterable[Result]) -> list[Contender]:
-    """The best first: by verdict, then having changed something, the smallest change, the cheapest, the fastest."""
+    """Sort the best first: by verdict, then having changed something, the smallest change, cost and time."""
     return sorted(map(_contender, results), key=_order)
 
 

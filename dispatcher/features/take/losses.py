@@ -52,7 +52,10 @@ def _before_earlier_jobs(scratch: ScratchRepo, jobs: Sequence[JobTrees]) -> Mapp
 
 
 def _undoes_an_edit(scratch: ScratchRepo, known: TreeEntry, mine: TreeEntry, new: TreeEntry) -> bool:
-    """Whether lines that the user wrote give way to what git has. Writing other lines in their place is an edit."""
+    """Return whether lines that the user wrote give way to what git has.
+
+    Writing other lines in their place is an edit.
+    """
     changes = _hunks(scratch, mine, new)
     for replaced, written in _hunks(scratch, known, mine):
         for removed, added in changes:
@@ -63,7 +66,7 @@ def _undoes_an_edit(scratch: ScratchRepo, known: TreeEntry, mine: TreeEntry, new
 
 
 def _cuts_most(known: bytes, mine: bytes, new: bytes) -> bool:
-    """Whether over half of the user's own lines go, and far fewer come."""
+    """Return whether over half of the user's own lines go, and far fewer come."""
     copied, before, after = (Counter(filter(None, map(bytes.strip, text.splitlines()))) for text in (known, mine, new))
     written = before - copied
     lost = (written & (before - after)).total()

@@ -27,7 +27,10 @@ class PullRequest:
 
 
 def open_pull_request(service: Service, job_id: str, base: str | None, *, draft: bool, partial: bool) -> PullRequest:
-    """It holds the job's changes alone, never the user's unpushed work. A second call finds the first one's."""
+    """Open a pull request for a job.
+
+    It holds the job's changes alone, never the user's unpushed work. A second call finds the first one's.
+    """
     service.refuse_inside_job()
     entry = current(service, job_id)
     patches = Patches(service, entry)

@@ -18,7 +18,10 @@ from runner.work.trees import LINK, Difference, TreeEntry
 
 
 def write(clone: Clone, scratch: ScratchRepo, large_files: LargeFiles, before: str, after: str, *, force: bool) -> None:
-    """`before` is a snapshot of the checkout. git unlinks every file before it writes any, and a write can fail."""
+    """Change the checkout's files from one tree to another.
+
+    `before` is a snapshot of the checkout. git unlinks every file before it writes any, and a write can fail.
+    """
     top, changes = clone.top, scratch.differences(before, after)
     modes = _modes(top, changes, scratch.renames(before, after))
     after = large_files.with_content(before, after, moved_too=True)

@@ -106,7 +106,10 @@ def _durable_files(service: Service) -> Iterator[tuple[str, bytes]]:
 
 
 def restore(service: Service, home_id: str | None = None) -> Backup:
-    """The home takes over the backup's id, so its next backup carries on from there."""
+    """Fill an empty home from a backup.
+
+    The home takes over the backup's id, so its next backup carries on from there.
+    """
     service.refuse_inside_job()
     gha, local = service.gha(), service.local.store.branches
     with locked(service.local.lock):
@@ -144,7 +147,11 @@ def _choose(service: Service, home_id: str | None) -> str:
 
 
 def _end_open_jobs(service: Service, store: JobStore) -> None:
-    """The old home may have run them after the backup, and an agent starts at most once. Held ones need a new yes."""
+    """End a backup's open jobs as lost.
+
+    The old home may have run them after the backup, and an agent starts at most once. Held ones stay, since they need a
+    new yes.
+    """
     summary = (
         "It was still open when its home was backed up, and may have run there. `branchrun retry` starts it again."
     )

@@ -138,7 +138,7 @@ def _state_repo(service: Service) -> Iterator[Finding]:
 
 
 def _token(service: Service) -> Iterator[Finding]:
-    """GitHub does not list a token's permissions, so each is tried in a way that changes nothing."""
+    """Check the token's permissions. GitHub does not list them, so each is tried in a way that changes nothing."""
     gha, nowhere = service.gha(), f"doctor-{new_id()}"
     gha.branches.exchange(gha.branches.git_dir, "push", "--dry-run", gha.branches.url, f":refs/heads/{nowhere}")
     try:

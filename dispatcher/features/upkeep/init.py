@@ -63,7 +63,7 @@ def init(
     schedule: str | None = None,
     runs_on: Sequence[str] = (),
 ) -> Initialised:
-    """Options that are not given stay as the last `init` left them."""
+    """Make or upgrade a state repo. Options that are not given stay as the last `init` left them."""
     service.refuse_inside_job()
     if repo and not re.fullmatch(REPO_NAME, repo):
         raise BadInput(f"{repo} is not a repo's name. Write it as OWNER/NAME.")
@@ -140,7 +140,7 @@ def _enable_workflows(service: Service, gha: Gha) -> None:
 
 
 def _remember(service: Service, repo: str) -> None:
-    """In the user's settings, whose other lines stay as they are."""
+    """Name the state repo in the user's settings, whose other lines stay as they are."""
     if (service.settings.state_repo or "").lower() == repo:
         return
     path = user_file()

@@ -27,7 +27,10 @@ COLOURS = {"🟦": "#1f77d0", "🟧": "#f59018", "🟩": "#6aaa3c", "🟪": "#a3
 
 
 def publish_ledger(service: Service) -> bool:
-    """Returns whether anything had changed. The branch itself says what is published, so any home can do this."""
+    """Update the `ledger` branch, and return whether anything had changed.
+
+    The branch itself says what is published, so any home can do this.
+    """
     gha = service.gha()
     branches = gha.store.branches
     # Not `edit_branch`: after a lost race the jobs are fetched again too, or our older lines would follow the winner's.
@@ -76,7 +79,7 @@ def _news(service: Service, published: Mapping[str, Entry]) -> list[Entry]:
 
 
 def overview_page(entries: Sequence[Entry], web_url: str | None) -> str:
-    """It does not depend on the time of day, so it changes only when a job does."""
+    """Render the overview. It does not depend on the time of day, so it changes only when a job does."""
     entries = sorted(entries, key=lambda entry: (entry.ts_utc, entry.id), reverse=True)
     unfinished = [entry for entry in entries if not entry.is_final]
     ended = [entry for entry in entries if entry.is_final]
@@ -148,7 +151,10 @@ def _cost(spends: Sequence[Spend]) -> str:
 
 
 def _chart(used: Mapping[date, Sequence[int]], columns: int) -> str:
-    """Only dates and numbers go into it. Mermaid draws bars over each other, so the running totals look stacked."""
+    """Draw the spend per day.
+
+    Only dates and numbers go into it. Mermaid draws bars over each other, so the running totals look stacked.
+    """
     palette = ", ".join(reversed(list(COLOURS.values())[:columns]))
     highest = max(map(sum, used.values())) // 950 + 1
     # Zero lies a little above the axis, so it would get a stub of a bar. A value far below it gets none.

@@ -27,7 +27,7 @@ TICKET_DAYS = 2
 
 
 def _needed(service: Service) -> dict[str, str]:
-    """The jobs that open ones come after, continue or belong to, each with one of those."""
+    """Return the jobs that open ones come after, continue or belong to, each with one of those."""
     return {other: entry.id for entry in service.ledger.open() for other in (*entry.after, entry.lead) if other}
 
 
@@ -88,7 +88,7 @@ def collect_garbage(
 
 
 def _archive(service: Service, substrate: Substrate, ids: Sequence[str]) -> None:
-    """Each push deletes some branches and archives them, or does neither."""
+    """Move these jobs to the archive. Each push deletes some branches and archives them, or does neither."""
     store, left = substrate.store, list(ids)
     for attempt in until_no_conflict():
         with attempt, locked(substrate.lock):
@@ -111,14 +111,14 @@ def _archive(service: Service, substrate: Substrate, ids: Sequence[str]) -> None
 
 
 def _remove_folders(service: Service, job_id: str) -> None:
-    """Only the home's own. A --workdir is the user's."""
+    """Remove a job's folders, but only the home's own. A --workdir is the user's."""
     for folder in (service.home.subagents / job_id, service.home.scratch / job_id):
         if is_safe_id(job_id) and folder.is_dir() and not folder.is_symlink():
             scratch.remove(folder)
 
 
 def _sweep(service: Service) -> None:
-    """What other homes' removals and killed runners have left here."""
+    """Remove what other homes' removals and killed runners have left here."""
     home = service.home
     for entry in service.ledger.get_many(folder.name for folder in home.subagents.glob("*")).values():
         if entry.is_final and not (entry.commit or entry.is_foreign):

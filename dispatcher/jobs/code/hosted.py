@@ -15,14 +15,14 @@ from runner.work.lfs import LfsServer, Pointer
 
 
 def name_in_url(url: str, host: str) -> str | None:
-    """OWNER/NAME, if this is the HTTP or SSH address of a repo on that host."""
+    """Return OWNER/NAME, if this is the HTTP or SSH address of a repo on that host."""
     server = rf"(?:ssh\.)?{re.escape(host.partition(':')[0])}"
     match = re.fullmatch(rf"(?i)(?:[a-z+]+://)?(?:[^/]*@)?{server}(?::\d+/|:/?|/)(.+?)(?:\.git)?/?", url)
     return match[1] if match and re.fullmatch(REPO_NAME, match[1]) else None
 
 
 def needs_secret(service: Service, name: str) -> bool:
-    """Whether a workflow of the state repo cannot read this repo with its own token."""
+    """Return whether a workflow of the state repo cannot read this repo with its own token."""
     if name.lower() == service.gha().repo:
         return False
     try:
@@ -49,7 +49,7 @@ class Hosted:
         return f"{self.server_url}/{self.name}.git"
 
     def refs(self, *patterns: str) -> tuple[dict[str, str], str | None]:
-        """The commits of HEAD and of the refs that match, and the default branch."""
+        """Return the commits of HEAD and of the refs that match, and the default branch."""
         try:
             # From the root, so that no repo's configuration can redirect it.
             listed = git("-C", "/", "ls-remote", "--symref", "--", self.url, "HEAD", *patterns, env=self._env).stdout
@@ -60,7 +60,10 @@ class Hosted:
         return {ref: value for value, ref in lines if " " not in value}, next(heads, None)
 
     def resolve(self, ref: str | None) -> tuple[str | None, str | None]:
-        """The commit of a branch, tag or full commit id, and the branch if it is one. An empty repo has no commit."""
+        """Return the commit of a branch, tag or full commit id, and the branch if it is one.
+
+        An empty repo has no commit.
+        """
         refs, default = self.refs(*((ref, f"{ref}^{{}}") if ref else ()))
         if ref in (None, "HEAD"):
             return refs.get("HEAD"), default

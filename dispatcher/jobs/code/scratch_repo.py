@@ -40,7 +40,7 @@ class ScratchRepo(Trees):
         return dict(zip(words[1::3], words[2::3], strict=True))
 
     def merge(self, base: str, ours: str, theirs: str) -> str:
-        """Three trees become one, or Conflicts is raised."""
+        """Merge three trees into one, or raise Conflicts."""
         root = self.commit(base, None)
         sides = self.commit(ours, root), self.commit(theirs, root)
         done = self._try("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides)
@@ -65,6 +65,9 @@ def _printable(listing: bytes) -> list[str]:
 def open_scratch_repo(
     algorithm: str = "sha1", objects: Path | None = None, settings: Sequence[tuple[str, str]] = ()
 ) -> Iterator[ScratchRepo]:
-    """It can read the `objects` of another repo, and with that repo's `settings` fetch those that it lacks."""
+    """Make a scratch repo for the length of the block.
+
+    It can read the `objects` of another repo, and with that repo's `settings` fetch those that it lacks.
+    """
     with tempfile.TemporaryDirectory(prefix="branchrun-") as folder:
         yield ScratchRepo(Path(folder), algorithm, objects, settings)

@@ -11,7 +11,10 @@ from runner.errors import BranchrunError
 
 @contextmanager
 def undone_on_failure(top: Path, names: Sequence[str]) -> Iterator[None]:
-    """It keeps plain copies, since a git tree has neither a file's permissions nor always its line ends."""
+    """Put these files back if the block fails.
+
+    It keeps plain copies, since a git tree has neither a file's permissions nor always its line ends.
+    """
     copies = Path(tempfile.mkdtemp(prefix="branchrun-before-apply-"))
     is_needed = False
     try:
@@ -51,12 +54,12 @@ def _put_back(top: Path, copies: Path, stamps: dict[str, tuple[int, int] | None]
 
 
 def _is_folder(path: Path) -> bool:
-    """What lies behind a link is not part of the checkout."""
+    """Return whether this is a folder with no link on the way. What lies behind a link is not part of the checkout."""
     return path.is_dir() and path.resolve() == path
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
-    """It differs once a file or link has been replaced. None where there is neither."""
+    """Return a value that differs once a file or link has been replaced, or None where there is neither."""
     if not (_is_folder(path.parent) and (path.is_symlink() or path.is_file())):
         return None
     status = path.lstat()

@@ -31,7 +31,7 @@ class Pool:
         return None if self.limit_usd is None else max(0, round(self.limit_usd - self.charged_usd, 6))
 
     def shortfall(self, tokens: int, usd: float | None, *, ever: bool = False) -> str | None:
-        """Why a cap does not fit today, or on any day."""
+        """Return why a cap does not fit today, or on any day."""
         whose, flag = ("The state repo's", " --substrate gha") if self.scope == "gha" else ("This home's", "")
         if tokens > (self.limit_tokens if ever else self.remaining_tokens):
             variable = "" if flag else " or BRANCHRUN_DAILY_TOKEN_LIMIT"
@@ -96,7 +96,7 @@ class Allowance:
         return next(filter(None, problems), None)
 
     def reserve(self, job: Job) -> Event | None:
-        """The event that releases the job, if its cap fits."""
+        """Return the event that releases the job, if its cap fits."""
         tokens = job.limits.budget_tokens
         if not tokens:
             return Event(ts=self._now, type="released")
@@ -110,7 +110,7 @@ class Allowance:
         return Event(ts=self._now, type="released", tokens=tokens, usd=usd)
 
     def updates(self) -> list[Update]:
-        """What must be pushed together with the released jobs."""
+        """Return what must be pushed together with the released jobs."""
         if not (self._substrate.state_repo and self._reserved):
             return []
         (tip, budget), day = self._shared, self._now.date()
@@ -120,7 +120,10 @@ class Allowance:
         ]
 
     def _covering(self, job: Job) -> Sequence[Pool]:
-        """A workflow has no limit of its own, and must not release what the job's own home would have kept waiting."""
+        """Return the pools that must cover a job.
+
+        A workflow has no limit of its own, and must not release what the job's own home would have kept waiting.
+        """
         tokens, usd = job.limits.daily_tokens, job.limits.daily_usd
         if not self._substrate.state_repo or self._limits != (None, None) or (tokens, usd) == (None, None):
             return self.pools
@@ -128,7 +131,10 @@ class Allowance:
         return [*self.pools, replace(self.pools[-1], scope="local", limit_tokens=limit, limit_usd=usd)]
 
     def _usd_cap(self, job: Job) -> float | None:
-        """A dollar limit holds only if every job has a dollar cap. The default is its share of the day's tokens."""
+        """Return a job's dollar cap.
+
+        A dollar limit holds only if every job has a dollar cap. The default is its share of the day's tokens.
+        """
         if job.limits.budget_usd:
             return job.limits.budget_usd
         shares = [

@@ -41,7 +41,7 @@ def _kept(service: Service) -> Kept:
 
 
 def chosen_limits(service: Service) -> tuple[int | None, float | None]:
-    """In tokens and dollars. None where the user has set nothing."""
+    """Return the daily limits in tokens and dollars, with None where the user has set nothing."""
     return _chosen(service, _kept(service))
 
 
@@ -51,7 +51,10 @@ def _chosen(service: Service, kept: Kept) -> tuple[int | None, float | None]:
 
 
 def counted(entries: list[Entry], limits: tuple[int | None, float | None]) -> list[Entry]:
-    """A limit that the user has set covers every job of the home. The default covers the local ones."""
+    """Return the jobs that count against the home's limit.
+
+    A limit that the user has set covers every job of the home. The default covers the local ones.
+    """
     return [entry for entry in entries if limits != (None, None) or not entry.state_repo]
 
 

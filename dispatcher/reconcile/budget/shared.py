@@ -25,7 +25,7 @@ class SharedBudget(Model):
 
 
 def read_shared(branches: Branches) -> tuple[str | None, SharedBudget | None]:
-    """The branch's tip and its content, as last fetched."""
+    """Return the branch's tip and its content, as last fetched."""
     tip = branches.tips(BRANCH).get(BRANCH)
     if not tip:
         return None, None
@@ -41,7 +41,7 @@ def read_shared(branches: Branches) -> tuple[str | None, SharedBudget | None]:
 
 
 def settled(budget: SharedBudget, day: date, ledger: Ledger) -> dict[str, Charge]:
-    """The day's charges, with the measured use of every job that the ledger knows to have ended."""
+    """Return the day's charges, with the measured use of every job that the ledger knows to have ended."""
     charges = budget.days.get(day, {})
     ended = (entry for entry in ledger.get_many(charges).values() if entry.is_final)
     return charges | {entry.id: Charge(tokens=entry.charged_tokens, usd=entry.charged_usd) for entry in ended}

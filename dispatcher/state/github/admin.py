@@ -29,7 +29,7 @@ def explained(action: str, permission: str) -> Iterator[None]:
 
 @contextmanager
 def admin(api_url: str, token: str, action: str, permission: str) -> Iterator[Github]:
-    """A client whose errors are ours. It never retries: its default would repeat a POST ten times."""
+    """Yield a client whose errors are ours. It never retries: its default would repeat a POST ten times."""
     client = Github(
         auth=Auth.Token(token),
         base_url=api_url,

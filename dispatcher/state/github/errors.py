@@ -15,7 +15,7 @@ class Refused(BranchrunError):
 
 
 def explain(action: str, status: int | None, said: str, headers: Mapping[str, str], permission: str) -> BranchrunError:
-    """The error for a failed request. `action` completes "GitHub would not ..."."""
+    """Return the error for a failed request. `action` completes "GitHub would not ..."."""
     headers = {name.lower(): value for name, value in headers.items()}
     exhausted = headers.get("x-ratelimit-remaining") == "0"
     if status == 429 or (status == 403 and (exhausted or "retry-after" in headers or "rate limit" in said.lower())):

@@ -35,7 +35,7 @@ class Rest:
         return httpx2.Client(headers=headers, follow_redirects=True, timeout=30)
 
     def request(self, method: str, path: str, action: str, permission: str, **options: Any) -> Any:
-        """Sent once. `action` and `permission` are for the error message."""
+        """Send a request, once. `action` and `permission` are for the error message."""
         import httpx2
 
         if self._pause_file.exists() and (left := float(self._pause_file.read_text()) - time.time()) > 0:
@@ -59,5 +59,5 @@ class Rest:
         return patiently()(self.request, "GET", path, action, permission, params=query)
 
     def repo(self, name: str) -> Any:
-        """What GitHub says of OWNER/NAME."""
+        """Return what GitHub says of OWNER/NAME."""
         return self.get(f"/repos/{name}", f"read {name}", "Metadata: read")

@@ -45,7 +45,10 @@ class Runs:
         self._actions = f"/repos/{repo}/actions"
 
     def dispatch(self, ref: str, ticket: str, ids: Sequence[str]) -> int | None:
-        """Sent once, since an error may still have made a run. Returns its id where the server tells."""
+        """Ask for a run, and return its id where the server tells.
+
+        The request is sent once, since an error may still have made a run.
+        """
         body: dict[str, object] = {"ref": ref, "inputs": {"jobs": " ".join(ids), "ticket": ticket}}
         call = (
             "POST",
@@ -70,7 +73,7 @@ class Runs:
             return None
 
     def newest_first(self, pages: int) -> Iterator[Run]:
-        """Unfiltered, because filtered lists come from a search index that can lag by days."""
+        """Yield the runs unfiltered, because filtered lists come from a search index that can lag by days."""
         for page in range(1, pages + 1):
             runs = self._read(f"/workflows/{JOB_WORKFLOW}/runs", per_page=PAGE, page=page)["workflow_runs"]
             yield from map(Run.parse, runs)
@@ -86,7 +89,7 @@ class Runs:
                 raise
 
     def workflow_states(self) -> dict[str, str | None]:
-        """`active`, some way of being disabled, or None for a workflow that GitHub does not know."""
+        """Return each workflow's state: `active`, some way of being disabled, or None if GitHub does not know it."""
         states: dict[str, str | None] = {}
         for name in (JOB_WORKFLOW, POLL_WORKFLOW, APPROVE_WORKFLOW):
             try:

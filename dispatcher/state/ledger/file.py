@@ -38,7 +38,7 @@ class Ledger:
             os.fsync(file.fileno())
 
     def drop_damage(self) -> Path | None:
-        """Keep only the readable lines. Returns where the file as it was is saved, if anything was dropped."""
+        """Keep only the readable lines. Return where the file as it was is saved, if anything was dropped."""
         with locked(self._lock):
             lines = self._lines()
             good = [line for line in lines if index.parse_line(line)]
@@ -51,7 +51,7 @@ class Ledger:
             return saved
 
     def damaged_lines(self) -> list[int]:
-        """Reads the whole file. A torn last line is no damage."""
+        """Read the whole file, and return the numbers of its damaged lines. A torn last line is no damage."""
         with locked(self._lock):
             lines = self._lines()[:-1]
         return [number for number, line in enumerate(lines, 1) if line.strip() and not index.parse_line(line)]
@@ -70,7 +70,7 @@ class Ledger:
         return found
 
     def starting_with(self, prefix: str, limit: int) -> list[Entry]:
-        """In the order of their ids, so an exact match comes first."""
+        """Return the jobs whose ids start like this, in the order of their ids, so an exact match comes first."""
         return self._entries("id >= ? AND id < ? ORDER BY id LIMIT ?", prefix, prefix + "\U0010ffff", limit)
 
     def select(
@@ -82,7 +82,7 @@ class Ledger:
         thread: str | None = None,
         limit: int | None = None,
     ) -> list[Entry]:
-        """Oldest first. With a limit, the newest of them."""
+        """Return the jobs that match, oldest first. A limit keeps the newest of them."""
         equal = {"kind = ? COLLATE NOCASE": kind, "grp = ?": group, "thread = ?": thread}
         clauses = [clause for clause, value in equal.items() if value is not None]
         clauses += [f"status IN ({','.join('?' * len(status))})"] if status else []
@@ -93,7 +93,7 @@ class Ledger:
         return self.select(status=("queued", "running"))
 
     def heartbeats(self) -> list[Entry]:
-        """The latest round of each thread that repeats."""
+        """Return the latest round of each thread that repeats."""
         rows = self._query("SELECT line, max(created) FROM jobs WHERE every IS NOT NULL GROUP BY thread")
         return [entry for row in rows if (entry := index.parse_line(row[0]))]
 
@@ -104,14 +104,14 @@ class Ledger:
         return self._entries("day = ?", str(day))
 
     def tips(self, state_repo: str | None) -> dict[str, str]:
-        """The commit last seen of each job that has a branch in this state repo."""
+        """Return the commit last seen of each job that has a branch in this state repo."""
         return dict(self._query("SELECT id, tip FROM jobs WHERE state_repo = ? AND tip IS NOT NULL", state_repo or ""))
 
     def ids(self) -> set[str]:
         return {row[0] for row in self._query("SELECT id FROM jobs")}
 
     def archive_seen(self, state_repo: str | None) -> str | None:
-        """The last commit of this state repo's archive whose jobs are all in the ledger."""
+        """Return the last commit of this state repo's archive whose jobs are all in the ledger."""
         return dict(self._query("SELECT * FROM archives")).get(state_repo or "")
 
     def see_archive(self, state_repo: str | None, tip: str) -> None:

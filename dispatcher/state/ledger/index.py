@@ -35,7 +35,10 @@ def parse_line(line: bytes) -> Entry | None:
 
 
 def _mark(ledger: BinaryIO, position: int) -> str:
-    """Changes when the file was cut, replaced or edited before this position, unless an edit kept its length."""
+    """Hash the bytes before this position.
+
+    The hash changes when the file was cut, replaced or edited before there, unless an edit kept its length.
+    """
     ledger.seek(max(0, position - 512))
     return hashlib.sha256(ledger.read(min(position, 512))).hexdigest()
 

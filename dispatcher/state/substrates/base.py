@@ -37,10 +37,10 @@ class Substrate(Protocol):
         """Ask for one runner for these jobs. Unreachable means that it may or may not come."""
 
     def observe(self, records: Sequence[Record]) -> Mapping[str, RunnerState]:
-        """The runners of these jobs, all of which have a ticket or a claim."""
+        """Return the runners of these jobs, all of which have a ticket or a claim."""
 
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:
         """End a runner whose jobs are all cancelled."""
 
     def scratch(self, job_id: str) -> Path | None:
-        """The folder in which the job runs, if this machine can read it."""
+        """Return the folder in which the job runs, if this machine can read it."""

@@ -92,7 +92,10 @@ class Gha:
         return None
 
     def _find(self, keys: set[int | str], records: Sequence[Record]) -> dict[int | str | None, Run | None]:
-        """None for a run that GitHub does not show. One that we did not get round to is left out."""
+        """Look up runs by id or ticket.
+
+        One that GitHub does not show is None, and one that we did not get round to is left out.
+        """
         found: dict[int | str | None, Run | None] = {}
         if len(keys) > FEW or any(isinstance(key, str) for key in keys):
             since = min((record.last("dispatch") or record.events[0]).ts for record in records) - CLOCK_SKEW

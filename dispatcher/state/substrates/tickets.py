@@ -29,7 +29,7 @@ class Ticket:
 
 
 def look_up(folder: Path, name: str) -> tuple[bool, str | None]:
-    """Whether a process holds the ticket, and its note. No note: it was not issued by this home."""
+    """Return whether a process holds the ticket, and its note. No note: it was not issued by this home."""
     if not name.isalnum():
         return False, None
     try:

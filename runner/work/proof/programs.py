@@ -41,7 +41,7 @@ def called_for_sure(check: str) -> list[str]:
 
 
 def runs_tests(script: str) -> bool:
-    """Whether a script, a recipe or a package's script starts a test runner or a test file."""
+    """Return whether a script, a recipe or a package's script starts a test runner or a test file."""
     return bool(_RUNS_TESTS.search(script))
 
 

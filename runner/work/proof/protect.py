@@ -10,7 +10,10 @@ from runner.contract.job import Repo
 
 
 def protected(paths: Iterable[str], globs: Sequence[str], repo: Repo) -> list[str]:
-    """A glob covers a file or a folder. It starts at the job's folder or the root, and with no slash at any depth."""
+    """Return the paths that the globs protect.
+
+    A glob covers a file or a folder. It starts at the job's folder or the root, and with no slash at any depth.
+    """
     if not globs:
         return []
     readings = {reading for glob in globs for reading in _readings(glob, repo)}

@@ -16,7 +16,7 @@ _TEST_KEYS = ("jest", "mocha", "ava", "tap", "nyc", "c8")
 
 
 def is_mixed(path: str) -> bool:
-    """Whether the file can hold settings for tests among others."""
+    """Return whether the file can hold settings for tests among others."""
     return path.rpartition("/")[2] in _SWAPS
 
 

@@ -36,7 +36,7 @@ class ChangedTests:
         return {path: entry for path, entry in self.undone.items() if path not in self.additions}
 
     def were_missed(self, check: str, output: str) -> bool:
-        """Whether a run without the added tests failed for want of them, and not on the tests that it had."""
+        """Return whether a run without the added tests failed for want of them, and not on the tests that it had."""
         if not self.additions:
             return False
         named = (mentions(f"{check}\n{output}", name) for name in self.new_names)
@@ -44,7 +44,10 @@ class ChangedTests:
 
 
 def changed_tests(trees: Trees, start: str, patched: str, folder: str, check: str) -> ChangedTests:
-    """`folder` is where the job works. Tests elsewhere in a monorepo are not its tests."""
+    """Find what a patch does to the tests.
+
+    `folder` is where the job works. Tests elsewhere in a monorepo are not its tests.
+    """
     found = ChangedTests()
     for path, change in trees.differences(start, patched).items():
         if is_mixed(path):
@@ -63,7 +66,10 @@ def changed_tests(trees: Trees, start: str, patched: str, folder: str, check: st
 
 
 def _is_check_script(trees: Trees, start: str, path: str, old: TreeEntry, check: str) -> bool:
-    """Whether the file was a script that does the checking. Any other that the check runs is the code under test."""
+    """Return whether the file was a script that does the checking.
+
+    Any other that the check runs is the code under test.
+    """
     file = PurePosixPath(path)
     is_named = file.name in re.findall(r"[\w.-]+", check)
     if is_named and old.is_file and file.stem in _CHECK_SCRIPTS:

@@ -7,7 +7,10 @@ from runner.contract.result import CheckRun, RunName
 
 
 def verdict_of(runs: Mapping[RunName, CheckRun], *, has_changes: bool) -> Verdict:
-    """There is a run `added_tests` only where the check cannot pass without tests that the patch adds."""
+    """Return the verdict on a check's runs.
+
+    There is a run `added_tests` only where the check cannot pass without tests that the patch adds.
+    """
     after = runs["after"]
     if not after.passed:
         return "failed"
@@ -32,7 +35,10 @@ def is_accepted(verdict: Verdict, before: CheckRun, *, may_edit_tests: bool) -> 
 
 
 def really_failed(run: CheckRun, after: CheckRun) -> bool:
-    """A run that was cut off shows a hang only if the patched code needs far less time. Else the check is just slow."""
+    """Return whether a run's failure counts.
+
+    A run that was cut off shows a hang only if the patched code needs far less time. Else the check is just slow.
+    """
     if run.outcome == "timed_out":
         return after.seconds < run.seconds / 2
     return run.outcome == "failed"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from dispatcher.state.hooks import Hooks, News, Reaction
+from dispatcher.state.hooks import Hooks, News, OpenMission, Reaction
 from dispatcher.state.service import Service
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def _keep_answers(service: Service, news: Sequence[News]) -> None:
 
 
 def _concerns_people(news: News) -> bool:
-    """A poll also mends what a crash has cut short: a hold with no issue yet, or a decided job whose issue is open."""
+    """Pick out holds and failures, and what a crash may have left: a decided job whose issue is still open."""
     before, entry, is_polled = news
     if entry.reason == "approval":
         return True
@@ -50,6 +51,22 @@ def _tend_heartbeats(service: Service, news: Sequence[News]) -> None:
     tend(service, [beat for beat in service.ledger.heartbeats() if beat.id in ids])
 
 
+def _is_open_in_a_mission(news: News) -> bool:
+    return bool(news.is_polled and news.entry.mission and not news.entry.is_final)
+
+
+def _enforce_missions(service: Service, news: Sequence[News]) -> None:
+    from dispatcher.features.missions.runs import enforce
+
+    enforce(service, {str(item.entry.mission) for item in news})
+
+
+def _open_mission(service: Service, group: str, locks: ExitStack, offline: bool) -> OpenMission | None:
+    from dispatcher.features.missions.runs import open_mission
+
+    return open_mission(service, group, locks, offline=offline)
+
+
 def _recall(service: Service, kind: Kind, substrate: str, task: str) -> str:
     from dispatcher.features.brain.recall import recall
 
@@ -59,8 +76,10 @@ def _recall(service: Service, kind: Kind, substrate: str, task: str) -> str:
 HOOKS = Hooks(
     reactions=(
         Reaction(_answers_a_directive, _keep_answers),
+        Reaction(_is_open_in_a_mission, _enforce_missions),
         Reaction(_concerns_people, _announce),
         Reaction(_may_be_due, _tend_heartbeats),
     ),
     recall=_recall,
+    open_mission=_open_mission,
 )

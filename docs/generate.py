@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import typer
-
-from dispatcher.cli import COMMANDS, build_app
+from dispatcher.cli import COMMANDS, build_command
 from dispatcher.config.settings import Settings
 from dispatcher.state.ledger.entry import Entry
 from runner.contract.events import Claim, Event
@@ -26,7 +24,8 @@ SETTINGS = """\
 ## Settings
 
 An option wins over a variable, which is the name in capitals after `BRANCHRUN_`. That wins over the project's
-`.branchrun/config.yaml`, and that over your own `config.yaml`, on Linux in `~/.config/branchrun/`."""
+`.branchrun/config.yaml`, and that over your own `config.yaml`, on Linux in `~/.config/branchrun/`.
+In a variable, a list may also be written as JSON, and `models` is YAML."""
 
 
 def _command(name: str, command: Any) -> Iterator[str]:
@@ -46,7 +45,7 @@ def _command(name: str, command: Any) -> Iterator[str]:
 def _spelling(item: Any) -> str:
     if item.param_type_name == "argument":
         return str(item.metavar or item.name.upper())
-    value = "" if item.is_flag else f" {item.metavar or item.opts[0].rpartition('-')[2].upper()}"
+    value = "" if item.is_flag else f" {item.metavar}"
     return ", ".join([*item.opts, *item.secondary_opts]) + value
 
 
@@ -56,7 +55,7 @@ def _meaning(item: Any) -> str:
 
 
 def reference() -> str:
-    commands = typer.main.get_command(build_app()).commands  # type: ignore[attr-defined]
+    commands = build_command().commands
     parts = [INTRODUCTION]
     for heading, names in COMMANDS.items():
         parts += [f"## {heading}", *(part for name in names for part in _command(name, commands[name]))]

@@ -51,3 +51,7 @@ class PushRefused(BranchrunError):
 
 class NewerFormat(BranchrunError):
     """A record was written by a later version of branchrun."""
+
+
+class Damaged(BranchrunError):
+    """A mission run's `mission.json` cannot be read, so its limits are unknown and nothing may start."""

@@ -46,6 +46,8 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           BRANCHRUN_STATE_REPO: ${{ github.repository }}
           XDG_CONFIG_HOME: ${{ github.workspace }}
+          # A heartbeat follows its branch in a private repo with that repo's secret.
+          # init: secrets
         run: |
           export BRANCHRUN_HOME="$RUNNER_TEMP/home"
           "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher gc >/dev/null

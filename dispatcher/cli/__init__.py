@@ -6,10 +6,9 @@ import gc
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperArgument, TyperOption
 
 from dispatcher.cli.output import say
 from runner import __version__
@@ -77,6 +76,7 @@ Hand a task to an AI agent, here or on GitHub Actions, and get the result back a
   branchrun spawn --kind codex --async --task-file task.md
   branchrun wait ID && branchrun result ID
 """
+HELP_OPTIONS = ["--help", "-h"]
 EPILOG = (
     "Exit codes: 0 fine, 1 a job failed or an error, 2 bad input, 3 recursion refused, 4 GitHub credentials, "
     "8 still pending, 77 over budget, 130 interrupted."
@@ -97,15 +97,15 @@ def _options(
     pass
 
 
-def build_app(only: str | None = None) -> typer.Typer:
-    """With every command, or just with the one that is about to run, which starts faster."""
+def build_command(only: str | None = None) -> Any:
+    """Build `branchrun` with every command, or just with the one that is about to run, which starts faster."""
     app = typer.Typer(
         name="branchrun",
         help=HELP,
         epilog=EPILOG,
         no_args_is_help=True,
         add_completion=False,
-        context_settings={"help_option_names": ["--help", "-h"]},
+        context_settings={"help_option_names": HELP_OPTIONS},
         pretty_exceptions_enable=False,
     )
     app.callback()(_options)
@@ -120,14 +120,18 @@ def build_app(only: str | None = None) -> typer.Typer:
                 app.add_typer(command, name=name, rich_help_panel=heading)
             else:
                 app.command(name, rich_help_panel=heading)(command)
-    return app
+    root = typer.main.get_command(app)
+    _name_values(root)
+    return root
 
 
-def _value_name(self: TyperArgument | TyperOption, ctx: object) -> str | None:
-    """What --help shows after an option, such as TOKENS after --budget-tokens."""
-    if isinstance(self, TyperArgument) or self.is_flag:
-        return None
-    return self.metavar or self.opts[0].rpartition("-")[2].upper()
+def _name_values(command: Any) -> None:
+    """Give each option a metavar, such as GROUP after --group, or --help would show Python's types there."""
+    for parameter in command.get_params(typer.Context(command, help_option_names=HELP_OPTIONS)):
+        if parameter.param_type_name == "option" and parameter.metavar is None:
+            parameter.metavar = "" if parameter.is_flag else parameter.opts[0].rpartition("-")[2].upper()
+    for subcommand in getattr(command, "commands", {}).values():
+        _name_values(subcommand)
 
 
 def main() -> None:
@@ -136,10 +140,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Looking for pydantic's plugins reads every installed package, and one that logs would be shown the prompts.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    # Typer shows Python's types there, even for flags, and has no setting for it.
-    TyperArgument.display_type_rich = TyperOption.display_type_rich = _value_name  # type: ignore[method-assign,assignment]
     try:
-        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="branchrun")
+        build_command(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="branchrun")
     except BranchrunError as error:
         say(f"branchrun: {error}")
         sys.exit(error.exit_code)

@@ -7,8 +7,7 @@ import typer
 from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
-from dispatcher.cli.spawn import text_or_stdin
-from dispatcher.config.userfiles import read_text
+from dispatcher.cli.text import text_or_stdin
 from runner.errors import BadInput
 
 brain = typer.Typer(help="Search past answers and stored pages. No model is asked.", no_args_is_help=True)
@@ -27,12 +26,10 @@ def put(
       branchrun brain put staging 'Staging runs Postgres 16 on port 5433'
       branchrun result ID | branchrun brain put log-stores -
     """
-    from dispatcher.features.brain import pages
 
     if file and text is not None:
         raise BadInput("Give the page as text or as a file, not both.")
-    content = read_text(file, pages.PAGE_LIMIT) if file else text_or_stdin(text)
-    path = pages.put(dispatcher().service, name, content or "")
+    path = dispatcher().brain.put(name, file or text_or_stdin(text) or "")
     if as_json:
         print_json({"name": path.stem, "path": path})
     else:
@@ -50,12 +47,12 @@ def query(
     \b
       branchrun brain query postgres on staging
     """
-    from dispatcher.features.brain import recall
 
-    matches = recall.query(dispatcher().service, " ".join(words), limit)
+    pages = dispatcher().brain
+    matches = pages.query(" ".join(words), limit)
     if as_json:
         print_json(matches)
     else:
-        print_text("\n\n".join("\n    ".join([recall.heading(m), *m.text.splitlines()]) for m in matches))
+        print_text("\n\n".join("\n    ".join([pages.heading(m), *m.text.splitlines()]) for m in matches))
     if not matches:
         say("Nothing matches. Common words such as `the` are not searched.")

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from dispatcher.cli.output import Json, dispatcher, dollars, print_json, print_table, tokens
-from dispatcher.jobs.spend import set_limits
 
 
 def budget(
@@ -23,7 +22,7 @@ def budget(
     """Show what today's budget has gone to, or set its limits."""
     jobs = dispatcher()
     if set_limit is not None or set_usd_limit is not None:
-        set_limits(jobs.service, set_limit, set_usd_limit, on_github=substrate == "gha")
+        jobs.upkeep.set_limits(set_limit, set_usd_limit, on_github=substrate == "gha")
     figures = jobs.budget(days=days)
     if as_json:
         print_json(figures)

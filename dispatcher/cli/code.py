@@ -92,9 +92,8 @@ def pr(
 
 def name_the_best(jobs: Dispatcher, entries: Sequence[Entry], *, as_json: bool) -> NoReturn:
     """Wait for the jobs and compare them. The exit code is 0 if there is a winner, whatever became of the others."""
-    from dispatcher.features.take.best import rank
 
-    ranked = rank(jobs.results(wait_aloud(jobs, entries)))
+    ranked = jobs.views.ranked(jobs.results(wait_aloud(jobs, entries)))
     winner = ranked[0] if ranked[0].can_win else None
     if as_json:
         print_json({"winner": winner and winner.id, "jobs": ranked})

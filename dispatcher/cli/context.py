@@ -6,13 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from dispatcher.api.contexts import PAYLOAD_SECONDS, TITLES, role_named
 from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
-from dispatcher.cli.spawn import text_or_stdin
-from dispatcher.config.userfiles import read_text
-from dispatcher.features.contexts import file as files
-from dispatcher.features.contexts.answers import caught_up
-from dispatcher.features.contexts.directive import PAYLOAD_SECONDS, payload_for
-from dispatcher.spawn.inputs import TASK_LIMIT
+from dispatcher.cli.text import file_text, text_or_stdin
 from runner.errors import BadInput
 
 HELP = """\
@@ -30,7 +26,7 @@ File = Annotated[Path, Argument(help="The context file.")]
 def _text(option: str, text: str | None, file: Path | None) -> str | None:
     if text is not None and file:
         raise BadInput(f"Give --{option} or --{option}-file, not both.")
-    return read_text(file, TASK_LIMIT) if file else text_or_stdin(text)
+    return file_text(file) if file else text_or_stdin(text)
 
 
 @context.command()
@@ -48,11 +44,11 @@ def create(
     \b
       branchrun context create api-audit --background-file notes.md --directive 'List the breaking changes.'
     """
-    service = dispatcher().service
+    contexts = dispatcher().contexts
     text = _text("background", background, background_file) or ""
-    path = files.create(service.project / folder, slug, task or slug, text, service.clock())
+    path = contexts.create(folder, slug, task, text)
     if directive and directive.strip():
-        files.append(path, "directive", directive, service.clock())
+        contexts.append(path, "directive", directive)
     if as_json:
         print_json({"path": path})
     else:
@@ -62,7 +58,7 @@ def create(
 @context.command()
 def append(
     file: File,
-    role: Annotated[str, Option(metavar="|".join(files.TITLES), help="What the text is.")],
+    role: Annotated[str, Option(metavar="|".join(TITLES), help="What the text is.")],
     content: Annotated[str | None, Option(help="The text. By default it is read from stdin.")] = None,
     content_file: Annotated[Path | None, Option(metavar="FILE", help="Read the text from a file.")] = None,
     as_json: Json = False,
@@ -72,10 +68,9 @@ def append(
     \b
       branchrun context append FILE --role directive --content 'Now fix the worst one.'
     """
-    service, chosen = dispatcher().service, files.role_named(role)
-    caught_up(service, file)
+    chosen = role_named(role)
     text = _text("content", "-" if content is None and not content_file else content, content_file)
-    item = files.append(file, chosen, text or "", service.clock())
+    item = dispatcher().contexts.append(file, chosen, text or "")
     if as_json:
         print_json({"appended": item is not None, "role": chosen, "round": item and item.round})
     elif item:
@@ -91,7 +86,7 @@ def show(file: File, as_json: Json = False) -> None:
     \b
       branchrun context show FILE --json
     """
-    found = caught_up(dispatcher().service, file)
+    found = dispatcher().contexts.read(file)
     if as_json:
         print_json({"path": found.path, "slug": found.slug, "created": found.created, "entries": found.items})
     else:
@@ -111,4 +106,4 @@ def payload(
     \b
       branchrun context payload FILE --agent-id research --timeout 600
     """
-    print_json(payload_for(dispatcher().service, file, agent_id, model, timeout))
+    print_json(dispatcher().contexts.payload(file, agent_id, model, timeout))

@@ -1,20 +1,24 @@
 """A scene as a screen: today's budget, held jobs, chains, then the other cards."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from dispatcher import Entry
 from dispatcher.cli.output import COLOURS, dollars, duration, state
-from dispatcher.features.watch import Card, Scene
-from dispatcher.reconcile.budget.allowance import Pool
-from dispatcher.state.ledger.entry import Entry
 from runner.pages.markdown import printable
+
+if TYPE_CHECKING:
+    from dispatcher.api.views import Card, Pool, Scene
 
 MOST_COLUMNS = 6
 CARD_WIDTH, STEP_WIDTH, CARD_HEIGHT = 39, 24, 5
@@ -37,7 +41,7 @@ class _Row:
 
 
 def draw(scene: Scene, width: int, height: int | None, columns: int | None = None) -> RenderableType:
-    """The rows that do not fit into `height` are counted instead."""
+    """Draw the scene. The rows that do not fit into `height` are counted instead."""
     columns = columns or max(1, min(MOST_COLUMNS, width // CARD_WIDTH))
     parts: list[RenderableType] = [_counts(scene), *map(_budget, scene.budgets)]
     if scene.stale:
@@ -57,7 +61,7 @@ def draw(scene: Scene, width: int, height: int | None, columns: int | None = Non
 
 
 def _text(text: str, style: str = "") -> Text:
-    """One line, in which nothing is markup or an escape sequence."""
+    """Return one line, in which nothing is markup or an escape sequence."""
     return Text(" ".join(printable(text).split()), style, no_wrap=True, overflow="ellipsis")
 
 
@@ -85,7 +89,7 @@ def _budget(pool: Pool) -> Text:
 
 
 def _chains(cards: Sequence[Card]) -> list[list[Card]]:
-    """The cards that `after` links, and each other card by itself."""
+    """Group the cards that `after` links, and each other card by itself."""
     chain_of: dict[str, list[Card]] = {}
     for card in cards:
         chain = next((chain_of[job_id] for job_id in card.job.after if job_id in chain_of), [])
@@ -152,12 +156,17 @@ def _card(card: Card, now: datetime) -> Panel:
     )
 
 
+def _short(count: int) -> str:
+    if count >= 999_500:
+        return f"{count / 1e6:.1f}M"
+    return f"{count / 1e3:.0f}k" if count >= 1000 else str(count)
+
+
 def figures(card: Card, now: datetime) -> list[str]:
-    """How long it has run or waited, and what it has used."""
+    """Return how long it has run or waited, and what it has used."""
     job, count = card.job, card.tokens
-    start = job.started_at or (job.ts_utc if job.is_final else job.created or job.ts_utc)
-    shown = [duration(((job.ts_utc if job.is_final else now) - start).total_seconds())]
+    start, end = (job.ts_utc, job.ts_utc) if job.is_final else (job.created or job.ts_utc, now)
+    shown = [duration((end - (job.started_at or start)).total_seconds())]
     if count:
-        short = f"{count / 1e6:.1f}M" if count >= 999_500 else f"{count / 1e3:.0f}k" if count >= 1000 else count
-        shown.append(f"{short} tok")
+        shown.append(f"{_short(count)} tok")
     return [*shown, dollars(card.cost_usd)] if card.cost_usd else shown

@@ -36,9 +36,8 @@ def status(
     jobs = dispatcher()
     entry = jobs.status(job or job_id or "")
     if web:
-        if not (entry.state_repo and entry.commit):
+        if not (url := jobs.views.url(entry)):
             raise BadInput(f"Job {entry.id} has no branch on GitHub. Its files are in {jobs.files(entry)}.")
-        url = f"{jobs.service.access.server_url}/{entry.state_repo}/tree/job/{entry.id}"
         say(url)
         typer.launch(url)
     if as_json:
@@ -78,10 +77,9 @@ def wait(
 ) -> None:
     """Wait until the jobs have ended. Exits with 1 if any has failed."""
     from dispatcher.cli.waiting import wait_aloud
-    from dispatcher.jobs.find import chosen
 
     jobs = dispatcher()
-    entries = wait_aloud(jobs, chosen(jobs.service, ids or (), group), timeout)
+    entries = wait_aloud(jobs, jobs.find(ids or (), group=group), timeout)
     if as_json:
         print_json(entries)
     else:
@@ -118,13 +116,12 @@ def result(
     as_json: Json = False,
 ) -> None:
     """Print the answer, or with --json the whole result. Exits with 8 while a job is open, and 1 if it has failed."""
-    from dispatcher.jobs.follow import results_of, save_results
 
     jobs = dispatcher()
     entries = jobs.jobs(ids or (), group=group)
-    results = results_of(jobs.service, entries)
+    results = jobs.results(entries)
     single = len(ids or ()) == 1 and not group
-    folders = save_results(jobs.service, entries, results, out) if out else []
+    folders = jobs.save(entries, out) if out else []
     if as_json:
         print_json(results[0] if single else results)
     for position, (entry, one) in enumerate(zip(entries, results, strict=True)):

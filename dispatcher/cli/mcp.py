@@ -29,7 +29,7 @@ def mcp(
 
     from dispatcher.mcp_server.server import build_server
 
-    server = build_server(dispatcher().service, subagents=subagents, team=team, chain=chain)
+    server = build_server(dispatcher(), subagents=subagents, team=team, chain=chain)
     if as_json:
         print_json([tool.model_dump(by_alias=True, exclude_none=True) for tool in asyncio.run(server.list_tools())])
     else:

@@ -9,6 +9,8 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from dispatcher import Entry, StillPending
+from dispatcher.api.missions import Budget, Child, Summary
+from dispatcher.cli.options import Async, Lead, Options, takes_options
 from dispatcher.cli.output import (
     Json,
     dispatcher,
@@ -21,18 +23,8 @@ from dispatcher.cli.output import (
     state,
     tokens,
 )
-from dispatcher.cli.spawn import Async, MayEditTests, Protect, Where, text_or_stdin
-from dispatcher.cli.team import Lead, LeadModel, RepoSecret, TreeTimeout
-from dispatcher.cli.threads import Attach, Hold, Repo, Timeout, set_options
+from dispatcher.cli.text import stdin_text, text_or_stdin
 from dispatcher.cli.waiting import wait_aloud
-from dispatcher.config.userfiles import read_text, validate
-from dispatcher.features.missions import events as feed
-from dispatcher.features.missions import steer
-from dispatcher.features.missions.files import parse_brief
-from dispatcher.features.missions.lead import start_lead
-from dispatcher.features.missions.runs import create_run, find_run, new_state
-from dispatcher.features.missions.status import Budget, Child, Summary, look, summarise
-from runner.contract.mission import Ruling
 
 HELP = """\
 Run children towards a written goal, under hard limits and with a record of every decision.
@@ -60,15 +52,16 @@ Mission = Annotated[
     Argument(metavar="[MISSION]", help="A path, the text, or - for stdin. By default goals.md or mission.md."),
 ]
 RunId = Annotated[str, Option("--run", help="The run's id, or a unique start of it.")]
-Cap = Annotated[int | None, Option(help="The round's cap. By default an equal part of what the hard limits leave.")]
+SHARED_CAPS = {
+    "budget_tokens": "The round's cap. By default an equal part of what the hard limits leave.",
+    "budget_usd": "Its cap in dollars. By default an equal part too.",
+}
 
 
 @mission.command(cls=TakesText)
 def init(given: Mission = None, as_json: Json = False) -> None:
     """Check a mission, start a run of it, and print the run's id. With --json, also its terms and your profile."""
-    service = dispatcher().service
-    started = new_state(service, text_or_stdin(given))
-    create_run(service, started)
+    started = dispatcher().missions.init(text_or_stdin(given)).state
     if as_json:
         print_json({**dict(started.terms), "profile": started.profile})
         return
@@ -78,35 +71,25 @@ def init(given: Mission = None, as_json: Json = False) -> None:
 
 
 @mission.command()
+@takes_options("mission spawn", verify="Must pass after each round.", **SHARED_CAPS)
 def spawn(
+    options: Options,
     run_id: RunId,
     brief: Annotated[Path, Option(metavar="FILE", help="The child's task in Markdown, or - for stdin.")],
     kind: Annotated[str | None, Option(help="Who does the work. By default claude.")] = None,
-    substrate: Where = None,
-    hold: Hold = False,
-    timeout: Timeout = None,
-    budget_tokens: Cap = None,
-    budget_usd: Annotated[float | None, Option(help="Its cap in dollars. By default an equal part too.")] = None,
-    repo: Repo = None,
-    repo_secret: RepoSecret = None,
-    attach: Attach = None,
-    verify: Annotated[str | None, Option(metavar="CMD", help="Must pass in the box after each round.")] = None,
-    protect: Protect = None,
-    may_edit_tests: MayEditTests = False,
     as_json: Json = False,
 ) -> None:
     """Start a child, and print its name at once."""
-    options = set_options(locals(), without="name")
-    service = dispatcher().service
-    run = find_run(service, run_id)
-    text = (text_or_stdin("-") or "") if str(brief) == "-" else read_text(brief)
+    missions = dispatcher().missions
 
     def announce(entries: list[Entry]) -> None:
         if not as_json:
-            print(entries[0].name, flush=True)
+            print(entries[0].child, flush=True)
 
-    entry = steer.spawn_child(service, run, parse_brief(text, brief), announce, **options)
-    child = look(service, run).child(str(entry.name))
+    entry = missions.spawn(
+        run_id, stdin_text() if str(brief) == "-" else brief, on_durable=announce, kind=kind, **options
+    )
+    child = next(child for child in missions.status(run_id).children if child.name == entry.child)
     if as_json:
         print_json(child)
     say(child.question or f"{child.name} is job {child.job}.")
@@ -132,13 +115,14 @@ def events(
     as_json: Annotated[bool, Option("--json", help="Changes nothing: the lines are always JSON.")] = True,
 ) -> None:
     """Print the run's events as JSON lines."""
-    service = dispatcher().service
-    for event in feed.events(service, find_run(service, run_id), follow=follow, timeout=timeout):
+    for event in dispatcher().missions.events(run_id, follow=follow, timeout=timeout):
         print_json(event.model_dump(exclude_none=True), indent=None)
 
 
 @mission.command()
+@takes_options("mission decide", **SHARED_CAPS)
 def decide(
+    options: Options,
     run_id: RunId,
     mission_quote: Annotated[str, Option(help="The mission's own words that this rests on.")],
     rationale: Annotated[str, Option(help="Why. For an escalation: the evidence that conflicts.")],
@@ -147,7 +131,6 @@ def decide(
     message: Annotated[str, Option(help="The directive, or the question for the owner. - reads stdin.")] = "",
     option: Annotated[list[str] | None, Option(help="For an escalation: one thing the owner can choose.")] = None,
     recommendation: Annotated[str, Option(help="For an escalation: what you would choose.")] = "",
-    budget_tokens: Cap = None,
     as_json: Json = False,
 ) -> None:
     """Record a decision, and continue the child with its message. An escalation pauses it and prints the question.
@@ -156,10 +139,17 @@ def decide(
       branchrun mission decide --run R --target child-01 --decision revise --message 'Put the tests back.' \\
         --mission-quote 'without dropping any test' --rationale 'It skips three.'
     """
-    given = locals() | {"options": option or (), "message": text_or_stdin(message)}
-    ruling = validate(Ruling, {name: given[name] for name in Ruling.model_fields}, None)
-    service = dispatcher().service
-    made, child = steer.decide(service, find_run(service, run_id), ruling, budget_tokens)
+    made, child = dispatcher().missions.decide(
+        run_id,
+        mission_quote=mission_quote,
+        rationale=rationale,
+        target=target,
+        decision=decision,
+        message=text_or_stdin(message) or "",
+        choices=option or (),
+        recommendation=recommendation,
+        **options,
+    )
     if as_json:
         print_json({"decision": made, "child": child})
     elif made.question or made.job:
@@ -188,8 +178,7 @@ def stop(
     as_json: Json = False,
 ) -> None:
     """Stop a child or the whole run. The work so far is kept."""
-    service = dispatcher().service
-    children = steer.stop(service, find_run(service, run_id), child, soft=soft)
+    children = dispatcher().missions.stop(run_id, child, soft=soft)
     if as_json:
         print_json(children)
     else:
@@ -207,38 +196,38 @@ def summary(run_id: RunId, as_json: Json = False) -> None:
 
 
 @mission.command("run", cls=TakesText)
+@takes_options(
+    "mission run",
+    model="The lead's model.",
+    timeout="Seconds for the lead and all its children.",
+    budget_tokens="Spend less than the mission's tokens_hard.",
+    budget_usd="Spend less than its usd_hard.",
+    setup="Runs in each child's box before its agent.",
+    verify="Must pass after each round of each child.",
+)
 def run_(
+    options: Options,
     given: Mission = None,
     kind: Annotated[list[str] | None, Option(help="A kind that the children may have. By default claude.")] = None,
     lead: Lead = None,
-    model: LeadModel = None,
-    substrate: Where = None,
     detach: Async = False,
-    hold: Hold = False,
-    timeout: TreeTimeout = None,
-    budget_tokens: Annotated[int | None, Option(help="Spend less than the mission's tokens_hard.")] = None,
-    repo: Repo = None,
-    repo_secret: RepoSecret = None,
-    attach: Attach = None,
     as_json: Json = False,
 ) -> None:
     """Have a lead agent run the mission by itself. Prints the run's id, and at the end the summary."""
-    options = set_options(locals(), without="kind")
     jobs = dispatcher()
 
     def announce(entries: list[Entry]) -> None:
-        (say if as_json else print_text)(str(entries[0].group))
+        (say if as_json else print_text)(str(entries[0].mission))
 
-    run, entry = start_lead(jobs.service, text_or_stdin(given), announce, kinds=kind or (), lead=lead, **options)
+    entry = jobs.missions.run(text_or_stdin(given), kinds=kind or (), lead=lead, on_durable=announce, **options)
     ended = [] if detach else wait_aloud(jobs, [entry])
     if ended or as_json:
-        _print_summary(summarise(look(jobs.service, run)), as_json)
+        _print_summary(jobs.missions.status(str(entry.mission)), as_json)
     exit_as(ended)
 
 
 def _report(run_id: str) -> Summary:
-    service = dispatcher().service
-    return summarise(look(service, find_run(service, run_id)))
+    return dispatcher().missions.status(run_id)
 
 
 def _spending(spent: Budget) -> str:

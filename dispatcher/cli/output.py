@@ -24,7 +24,7 @@ COLOURS = {"queued": "yellow", "running": "cyan", "done": "green", "failed": "re
 
 
 def harmless(text: str) -> str:
-    """Text that neither a terminal nor the log of a workflow takes for a command."""
+    """Return text that neither a terminal nor the log of a workflow takes for a command."""
     text = printable(text)
     if "GITHUB_ACTIONS" not in os.environ:
         return text
@@ -46,14 +46,14 @@ def print_json(data: Any, *, indent: int | None = 2) -> None:
 
 
 def print_text(text: str) -> None:
-    """An agent's text: exact for a program, and without escape sequences for a terminal."""
+    """Print an agent's text: exact for a program, and without escape sequences for a terminal."""
     text = harmless(text) if sys.stdout.isatty() else text
     sys.stdout.buffer.write(text.encode(errors="replace") + (b"\n" if text and not text.endswith("\n") else b""))
     sys.stdout.flush()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Aligned columns. On a terminal, states are coloured and the last column is cut to fit."""
+    """Print aligned columns. On a terminal, states are coloured and the last column is cut to fit."""
     from rich.cells import cell_len, set_cell_size
 
     lines = [list(header), *([" ".join(harmless(cell).split()) for cell in row] for row in rows)]
@@ -121,7 +121,7 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
 
 
 def exit_as(entries: Sequence[Entry]) -> NoReturn:
-    """With 8 while any job is open, else with 1 if any has failed."""
+    """Exit with 8 while any job is open, else with 1 if any has failed."""
     if not all(entry.is_final for entry in entries):
         raise typer.Exit(StillPending.exit_code)
     raise typer.Exit(any(entry.status == "failed" for entry in entries))

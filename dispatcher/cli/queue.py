@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dispatcher.cli.intake import BudgetTokens, BudgetUsd, Code, KindName, ModelName, TaskFile, Timeout, request_from
+from dispatcher.cli.options import KindName, Options, Task, TaskFile, takes_options
 from dispatcher.cli.output import Json, dispatcher, duration, exit_as, print_jobs, print_json, print_table, say, state
-from dispatcher.cli.spawn import Where, text_or_stdin
+from dispatcher.cli.text import text_or_stdin
 from dispatcher.cli.waiting import Narrator, announce
 
 GATE_WIDTH = 22  # Leaves room for the task on 80 columns.
@@ -19,8 +19,10 @@ queue = typer.Typer(
 
 
 @queue.command()
+@takes_options("queue add")
 def add(
-    task: Annotated[str | None, Argument(help="The task, or - to read it from stdin.")] = None,
+    options: Options,
+    task: Task = None,
     task_file: TaskFile = None,
     reversible: Annotated[
         bool, Option("--reversible", help="Declare that it can be undone. Any other task waits for `approve`.")
@@ -28,12 +30,6 @@ def add(
     interval: Annotated[str | None, Option("--every", metavar="1h", help="Repeat it: a heartbeat.")] = None,
     title: Annotated[str | None, Option("--thread", metavar="NAME", help="The heartbeat's name.")] = None,
     kind: KindName = None,
-    substrate: Where = None,
-    model: ModelName = None,
-    timeout: Timeout = None,
-    budget_tokens: BudgetTokens = None,
-    budget_usd: BudgetUsd = None,
-    repo: Code = None,
     as_json: Json = False,
 ) -> None:
     """Queue a task as a held job, and print its id.
@@ -42,12 +38,15 @@ def add(
       branchrun queue add --reversible 'Compare SQLite and DuckDB for logs'
       branchrun queue add --reversible --every 1d --thread news 'Find out what is new in SQLite'
     """
-    request = request_from(locals(), task=text_or_stdin(task))
-    from dispatcher.features.queue import tasks
-
-    durable = partial(announce, as_json=as_json)
-    added = tasks.add(
-        dispatcher().service, request, reversible=reversible, every=interval, thread=title, on_durable=durable
+    added = dispatcher().queue.add(
+        text_or_stdin(task),
+        reversible=reversible,
+        every=interval,
+        thread=title,
+        on_durable=partial(announce, as_json=as_json),
+        kind=kind,
+        task_file=task_file,
+        **options,
     )
     if added.denial:
         what = "Each round waits" if added.report else "It waits"
@@ -69,9 +68,8 @@ def list_(
     \b
       branchrun queue list --all
     """
-    from dispatcher.features.queue import tasks
 
-    listed = tasks.listing(dispatcher().service, everything=everything)
+    listed = dispatcher().queue.list(everything=everything)
     if as_json:
         print_json(listed)
         return
@@ -102,11 +100,10 @@ def run(
     \b
       branchrun queue run --max-tasks 3 --timeout 1800
     """
-    from dispatcher.features.queue import tasks
 
     jobs = dispatcher()
     try:
-        ran = tasks.run(jobs.service, max_tasks=max_tasks, timeout=timeout, on_progress=Narrator(jobs))
+        ran = jobs.queue.run(max_tasks=max_tasks, timeout=timeout, on_progress=Narrator(jobs))
     except KeyboardInterrupt:
         say("\nStopped. A task that has started goes on, and the others stay queued.")
         raise typer.Exit(130) from None
@@ -123,9 +120,8 @@ def stop(thread: Annotated[str, Argument(metavar="NAME", help="Its --thread.")],
     \b
       branchrun queue stop news
     """
-    from dispatcher.features.queue import heartbeat
 
-    last = heartbeat.stop(dispatcher().service, thread)
+    last = dispatcher().queue.stop(thread)
     if as_json:
         print_json(last)
     say(f"Heartbeat {last.thread} is stopped.")

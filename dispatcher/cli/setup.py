@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher, print_json, say
-from dispatcher.config.userfiles import MB, decode
+from dispatcher.cli.text import stdin_text
 
 secrets = typer.Typer(help="Keep keys in the state repo, for jobs on gha.", no_args_is_help=True)
 
@@ -26,33 +26,28 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Create a private state repo or adopt one, and install the workflows. Run it again after an upgrade."""
-    from dispatcher.features.upkeep.init import init
 
-    done = init(
-        dispatcher().service, repo, public=public, secrets=secret or (), schedule=schedule, runs_on=runs_on or ()
-    )
+    done = dispatcher().upkeep.init(repo, public=public, secrets=secret or (), schedule=schedule, runs_on=runs_on or ())
     if as_json:
         print_json(done)
     else:
         print(done.url)
-    verb = "Created the repo and installed" if done.created else "Installed" if done.changed else "It already has"
+    verb = "Installed" if done.changed else "It already has"
+    if done.created:
+        verb = "Created the repo and installed"
     say(f"{verb} branchrun {done.version}. Next: `branchrun secrets set OPENAI_API_KEY` and `branchrun doctor --e2e`.")
 
 
 @secrets.command("set")
 def set_(name: Annotated[str, Argument(help="Such as ANTHROPIC_API_KEY.")], as_json: Json = False) -> None:
     """Store a secret. Its value is that variable's, or else comes from stdin."""
-    from dispatcher.state.secrets import secret_name, set_secret
 
-    secret_name(name)
-    value = os.environ.get(name)
-    if not value:
-        value = (
-            typer.prompt(name, hide_input=True, err=True)
-            if sys.stdin.isatty()
-            else decode(sys.stdin.buffer.read(MB), "The value")
-        )
-    stored = set_secret(dispatcher().service, name, value)
+    def read_value() -> str:
+        if value := os.environ.get(name):
+            return value
+        return str(typer.prompt(name, hide_input=True, err=True)) if sys.stdin.isatty() else stdin_text("The value")
+
+    stored = dispatcher().upkeep.set_secret(name, read_value)
     if as_json:
         print_json({"name": stored})
     say(f"Stored {stored}.")
@@ -61,9 +56,8 @@ def set_(name: Annotated[str, Argument(help="Such as ANTHROPIC_API_KEY.")], as_j
 @secrets.command("list")
 def list_(as_json: Json = False) -> None:
     """List the names of the stored secrets."""
-    from dispatcher.state.secrets import list_secrets
 
-    names = list_secrets(dispatcher().service)
+    names = dispatcher().upkeep.secrets()
     if as_json:
         print_json(names)
     elif names:
@@ -75,10 +69,9 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the set-up, and say how to mend each problem. Exits with 1 if there is one."""
-    from dispatcher.features.upkeep.doctor import examine
 
     checks = []
-    for check in examine(dispatcher().service, e2e=e2e):
+    for check in dispatcher().upkeep.doctor(e2e=e2e):
         checks.append(check)
         if not as_json:
             print(f"{check.outcome:<7} {check.name}: {check.detail}", flush=True)

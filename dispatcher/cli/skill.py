@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from dispatcher.api.upkeep import Upkeep
 from dispatcher.cli.output import Json, print_json, print_text
-from dispatcher.config.disk import expand
-from dispatcher.features import skill as shipped
 
 skill = typer.Typer(help="Teach your agent to delegate: `branchrun skill install`.", no_args_is_help=True)
 
@@ -20,13 +19,13 @@ def install(
     force: Annotated[bool, Option("--force", help="Replace a copy that has been edited.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Put the skill where claude, codex, gemini, opencode, pi and openclaw look, and print the paths.
+    """Put the skill where agents such as claude and codex look, and print the paths.
 
     \b
       branchrun skill install
       branchrun skill install --project
     """
-    paths = shipped.install([expand(to)] if to else shipped.usual_folders(project), force=force)
+    paths = Upkeep.install_skill(to, for_project=project, force=force)
     if as_json:
         print_json(paths)
     else:
@@ -36,8 +35,9 @@ def install(
 @skill.command()
 def show(as_json: Json = False) -> None:
     """Print the skill, for an agent that takes its instructions some other way."""
-    text = shipped.SOURCE.read_text("utf-8")
+    path = Upkeep.skill_file()
+    text = path.read_text("utf-8")
     if as_json:
-        print_json({"path": shipped.SOURCE, "text": text})
+        print_json({"path": path, "text": text})
     else:
         print_text(text)

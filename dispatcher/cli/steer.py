@@ -7,29 +7,19 @@ import typer
 from typer import Option
 
 from dispatcher import StillPending
+from dispatcher.cli.options import Async, Options, takes_options
 from dispatcher.cli.output import Group, JobId, JobIds, Json, dispatcher, print_jobs, say
-from dispatcher.cli.spawn import Async
 from dispatcher.cli.waiting import announce, see_through
 
 Force = Annotated[bool, Option("--force", help="Kill a runner that does not stop by itself.")]
 Note = Annotated[str | None, Option(help="Why. It is recorded with who and when.")]
 
 
-def retry(
-    job: JobId,
-    timeout: Annotated[int | None, Option(help="A new timeout.")] = None,
-    budget_tokens: Annotated[int | None, Option(help="A new cap.")] = None,
-    budget_usd: Annotated[float | None, Option(help="A new cap in dollars.")] = None,
-    model: Annotated[str | None, Option(help="Another model.")] = None,
-    detach: Async = False,
-    as_json: Json = False,
-) -> None:
+@takes_options("retry")
+def retry(options: Options, job: JobId, detach: Async = False, as_json: Json = False) -> None:
     """Start a finished job again, as a new job. A chain resumes from its failed step."""
     jobs = dispatcher()
-    durable = partial(announce, as_json=as_json)
-    entries = jobs.retry(
-        job, timeout=timeout, budget_tokens=budget_tokens, budget_usd=budget_usd, model=model, on_durable=durable
-    )
+    entries = jobs.retry(job, on_durable=partial(announce, as_json=as_json), **options)
     see_through(jobs, entries, detach=detach, as_json=as_json, single=False)
 
 

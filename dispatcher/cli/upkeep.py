@@ -17,13 +17,11 @@ def poll(
 ) -> None:
     """Move every open job along, and print those that changed."""
     jobs = dispatcher()
-    if rebuild and (saved := jobs.service.ledger.drop_damage()):
+    if rebuild and (saved := jobs.upkeep.drop_ledger_damage()):
         say(f"The damaged ledger is kept as {saved}.")
     polled = jobs.poll()
     if publish and not polled.stale:
-        from dispatcher.features.upkeep.overview import publish_ledger
-
-        publish_ledger(jobs.service)
+        jobs.upkeep.publish_ledger()
     if as_json:
         print_json({"changed": polled.changed, "stale": [str(error) for error in polled.stale]})
     else:
@@ -41,18 +39,16 @@ def gc(
     as_json: Json = False,
 ) -> None:
     """Remove the branches and folders of old finished jobs. Their results stay readable."""
-    from dispatcher.features.upkeep.removal import collect_garbage
 
-    entries = collect_garbage(dispatcher().service, done_days, failed_days, dry_run=dry_run)
+    entries = dispatcher().upkeep.gc(done_days, failed_days, dry_run=dry_run)
     print_jobs(entries, as_json)
     say(f"{'Would remove' if dry_run else 'Removed'} {len(entries)} jobs.")
 
 
 def backup(as_json: Json = False) -> None:
     """Push the local jobs and the rest of this home to the state repo."""
-    from dispatcher.features.upkeep.backup import backup
 
-    done = backup(dispatcher().service)
+    done = dispatcher().upkeep.backup()
     if as_json:
         print_json(done)
     say(f"{done.state_repo} holds {done.jobs} jobs and {done.files} other files of home {done.home_id}.")
@@ -63,9 +59,8 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Fill an empty home from a backup."""
-    from dispatcher.features.upkeep.backup import restore
 
-    done = restore(dispatcher().service, home_id)
+    done = dispatcher().upkeep.restore(home_id)
     if as_json:
         print_json(done)
     say(f"Restored {done.jobs} jobs and {done.files} other files of home {done.home_id} from {done.state_repo}.")

@@ -1,6 +1,5 @@
 """Waiting in front of a person: live progress on stderr, and Ctrl-C that only detaches."""
 
-import os
 import time
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ import typer
 
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli.output import dollars, exit_as, print_json, say, state, tokens
-from dispatcher.config.disk import replace_file
+from runner.contract.files import PROMPT
 from runner.pages.words import verdict
 
 PROGRESS_SECONDS = 0.5
@@ -31,12 +30,11 @@ class Narrator:
                 say(f"{entry.id} {describe(entry)}")
         if time.monotonic() < self._next_look:
             return
-        from dispatcher.jobs.follow import progress_of
 
         self._next_look = time.monotonic() + PROGRESS_SECONDS
         moved = [entry for entry in entries if not entry.state_repo or self._commits.get(entry.id) != entry.commit]
         self._commits |= {entry.id: entry.commit for entry in moved}
-        for job_id, progress in progress_of(self._jobs.service, moved).items():
+        for job_id, progress in self._jobs.views.progress(moved).items():
             for step in progress.timeline:
                 if step.seconds > self._seconds.get(job_id, -1):
                     say(f"{job_id}   {step.text}")
@@ -55,10 +53,9 @@ def describe(entry: Entry) -> str:
 
 
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:
-    from dispatcher.jobs.follow import wait
 
     try:
-        return wait(jobs.service, entries, timeout, Narrator(jobs))
+        return jobs.wait(entries, timeout=timeout, on_progress=Narrator(jobs))
     except KeyboardInterrupt:
         group = entries[0].group
         whole = len(entries) > 1 and group and all(entry.group == group for entry in entries)
@@ -68,7 +65,7 @@ def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None
 
 
 def announce(entries: list[Entry], as_json: bool) -> None:
-    """The ids, as soon as the jobs are durable. They leave stdout to the JSON, if that is wanted."""
+    """Print the ids, as soon as the jobs are durable. They leave stdout to the JSON, if that is wanted."""
     for entry in entries:
         if as_json:
             say(entry.id)
@@ -77,28 +74,23 @@ def announce(entries: list[Entry], as_json: bool) -> None:
 
 
 def _warn_of_no_sandbox(jobs: Dispatcher, entries: list[Entry]) -> None:
-    """Once per home. Every result records it anyway."""
-    checked = jobs.service.home.cache / "sandbox-checked"
-    if any(not (entry.state_repo or entry.dry_run) for entry in entries) and not checked.exists():
-        from runner.box.open import sandbox_problem
-
-        replace_file(checked, b"")
-        if problem := sandbox_problem(os.environ):
-            say(f"Local jobs run without a sandbox here, with only a scrubbed environment. {problem}")
+    runs_here = any(not (entry.state_repo or entry.dry_run) for entry in entries)
+    if runs_here and (problem := jobs.upkeep.new_sandbox_problem()):
+        say(f"Local jobs run without a sandbox here, with only a scrubbed environment. {problem}")
 
 
 def see_through(jobs: Dispatcher, entries: list[Entry], *, detach: bool, as_json: bool, single: bool) -> None:
-    """How every command that starts jobs goes on once it has announced them."""
+    """Go on as every command that starts jobs does, once it has announced them."""
     _warn_of_no_sandbox(jobs, entries)
     if not detach:
         entries = wait_aloud(jobs, entries)
-    elif jobs.service.settings.state_repo and any(not (entry.state_repo or entry.is_final) for entry in entries):
+    elif jobs.settings.state_repo and any(not (entry.state_repo or entry.is_final) for entry in entries):
         say("A local job outlives this terminal, but not this machine. With --substrate gha it would.")
     if detach and (held := [entry for entry in entries if entry.reason == "approval"]):
         say(f"Waiting for approval: `branchrun approve {' '.join(entry.id for entry in held)}`.")
     for entry in entries:
         if entry.dry_run:
-            prompt = jobs.files(entry).absolute() / "prompt.txt"
+            prompt = jobs.files(entry).absolute() / PROMPT
             say(f"`branchrun result {entry.id}` prints the command. The prompt is in {prompt}")
     if as_json:
         print_json(entries[0] if single else entries)

@@ -13,7 +13,7 @@ from dispatcher import Dispatcher
 from dispatcher.cli.output import Group, JobIds, harmless, print_json, say, state
 
 if TYPE_CHECKING:
-    from dispatcher.features.watch import Scene
+    from dispatcher.api.views import Scene
 
 
 def watch(
@@ -31,11 +31,10 @@ def watch(
 
     Named jobs are shown until they have ended. A pipe gets a line for each change, until no job is open.
     """
-    from dispatcher.features.watch import scenes
 
     on_screen = sys.stdout.isatty() and not as_json
     notices: list[str] = []  # They would tear the screen, so they wait until it is given back.
-    stream = scenes(Dispatcher(tell=notices.append if on_screen else say).service, ids or (), group)
+    stream = Dispatcher(tell=notices.append if on_screen else say).views.scenes(ids or (), group)
     stream = _until_over(stream, once) if once or ids or group or not on_screen else stream
     try:
         if on_screen:

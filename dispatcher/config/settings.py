@@ -13,8 +13,7 @@ from dispatcher.config import trust
 from dispatcher.config.home import config_folder
 from dispatcher.config.userfiles import fields_of, parse_yaml, read_yaml, validate
 from runner.contract.base import Manifest, Substrate
-from runner.contract.holds import HoldRules
-from runner.contract.job import Job
+from runner.contract.holds import HoldSettings
 
 REPO_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
 # What a project's file may set without being trusted.
@@ -131,9 +130,5 @@ def load_settings(project: Path, arguments: Mapping[str, Any]) -> Settings:
     return validate(Settings, _from_file(user_file()) | own | _from_environment() | dict(arguments), None)
 
 
-def hold_rules(settings: Settings) -> HoldRules:
-    return HoldRules.model_construct(**{name: getattr(settings, name) for name in HoldRules.model_fields})
-
-
-def why_held(settings: Settings, job: Job, task: str) -> str | None:
-    return hold_rules(settings).why_held(job, task)
+def hold_settings(settings: Settings) -> HoldSettings:
+    return HoldSettings.model_construct(**{name: getattr(settings, name) for name in HoldSettings.model_fields})

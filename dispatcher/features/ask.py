@@ -6,17 +6,18 @@ from functools import partial
 from typing import Any
 
 from dispatcher.config.userfiles import suggestion, validate
-from dispatcher.jobs.find import record_of
+from dispatcher.jobs.find import record_of, rounds_of
 from dispatcher.jobs.follow import results_of, wait
 from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.request import Request
-from dispatcher.spawn.rounds import RoundTaken, look_at, next_round, round_id, rounds_of, start_round
+from dispatcher.spawn.rounds import RoundTaken, look_at, next_round, round_id, start_round
 from dispatcher.spawn.submit import spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.kind import Kind
 from runner.errors import BadInput, BranchrunError
 
+# Keeps the names of lasting threads apart from job ids and heartbeats.
 NAMED = "ask:"
 
 
@@ -30,14 +31,14 @@ def put_question(
 ) -> Entry:
     """Start the job that answers. A thread takes one question at a time, so this may first wait for its turn."""
     service.refuse_inside_job()
-    options = {option: value for option, value in options.items() if value is not None}
+    options = dict(options)
     given = validate(Request, {**options, "task": question}, None)
     options.pop("task_file", None)
     question = read_task(given, service.project)[0]
     is_kind = service.kinds.look_up(name) is not None
     if is_kind and not given.kind:
         kind = service.kinds.get(name)
-        fields = {"task": _from(caller, question, kind), "excerpt": question, "kind": kind}
+        fields = {"task": _from(caller, question, kind), "words": question, "kind": kind}
         return spawn(service, [validate(Request, options | fields, None)])[0]
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise BadInput(
@@ -54,7 +55,7 @@ def put_question(
             return next_round(service, rounds[-1], task, **options)
         if is_kind or not kind:
             raise _no_thread(service, name, is_kind)
-        fields = {"task": _from(caller, question, kind), "kind": kind, "thread": thread}
+        fields = {"task": _from(caller, question, kind), "kind": kind, "thread": thread, "thread_type": "ask"}
         return validate(Request, options | fields | {"id": None if given.dry_run else round_id(thread, 1)}, None)
 
     while True:

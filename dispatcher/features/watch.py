@@ -1,17 +1,18 @@
 """What the dashboard shows: a card for each job and today's budget, again and again."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from dispatcher.config.disk import locked
 from dispatcher.jobs.find import chosen, records_of
-from dispatcher.jobs.follow import LOCAL_POLL_SECONDS, SLOWEST, progress_of, read_log
+from dispatcher.jobs.follow import progress_of, read_log
+from dispatcher.jobs.waiting import SLOWEST, keep_looking
 from dispatcher.reconcile.budget.allowance import Allowance, Pool
 from dispatcher.reconcile.poll import Polled, poll
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.contract.files import STDOUT
 from runner.contract.record import Record
 from runner.errors import Unreachable
 
@@ -47,36 +48,40 @@ class Scene:
 
 
 def scenes(service: Service, ids: Sequence[str] = (), group: str | None = None) -> Iterator[Scene]:
-    """One a second, without end. Jobs that are spawned meanwhile join in."""
+    """Yield one a second, without end. Jobs that are spawned meanwhile join in."""
     named = {entry.id for entry in chosen(service, ids, None)} if ids else set()
     if group:
         chosen(service, (), group)  # Refuses an unknown one.
-    cards, remote, remote_at = _Cards(service), Polled(), 0.0
+    cards, remote = _Cards(service), Polled()
     shown: list[Entry] = []
-    while True:
-        is_due = time.monotonic() >= remote_at
+
+    def look(is_due: bool) -> Polled:
+        nonlocal remote, shown
         polled = poll(service, remote=is_due)
+        if is_due:
+            remote = polled
         if group or named:
             shown = [*service.ledger.get_many(named).values(), *(service.ledger.select(group=group) if group else ())]
         else:
             shown = _of_interest(service, shown)
         shown = _in_order(shown)
-        if is_due:
-            is_busy = any(entry.state_repo and not entry.is_final and entry.reason != "approval" for entry in shown)
-            pauses = [error.retry_after or 0 for error in polled.stale if isinstance(error, Unreachable)]
-            pause = max([service.settings.poll_interval * (1 if is_busy else SLOWEST), *pauses])
-            remote, remote_at = polled, time.monotonic() + pause
+        return polled
+
+    def slowdown(_: int) -> float:
+        is_busy = any(entry.state_repo and not entry.is_final and entry.reason != "approval" for entry in shown)
+        return 1 if is_busy else SLOWEST
+
+    for _ in filter(None, keep_looking(service, look, slowdown=slowdown)):
         stale = str(remote.stale[0]) if remote.stale else None
         try:
             cards.update(shown)
         except Unreachable as error:  # A long log is a download of its own.
             stale = str(error)
         yield Scene(service.clock(), cards.of(shown), _budgets(service, [] if stale else remote.state_repos), stale)
-        time.sleep(LOCAL_POLL_SECONDS)
 
 
 def _of_interest(service: Service, before: Sequence[Entry]) -> list[Entry]:
-    """The open and the recent jobs, with the earlier steps of their chains."""
+    """Return the open and the recent jobs, with the earlier steps of their chains."""
     ledger, since = service.ledger, service.clock() - RECENT
     candidates = [*ledger.get_many(entry.id for entry in before).values(), *ledger.select(limit=NEWEST)]
     recent = [entry for entry in candidates if entry.ts_utc >= since and not entry.dry_run]
@@ -87,7 +92,7 @@ def _of_interest(service: Service, before: Sequence[Entry]) -> list[Entry]:
 
 
 def _in_order(entries: Sequence[Entry]) -> list[Entry]:
-    """Oldest first, each once. One that was retried makes way for its retry."""
+    """Return them oldest first, each once. One that was retried makes way for its retry."""
     retried = {entry.retry_of for entry in entries}
     unique = {entry.id: entry for entry in entries if entry.id not in retried}
     return sorted(unique.values(), key=lambda entry: entry.created or entry.ts_utc)
@@ -133,6 +138,6 @@ class _Cards:
             hold = record.last("held") if record and entry.reason == "approval" else None
             return (hold and hold.detail) or WAITS_FOR.get(entry.reason or "", "")
         if record and not record.job.kind.adapter:  # A plain program's steps are the lines that it prints.
-            tail = read_log(self._service, entry, "stdout.log")[-4 * LINE_LENGTH :].decode(errors="replace")
+            tail = read_log(self._service, entry, STDOUT)[-4 * LINE_LENGTH :].decode(errors="replace")
             return (tail.strip().splitlines() or [last_step])[-1]
         return last_step

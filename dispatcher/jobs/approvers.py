@@ -41,3 +41,10 @@ def require_approver(service: Service, held: Sequence[Entry], login: str) -> Non
             raise BranchrunError(
                 f"Only {', '.join(names)} may approve or reject, and you are {login}. Ask one of them."
             )
+
+
+def approvers_of(service: Service, state_repo: str | None) -> Sequence[str]:
+    """Return those of this home's settings, or else those of the state repo's."""
+    if service.settings.approvers or not state_repo:
+        return service.settings.approvers
+    return listed_in(service, state_repo)

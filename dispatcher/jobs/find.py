@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def find(service: Service, prefix: str) -> Entry:
-    """The job with this id, or the only one whose id starts like this, as the ledger last saw it."""
+    """Return the job with this id, or the only one whose id starts like this, as the ledger last saw it."""
     prefix = prefix.strip().removeprefix("job/")
     if not (prefix and prefix.isprintable()):
         raise BadInput("That is no job id. `branchrun list` shows the ids.")
@@ -32,7 +32,7 @@ def find(service: Service, prefix: str) -> Entry:
 
 
 def in_group(service: Service, group: str) -> list[Entry]:
-    """The group's jobs, oldest first and up to date. One that was retried makes way for its retry."""
+    """Return the group's jobs, oldest first and up to date. One that was retried makes way for its retry."""
     from dispatcher.reconcile.poll import poll
 
     known = service.ledger.select(group=group)
@@ -48,11 +48,23 @@ def in_group(service: Service, group: str) -> list[Entry]:
     return [entry for entry in entries if entry.id not in retried]
 
 
+def rounds_of(service: Service, thread: str) -> list[Entry]:
+    """Return one job for each round, as the ledger last saw them. A retry stands for the job that it repeats."""
+    entries = service.ledger.select(thread=thread)
+    if (first := service.ledger.get(thread)) and not first.thread:  # A job that began as no thread gives it its id.
+        entries.insert(0, first)
+    latest = {entry.round: entry for entry in entries if not entry.dry_run}
+    return [latest[number] for number in sorted(latest)]
+
+
 def chosen(service: Service, ids: Sequence[str], group: str | None) -> list[Entry]:
-    """The jobs that a command names by ids, by a group or both."""
+    """Return the jobs that a command names by ids, by a group or both."""
     if not (ids or group):
         raise BadInput("Name a job by its id, or give --group. `branchrun list` shows both.")
-    entries = [*(find(service, job_id) for job_id in ids), *(in_group(service, group) if group else ())]
+    whole_ids = service.ledger.get_many(filter(str.isprintable, ids)) if len(ids) > 1 else {}
+    entries = [whole_ids.get(job_id) or find(service, job_id) for job_id in ids]
+    if group:
+        entries += in_group(service, group)
     return list({entry.id: entry for entry in entries}.values())
 
 
@@ -69,7 +81,7 @@ def look_again(service: Service, entries: Sequence[Entry], *, remote: bool = Tru
 
 
 def current(service: Service, prefix: str) -> Entry:
-    """The job as it is now. A finished one costs a single look at the ledger."""
+    """Return the job as it is now. A finished one costs a single look at the ledger."""
     entry = find(service, prefix)
     if entry.is_final:
         return entry
@@ -78,7 +90,7 @@ def current(service: Service, prefix: str) -> Entry:
 
 
 def records_of(service: Service, entries: Sequence[Entry]) -> "dict[str, Record]":
-    """Their records, from the branches or the archive. Jobs that have neither are left out."""
+    """Return their records, from the branches or the archive. Jobs that have neither are left out."""
     from dispatcher.config.disk import locked
     from runner.store.jobs import ARCHIVE_BRANCH, branch_of
 

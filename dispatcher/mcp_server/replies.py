@@ -21,7 +21,7 @@ def job(entry: Entry) -> Reply:
 
 
 def jobs(entries: Sequence[Entry]) -> Reply:
-    """The newest of them, and what to do about those that are open."""
+    """Return the newest of them, and what to do about those that are open."""
     reply: Reply = {"jobs": [job(entry) for entry in entries[-MOST_JOBS:]]}
     if len(entries) > MOST_JOBS:
         reply["left_out"] = len(entries) - MOST_JOBS
@@ -36,7 +36,7 @@ def jobs(entries: Sequence[Entry]) -> Reply:
 
 
 def result(dispatcher: Dispatcher, entry: Entry, offset: int = 0) -> Reply:
-    """With one page of the answer."""
+    """Return the result with one page of the answer."""
     whole, end = dispatcher.result(entry), offset + ANSWER_LENGTH
     reply = job(entry) | {"output": whole.output[offset:end], "output_length": len(whole.output)}
     extras = {

@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterator
 from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
 
-from dispatcher.features.chains.files import all_chains
-from dispatcher.features.teams import teams
+from dispatcher import Dispatcher
 from dispatcher.mcp_server import tools
 from dispatcher.mcp_server.replies import Reply
-from dispatcher.state.service import Service
 from runner import __version__
 from runner.errors import BadInput
 
@@ -24,22 +22,22 @@ STARTS = ToolAnnotations(destructive_hint=False)
 DELETES = ToolAnnotations(destructive_hint=True, idempotent_hint=True)
 
 
-def build_server(service: Service, *, subagents: bool, team: bool, chain: bool) -> MCPServer:
-    service.refuse_inside_job()
+def build_server(jobs: Dispatcher, *, subagents: bool, team: bool, chain: bool) -> MCPServer:
+    jobs.refuse_inside_job()
     server = MCPServer("branchrun", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
 
     def offer(tool: Callable[..., Reply], hints: ToolAnnotations, choices: str = "") -> None:
         server.add_tool(tool, description=f"{tool.__doc__}{choices}", annotations=hints)
 
     if subagents:
-        offer(tools.subagent_create, STARTS, _listed("kinds", _kinds(service)))
+        offer(tools.subagent_create, STARTS, _listed("kinds", _kinds(jobs)))
         offer(tools.subagent_continue, STARTS)
         offer(tools.subagent_remove, DELETES)
         offer(tools.subagent_list, READS)
     if team:
-        offer(tools.dispatch_agent, STARTS, _listed("teams", _teams(service)))
+        offer(tools.dispatch_agent, STARTS, _listed("teams", _teams(jobs)))
     if chain:
-        offer(tools.run_chain, STARTS, _listed("chains", _chains(service)))
+        offer(tools.run_chain, STARTS, _listed("chains", _chains(jobs)))
     # Every pattern starts jobs that may outlast its call.
     offer(tools.subagent_wait, READS)
     offer(tools.subagent_result, READS)
@@ -47,7 +45,7 @@ def build_server(service: Service, *, subagents: bool, team: bool, chain: bool) 
 
 
 def _listed(what: str, entries: Iterator[str]) -> str:
-    """A broken file is told to the model, and leaves the other tools working."""
+    """List them for the model. A broken file is told, and leaves the other tools working."""
     try:
         lines = [f"\n- {' '.join(entry.split()).removesuffix(':')[:ENTRY_LENGTH]}" for entry in entries]
     except BadInput as error:
@@ -55,21 +53,17 @@ def _listed(what: str, entries: Iterator[str]) -> str:
     return f"\n\nThe {what}:{''.join(lines)}" if lines else f"\n\nThere are no {what} yet."
 
 
-def _kinds(service: Service) -> Iterator[str]:
-    for file in service.kinds.visible():
-        try:
-            kind = service.kinds.get(file.name)
-        except BadInput as error:
-            service.tell(str(error))
-        else:
-            yield f"{kind.kind}: {kind.description}"
+def _kinds(jobs: Dispatcher) -> Iterator[str]:
+    for found in jobs.kinds.list():
+        if found.trusted:
+            yield f"{found.kind.kind}: {found.kind.description}"
 
 
-def _teams(service: Service) -> Iterator[str]:
-    for team in teams(service).values():
+def _teams(jobs: Dispatcher) -> Iterator[str]:
+    for team in jobs.teams.list():
         yield f"{team.name} ({', '.join(team.members)}): {team.description}"
 
 
-def _chains(service: Service) -> Iterator[str]:
-    for chain in all_chains(service):
+def _chains(jobs: Dispatcher) -> Iterator[str]:
+    for chain in jobs.chains():
         yield f"{chain.name} ({' → '.join(step.agent for step in chain.steps)}): {chain.description}"

@@ -4,6 +4,7 @@ None approves a job, and none takes a host, a variable, a command, a path or a s
 They are plain functions, which the SDK runs in worker threads.
 """
 
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Literal
@@ -12,16 +13,14 @@ from anyio.from_thread import check_cancelled
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
-from dispatcher import BadInput, BranchrunError, Dispatcher, Entry
-from dispatcher.config.settings import Stake
-from dispatcher.features.teams import team_request, teams
-from dispatcher.jobs.find import chosen
-from dispatcher.jobs.follow import wait
+from dispatcher import BranchrunError, Dispatcher, Entry
 from dispatcher.mcp_server import replies
 from dispatcher.mcp_server.replies import Reply
 
 # Many clients give up on a call after a minute.
 USUAL_WAIT = 45
+# One server serves one parent agent, so this tells that lead's work from another's.
+_SESSION = secrets.token_hex(4)
 
 Task = Annotated[str, Field(description="All that the agent needs to know. It cannot ask, and sees no conversation.")]
 JobId = Annotated[str, Field(description="A job's id, or a unique start of it.")]
@@ -31,7 +30,7 @@ Cap = Annotated[int | None, Field(gt=0, description="A cap on tokens, for each j
 
 @contextmanager
 def _call() -> Iterator[tuple[Dispatcher, Reply]]:
-    """A Dispatcher serves one thread. A new one also reads the settings as they are now."""
+    """Make a Dispatcher for one call. It serves one thread, and reads the settings as they are now."""
     reply: Reply = {}
     try:
         yield Dispatcher(tell=lambda notice: reply.setdefault("notices", []).append(notice)), reply
@@ -40,12 +39,12 @@ def _call() -> Iterator[tuple[Dispatcher, Reply]]:
 
 
 def _wait(jobs: Dispatcher, entries: list[Entry], seconds: float) -> list[Entry]:
-    """It stops early when the client gives up, or goes away."""
-    return wait(jobs.service, entries, seconds, lambda _: check_cancelled())
+    """Wait, but stop early when the client gives up, or goes away."""
+    return jobs.wait(entries, timeout=seconds, on_progress=lambda _: check_cancelled())
 
 
 def _see_through(jobs: Dispatcher, entries: list[Entry], seconds: float) -> Reply:
-    """The jobs just started, and the result that matters if they end in time."""
+    """Return the jobs just started, and the result that matters if they end in time."""
     if seconds and not any(entry.reason == "approval" for entry in entries):
         entries = _wait(jobs, entries, seconds)
     if not all(entry.is_final for entry in entries):
@@ -57,11 +56,14 @@ def _see_through(jobs: Dispatcher, entries: list[Entry], seconds: float) -> Repl
 def subagent_create(
     task: Task,
     kind: Annotated[str | None, Field(description="Who does the work. By default the task's words decide.")] = None,
-    stake: Annotated[Stake | None, Field(description="The cheap, standard or strongest model.")] = None,
+    stake: Annotated[
+        Literal["low", "normal", "high"] | None, Field(description="The cheap, standard or strongest model.")
+    ] = None,
     budget_tokens: Cap = None,
     budget_usd: Annotated[float | None, Field(gt=0, description="A cap in dollars as well.")] = None,
     timeout: Annotated[int | None, Field(gt=0, description="Seconds that the job may run.")] = None,
     group: Annotated[str | None, Field(description="The same task in the same group is started only once.")] = None,
+    only_missing: Annotated[bool, Field(description="Accept that job though the code or options differ.")] = False,
     after: Annotated[Sequence[str], Field(description="Jobs to wait for. Their answers fill $INPUT in the task.")] = (),
     dry_run: Annotated[bool, Field(description="Show what would run, and start nothing.")] = False,
     wait_seconds: Wait = 0,
@@ -76,6 +78,7 @@ def subagent_create(
             budget_usd=budget_usd,
             timeout=timeout,
             group=group,
+            only_missing=only_missing,
             after=list(after),
             dry_run=dry_run,
         )
@@ -107,7 +110,7 @@ def subagent_list(
 def subagent_wait(ids: Sequence[str] = (), group: str | None = None, wait_seconds: Wait = USUAL_WAIT) -> Reply:
     """Wait until these jobs, or a group's, have ended or the time is up, and return them as they then are."""
     with _call() as (jobs, reply):
-        return replies.jobs(_wait(jobs, chosen(jobs.service, ids, group), wait_seconds)) | reply
+        return replies.jobs(_wait(jobs, jobs.find(ids, group=group), wait_seconds)) | reply
 
 
 def subagent_result(id: JobId, offset: Annotated[int, Field(ge=0, description="A `next_offset`.")] = 0) -> Reply:
@@ -134,16 +137,8 @@ def dispatch_agent(
     budget_tokens: Cap = None,
     wait_seconds: Wait = USUAL_WAIT,
 ) -> Reply:
-    """Give a task to one member of a team, and wait for its answer. You are the team's lead."""
+    """Give a task to one member of a team, and wait. You lead. It starts from the team's changes so far."""
     with _call() as (jobs, reply):
-        known, member = teams(jobs.service), agent.strip().casefold()
-        if not (found := known.get(team.strip().casefold())):
-            raise BadInput(f"There is no team `{team}`. The teams are: {', '.join(known) or 'none'}.")
-        if member not in found.members:
-            raise BadInput(f"`{agent}` is not in team {found.name}. Its members are: {', '.join(found.members)}.")
-        if member in known and not jobs.service.kinds.look_up(member):
-            request = team_request(jobs.service, member, task, budget_tokens=budget_tokens)
-            entry = jobs.spawn_many([request], batch=False)[0]
-        else:
-            entry = jobs.spawn(task, kind=member, budget_tokens=budget_tokens)
+        group = f"team-{'-'.join(team.casefold().split())}-{_SESSION}"
+        entry = jobs.teams.dispatch(team, agent, task, group=group, budget_tokens=budget_tokens)
         return _see_through(jobs, [entry], wait_seconds) | reply

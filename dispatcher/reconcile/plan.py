@@ -12,11 +12,12 @@ from dispatcher.state.ledger.projection import entry_of
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import RunnerState, Substrate
 from dispatcher.state.substrates.tickets import Ticket
-from runner.admit.handover import handed_on
+from runner.admit.handover import EarlierJob, handed_on
 from runner.contract.base import WaitReason
 from runner.contract.events import Event
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
+from runner.store.branches import Update
 from runner.store.jobs import Change, JobStore
 
 # Each holds a file open, and is sent after the others. Sent too long after its commit, it would be taken for dropped.
@@ -52,6 +53,7 @@ class Plan:
         self.allowance = Allowance(service, substrate)
         self.changes: list[Change] = []
         self.launches: list[Launch] = []
+        self.also: list[Update] = []  # What must be pushed together with the changes.
         self.has_more = False  # Jobs are ready that this round has no launch left for.
         self._tickets = tickets
         self._records: dict[str, tuple[Record, JobStore] | None] = {}
@@ -136,7 +138,7 @@ class Plan:
         return change.with_events(event)
 
     def _done(self, job_id: str) -> tuple[Record, JobStore] | None:
-        """An earlier job's record, if it is done and at hand."""
+        """Return an earlier job's record, if it is done and at hand."""
         entry = self._earlier.get(job_id)
         if entry and entry.status == "done" and job_id not in self._records:
             store = self.service.substrate(entry.state_repo).store
@@ -147,7 +149,7 @@ class Plan:
     def _join(self, change: Change, launch: Launch) -> Change:
         job, files = change.record.job, dict(change.files)
         for record, store in filter(None, map(self._done, job.after)):
-            files |= handed_on(job, record, store)
+            files |= handed_on(job, EarlierJob.read(record, store))
         launch.ids.append(job.id)
         event = Event(ts=self.service.clock(), type="dispatch", ticket=launch.ticket.name)
         return replace(change, files=files).with_events(event)

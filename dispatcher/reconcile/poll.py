@@ -18,6 +18,7 @@ from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import RunnerState, Substrate
+from runner.contract.files import MISSION_BRANCHES
 from runner.contract.record import Record
 from runner.errors import BranchrunError, CredentialsError, Unreachable
 from runner.store.jobs import ARCHIVE_BRANCH, Change
@@ -38,7 +39,7 @@ class Polled:
 
 def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
     """Fetch everything and note it in the ledger. The caller holds the substrate's lock."""
-    substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH)
+    substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH, MISSION_BRANCHES)
     with locked(service.home.locks / "budget"):
         return sync(service, substrate)
 
@@ -52,7 +53,7 @@ def open_records(service: Service, substrate: Substrate) -> list[Record]:
 
 def commit(service: Service, plan: Plan, changes: Sequence[Change], placed: Mapping[str, Placement]) -> list[Entry]:
     """Write a plan's changes and note them. The caller holds the substrate's lock and the budget lock."""
-    written = plan.substrate.store.write(changes, plan.allowance.updates())
+    written = plan.substrate.store.write(changes, [*plan.also, *plan.allowance.updates()])
     return note(service, plan.substrate, written.values(), placed)
 
 

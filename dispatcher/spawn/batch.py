@@ -17,7 +17,7 @@ SWITCHES = {name for name, field in SpawnRequest.model_fields.items() if field.a
 
 
 def read_batch(path: Path, defaults: Mapping[str, Any]) -> list[Request]:
-    """An item's own fields win over the defaults. Its `task_file` and `attach` are relative to the batch file."""
+    """Return a request for each item. Its own fields win over the defaults, and its paths start at the file."""
     requests = []
     for line, item in _items(path):
         source = f"{path}, line {line}"
@@ -38,8 +38,10 @@ def read_batch(path: Path, defaults: Mapping[str, Any]) -> list[Request]:
             if len(fields) == 1 and fields.keys() - SpawnRequest.model_fields and path.suffix.lower() not in JSON_LINES:
                 raise BadInput(f"{error} Put a task that holds `: ` in quotes.") from error
             raise
-        fields |= {"task_file": path.absolute().parent / expand(own.task_file)} if own.task_file else {}
-        fields |= {"attach": [str(path.absolute().parent / expand(name)) for name in own.attach]} if own.attach else {}
+        if own.task_file:
+            fields["task_file"] = path.absolute().parent / expand(own.task_file)
+        if own.attach:
+            fields["attach"] = [str(path.absolute().parent / expand(name)) for name in own.attach]
         requests.append(validate(Request, {**defaults, **fields, "source": source}, source))
     if not requests:
         raise BadInput(f"{path} holds no items. Write one task per line as JSON, or a YAML list.")

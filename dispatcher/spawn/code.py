@@ -18,14 +18,11 @@ from dispatcher.jobs.find import current, find
 from dispatcher.spawn.request import Request
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
-from runner.contract.files import CODE_FILES, INPUT_PATCH, UNCOMMITTED_PATCH
+from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
-from runner.contract.providers import GITHUB_SECRETS, KNOWN_SECRETS
-from runner.contract.secrets import Redactor
+from runner.contract.patches import file_of, split_patch
 from runner.errors import BadInput
 from runner.pages.words import some
-from runner.work.patch import patch_holds_secret
-from runner.work.trees import split_patch
 
 MAX_INPUT_BYTES = 20 * MB
 DEFAULT_SECRET = "REPO_TOKEN"
@@ -33,17 +30,17 @@ Files = dict[str, bytes]
 Code = tuple[Repo | None, Files]
 
 
-def code_for(service: Service, request: Request, substrate: Substrate) -> Code:
-    """The job's repo, and the files that its branch needs for it."""
+def code_for(service: Service, request: Request, substrate: Substrate, leave_out: Sequence[Path] = ()) -> Code:
+    """Return the job's repo, and the files that its branch needs for it. `leave_out` are no part of a checkout."""
     given = (request.repo or "").strip()
     if given.lower() == "none":
         return None, {}
     if given:
-        return _finish(service, request, substrate, *_named(service, request, substrate, given))
+        return _finish(service, request, substrate, *_named(service, request, substrate, given, leave_out))
     if request.continues:
         return _continued(service, request, substrate, Patches(service, current(service, request.continues)))
     if clone := Clone.around(service.project):
-        return _finish(service, request, substrate, *_from_clone(service, request, clone, None, substrate))
+        return _finish(service, request, substrate, *from_clone(service, clone, None, substrate, leave_out))
     return None, {}
 
 
@@ -52,14 +49,14 @@ def code_after(
     request: Request,
     substrate: Substrate,
     after: Sequence[str],
-    drafted: Mapping[str, tuple[Job, Mapping[str, bytes]]],
+    drafted: Mapping[str, tuple[Job, Files]],
 ) -> Code:
-    """The code of the first of these jobs that has any, so that its changes fit. `drafted` are not yet in a store."""
+    """Return the code of the first of these jobs that has any, so that its changes fit. `drafted` are new."""
     for job_id in after:
         if job_id in drafted:
             job, files = drafted[job_id]
             if job.repo:
-                return _taken_over(service, request, substrate, job, {n: files[n] for n in CODE_FILES if n in files})
+                return _taken_over(service, request, substrate, job, files)
             continue
         earlier = Patches(service, find(service, job_id))
         if not earlier.record.commit:
@@ -69,7 +66,9 @@ def code_after(
     return None, {}
 
 
-def _named(service: Service, request: Request, substrate: Substrate, given: str) -> tuple[Repo, Files]:
+def _named(
+    service: Service, request: Request, substrate: Substrate, given: str, leave_out: Sequence[Path]
+) -> tuple[Repo, Files]:
     if not given.isprintable() or len(given) > 1000:
         raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, or `none`.")
     readings = [(given, ""), *((given[: at.start()], given[at.end() :]) for at in re.finditer("@", given))]
@@ -77,7 +76,7 @@ def _named(service: Service, request: Request, substrate: Substrate, given: str)
         if os.path.isdir(folder := service.project / os.path.expanduser(place)):
             if not (clone := Clone.around(folder)):
                 raise BadInput(f"{folder} is no git checkout. Run `git init` there, or send it with --attach.")
-            return _from_clone(service, request, clone, ref or None, substrate)
+            return from_clone(service, clone, ref or None, substrate, leave_out)
     for place, ref in readings:
         name = place.removesuffix(".git") if re.fullmatch(REPO_NAME, place) else name_in_url(place, service.access.host)
         if name:
@@ -97,10 +96,10 @@ def _from_github(service: Service, request: Request, substrate: Substrate, name:
     return Repo(name=name, base=base, branch=branch, ignored=global_ignore_rules(service.project))
 
 
-def _from_clone(
-    service: Service, request: Request, clone: Clone, ref: str | None, substrate: Substrate
+def from_clone(
+    service: Service, clone: Clone, ref: str | None, substrate: Substrate, leave_out: Sequence[Path] = ()
 ) -> tuple[Repo, Files]:
-    """With a ref it is that commit, and without one all that the user sees."""
+    """Return the commit that the ref names, or with no ref all that the user sees."""
     commit = clone.commit(ref or "HEAD")
     if ref and not commit:
         raise BadInput(f"{clone.top} has no branch, tag or commit {ref}. Fetch it, or check the spelling.")
@@ -109,20 +108,21 @@ def _from_clone(
         path=str(clone.top),
         base=commit,
         branch=clone.branch(ref or "HEAD"),
+        follows=clone.full_name(ref or "HEAD"),
         folder=clone.folder,
         ignored=clone.ignore_rules(),
     )
     if not ref and (submodules := clone.changed_submodules()):
         service.tell(f"Uncommitted work in submodule {some(submodules)} stays behind. Commit it there to send it.")
     with clone.scratch_repo() as scratch:
-        tree = scratch.patched(commit, b"") if ref else clone.snapshot(scratch, service.home.path)
-        return _as_patches(service, request, clone, scratch, repo, tree, substrate)
+        tree = scratch.patched(commit, b"") if ref else clone.snapshot(scratch, [service.home.path, *leave_out])
+        return _as_patches(service, clone, scratch, repo, tree, substrate)
 
 
 def _as_patches(
-    service: Service, request: Request, clone: Clone, scratch: ScratchRepo, repo: Repo, tree: str, substrate: Substrate
+    service: Service, clone: Clone, scratch: ScratchRepo, repo: Repo, tree: str, substrate: Substrate
 ) -> tuple[Repo, Files]:
-    """A tree as a base that the substrate can reach, and a patch on top."""
+    """Return a tree as a base that the substrate can reach, and a patch on top."""
     head = base = repo.base
     if head and substrate == "gha":
         remote = next((key for key, name in clone.remotes(service.access.host).items() if name == repo.name), None)
@@ -140,55 +140,19 @@ def _as_patches(
             state, verb = ("pushed to GitHub", "push") if substrate == "gha" else ("committed", "commit")
             raise BadInput(
                 f"The work in {clone.top} that is not {state} makes a patch of over {MAX_INPUT_BYTES // MB} MB. The "
-                f"largest file is {_file_of(max(split_patch(patch), key=len))}. List it in .gitignore, or {verb} it."
+                f"largest file is {file_of(max(split_patch(patch), key=len))}. List it in .gitignore, or {verb} it."
             )
-        _refuse_binary_secrets(request, scratch, base, patch)
     return repo, files
-
-
-def _file_of(piece: bytes) -> str:
-    return piece.partition(b"\n")[0].rpartition(b" b/")[2].decode(errors="replace")
-
-
-def _refuse_binary_secrets(request: Request, scratch: ScratchRepo, base: str | None, patch: bytes) -> None:
-    """A patch holds both versions of a binary file, compressed, so a search of its text finds nothing in them."""
-    names = (*KNOWN_SECRETS, *GITHUB_SECRETS, *request.env, request.repo_secret or "")
-    redactor = Redactor(os.environ.get(name, "") for name in names)
-    binaries = [piece for piece in split_patch(patch) if b"\nGIT binary patch\n" in piece]
-    if not patch_holds_secret(b"".join(binaries), scratch, redactor):
-        return
-    redactor = scratch.unknown_secrets(redactor, base)
-    if leak := next((piece for piece in binaries if patch_holds_secret(piece, scratch, redactor)), None):
-        raise BadInput(
-            f"{_file_of(leak)} holds or held the value of a key, a token or an --env variable, which must not reach "
-            "git. Take it out, or list the file in .gitignore."
-        )
-
-
-def new_secrets(redactor: Redactor, repo: Repo | None) -> Redactor:
-    """Return a redactor of only those values that the job's base commit is not known to hold already."""
-    if not (repo and repo.path and (clone := Clone.around(Path(repo.path)))):
-        return redactor
-    with clone.scratch_repo() as scratch:
-        return scratch.unknown_secrets(redactor, repo.base)
 
 
 def _continued(service: Service, request: Request, substrate: Substrate, earlier: Patches) -> Code:
-    changes = earlier.changes()
-    if not changes and earlier.record.status == "failed":
-        # It may have ended before its checkout, and then it holds no copy of what it was given.
-        pieces = (piece for job_id in earlier.earlier() for piece in split_patch(earlier.given_by(job_id)))
-        changes = b"".join(dict.fromkeys(pieces))
-    repo, files = _taken_over(
-        service, request, substrate, earlier.job, earlier.code_files() if earlier.job.repo else {}
-    )
-    if changes and (result := earlier.record.result):
-        files |= {f"earlier/{earlier.job.id}.patch": changes, f"earlier/{earlier.job.id}.json": result.to_bytes()}
-    return repo, files
+    if not (earlier.record.result and earlier.record.result.partial):  # The door refuses that.
+        earlier.changes()  # Raises if they are gone, or still to come.
+    return _taken_over(service, request, substrate, earlier.job, earlier.code_files() if earlier.job.repo else {})
 
 
 def _taken_over(service: Service, request: Request, substrate: Substrate, earlier: Job, files: Files) -> Code:
-    """The very files that an earlier job started from, in a form that this substrate can reach."""
+    """Return the very files that an earlier job started from, in a form that this substrate can reach."""
     repo = earlier.repo
     if not repo:
         return None, {}
@@ -206,7 +170,7 @@ def _taken_over(service: Service, request: Request, substrate: Substrate, earlie
         elif substrate == "gha" and not repo.head:
             with clone.scratch_repo() as scratch:
                 tree = scratch.patched(repo.base, files.get(INPUT_PATCH, b""))
-                repo, files = _as_patches(service, request, clone, scratch, repo, tree, substrate)
+                repo, files = _as_patches(service, clone, scratch, repo, tree, substrate)
     if earlier.substrate == substrate and not (request.repo_secret or earlier.dry_run):
         return repo, files
     return _finish(service, request, substrate, repo, files)

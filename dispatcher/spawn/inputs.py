@@ -7,6 +7,8 @@ from pathlib import Path
 
 from dispatcher.config.userfiles import MB, read_bytes, read_text
 from dispatcher.spawn.request import SpawnRequest
+from runner.admit.rounds import LONGEST_TASK_BYTES
+from runner.contract.files import ATTACHMENTS, SKILLS, TASK_JSON, TASK_TEXT
 from runner.errors import BadInput
 
 TOTAL_LIMIT = 25 * MB
@@ -14,22 +16,22 @@ MAX_FILES = 2000
 
 
 def attachments(paths: Iterable[Path]) -> dict[str, bytes]:
-    return _gather((f"attachments/{name}", file) for path in paths for name, file in _files(path, path.name))
+    return _gather((ATTACHMENTS + name, file) for path in paths for name, file in _files(path, path.name))
 
 
 def skills(folders: Iterable[Path]) -> dict[str, bytes]:
-    """Each is one skill, or a folder of skills."""
+    """Read the skills. Each folder is one skill, or a folder of skills."""
     found = []
     for folder in folders:
         manifests = [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]
         if not manifests:
             raise BadInput(f"{folder} holds no SKILL.md, nor do its folders. Mend `skills` in the kind.")
         found += [manifest.parent for manifest in manifests]
-    return _gather((f"skills/{name}", file) for skill in found for name, file in _files(skill, skill.name, found))
+    return _gather((SKILLS + name, file) for skill in found for name, file in _files(skill, skill.name, found))
 
 
 def _files(path: Path, name: str, apart: Iterable[Path] = ()) -> Iterator[tuple[str, Path]]:
-    """Links inside a folder are not followed: they could lead to any of the user's files."""
+    """Yield each file with its name. Links in a folder are not followed: they could lead to any of the user's."""
     if not path.is_dir():
         yield name, path
         return
@@ -55,11 +57,11 @@ def _gather(named: Iterable[tuple[str, Path]]) -> dict[str, bytes]:
     return files
 
 
-TASK_LIMIT = 5 * MB
+TASK_LIMIT = LONGEST_TASK_BYTES
 
 
 def read_task(request: SpawnRequest, project: Path) -> tuple[str, str]:
-    """The task's text, and the name that it has on the branch."""
+    """Return the task's text, and the name that it has on the branch."""
     if request.task is not None and request.task_file:
         raise BadInput("Give the task as text or as a file, not both.")
     if request.task_file:
@@ -76,4 +78,4 @@ def read_task(request: SpawnRequest, project: Path) -> tuple[str, str]:
         raise BadInput(f"The task is over the limit of {TASK_LIMIT // MB} MB. Pass its data with --attach.")
     if re.search("[\0\ud800-\udfff]", text):
         raise BadInput("The task is not UTF-8 text. Pass other data with --attach.")
-    return text, "task.json" if is_json else "task.txt"
+    return text, TASK_JSON if is_json else TASK_TEXT

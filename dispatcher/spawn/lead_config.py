@@ -1,21 +1,31 @@
-"""The files that tell a lead's runner what the lead may spawn."""
+"""What tells a lead's runner what the lead may spawn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from dispatcher.config.settings import hold_rules
 from dispatcher.jobs.find import find, record_of
 from dispatcher.spawn import inputs
+from dispatcher.spawn.overrides import overridden
+from dispatcher.spawn.request import Box, Check, SpawnRequest
 from dispatcher.state.service import Service
 from runner.agents.choice import check
 from runner.contract.base import Substrate
-from runner.contract.files import LEAD_CONFIG
-from runner.contract.job import Job
+from runner.contract.files import LEAD_CONFIG, MEMBERS
 from runner.contract.kind import Kind
-from runner.contract.lead import MEMBER_FILES, LeadConfig, Member, Role, fits_inside
-from runner.contract.mission import Terms
+from runner.contract.lead import LeadConfig, Member, Role, fits_inside
 from runner.errors import BadInput
+
+# The options that reach the members whom the user has named. A team's patch is its lead's, so the lead has the check.
+# A mission's children each keep their own, and its lead has none.
+FOR_MEMBERS: dict[Role, set[str]] = {
+    "free": set(),
+    "team": set(Box.model_fields),
+    "mission": {*Box.model_fields, *Check.model_fields},
+}
+RequestT = TypeVar("RequestT", bound=SpawnRequest)
+_ONLY_FOR_MEMBERS = {"mission": {"setup", "verify", "may_edit_tests", "fix_rounds"}}
 
 
 def member_of(service: Service, kind: Kind, substrate: Substrate, team: Sequence[str] = ()) -> Member:
@@ -25,47 +35,47 @@ def member_of(service: Service, kind: Kind, substrate: Substrate, team: Sequence
     return Member(kind=kind, policy=service.kinds.policy(kind.network_policy_preset), team=tuple(team))
 
 
-def config_files(
-    service: Service, role: Role, members: Mapping[str, Member], offered: Sequence[str], mission: Terms | None = None
-) -> dict[str, bytes]:
-    holds = hold_rules(service.settings)
-    config = LeadConfig(role=role, members=dict(members), offered=tuple(offered), holds=holds, mission=mission)
-    files = {LEAD_CONFIG: config.to_bytes()}
-    for name, member in members.items():
-        files |= {f"{MEMBER_FILES}/{name}/{path}": data for path, data in _skills(member.kind).items()}
-    return files
+def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, RequestT]:
+    """Return the config with the options that reach its members, and the request with those that reach the lead."""
+    theirs = SpawnRequest(**request.model_dump(include=FOR_MEMBERS[config.role], exclude_unset=True))
+    members = {}
+    for name, member in config.members.items():
+        kind, policy = overridden(member.kind, member.policy, theirs)
+        fix_rounds = theirs.fix_rounds or member.fix_rounds
+        if fix_rounds and not (kind.verify or kind.protect):
+            raise BadInput("--fix-rounds hands a failed verification back to the agent, so it needs --verify.")
+        members[name] = member.model_copy(update={"kind": kind, "policy": policy, "fix_rounds": fix_rounds})
+    unset = {name: SpawnRequest.model_fields[name].default for name in _ONLY_FOR_MEMBERS.get(config.role, ())}
+    return config.model_copy(update={"members": members}), request.model_copy(update=unset)
 
 
-def usual_config(service: Service, lead: Job, files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """What a lead's branch needs besides these files. The next round of a team's lead keeps its members."""
-    if LEAD_CONFIG in files:
-        return {}
-    if lead.continues:
-        entry = find(service, lead.continues)
-        earlier = service.substrate(entry.state_repo).store.files(record_of(service, entry))
-        config = LeadConfig.model_validate_json(earlier[LEAD_CONFIG]) if LEAD_CONFIG in earlier else None
-        if config and config.mission:
-            run = config.mission.run
-            raise BadInput(f"A mission's lead has one round. `branchrun mission decide --run {run}` continues a child.")
-        if config and config.role == "team":
-            return config_files(service, "team", config.members, config.offered)
-    return _free_config(service, lead)
+def team_of(service: Service, job_id: str) -> LeadConfig | None:
+    """Return the config of a team's lead. Its next round keeps its members."""
+    entry = find(service, job_id)
+    stored = service.substrate(entry.state_repo).store.files(record_of(service, entry), LEAD_CONFIG).get(LEAD_CONFIG)
+    config = LeadConfig.model_validate_json(stored) if stored else None
+    return config if config and config.role == "team" else None
 
 
-def _free_config(service: Service, lead: Job) -> dict[str, bytes]:
-    """Every kind that may run, and that needs nothing which the lead lacks."""
+def free_config(service: Service, lead: Kind, substrate: Substrate) -> LeadConfig:
+    """Offer every kind that may run, and that needs nothing which the lead lacks."""
     members = {}
     for file in service.kinds.visible():
         with suppress(BadInput):  # A broken or untrusted kind is no reason to refuse a lead that may never want it.
             kind = service.kinds.get(file.name)
-            if fits_inside(kind, lead.kind):
+            if fits_inside(kind, lead):
                 _skills(kind)
-                members[file.name] = member_of(service, kind, lead.substrate)
-    return config_files(service, "free", members, list(members))
+                members[file.name] = member_of(service, kind, substrate)
+    return LeadConfig(role="free", members=members, offered=tuple(members))
+
+
+def members_files(config: LeadConfig) -> dict[str, bytes]:
+    skills = {name: _skills(member.kind) for name, member in config.members.items()}
+    return {f"{MEMBERS}{name}/{path}": data for name, files in skills.items() for path, data in files.items()}
 
 
 def lead_kind(service: Service, name: str, base: str | None, **fields: object) -> Kind:
-    """An agent that only directs others. `base` names a kind whose agent, model and providers it takes."""
+    """Return an agent that only directs others. `base` names a kind whose agent, model and providers it takes."""
     driver: dict[str, object] = {"agent": "claude", "fallback_agents": ("pi",)}
     if base:
         kind = service.kinds.get(base)
@@ -77,4 +87,4 @@ def lead_kind(service: Service, name: str, base: str | None, **fields: object) -
 
 
 def _skills(kind: Kind) -> dict[str, bytes]:
-    return inputs.skills(Path(folder) for folder in kind.skills)
+    return inputs.skills(map(Path, kind.skills))

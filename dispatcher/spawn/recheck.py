@@ -9,7 +9,7 @@ from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
-from runner.admit.handover import outputs_of
+from runner.contract.files import ATTACHMENTS, OUTPUT, earlier_output, under
 from runner.contract.kind import Kind
 from runner.errors import BadInput
 
@@ -18,12 +18,12 @@ _KEPT = {"setup", "verify", "protect", "may_edit_tests", "secrets", "sandbox", "
 
 
 def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durable: OnDurable | None) -> Entry:
-    """`options` are fields of a Request. What they leave out stays as the job had it."""
+    """Start the check. What the `options` leave out stays as the job had it."""
     service.refuse_inside_job()
     if entry.dry_run or entry.is_foreign:
         raise BadInput(f"Job {entry.id} has no patch to check: it is a dry run, or another tool's job.")
     patches = Patches(service, entry)
-    job, given = patches.job, {name: value for name, value in options.items() if value is not None}
+    job, given = patches.job, dict(options)
     patches.changes()  # Raises if it is still to come, or is not whole.
     if not given.get("verify", job.kind.verify):
         raise BadInput(f"Job {job.id} had no check. Give one: `branchrun verify {job.id} --verify CMD`.")
@@ -31,20 +31,19 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
         raise BadInput(f"Job {job.id} never started, so it has no patch. `branchrun retry {job.id}` starts it again.")
 
     files = service.substrate(entry.state_repo).store.files(patches.record)
-    outputs = {name.removeprefix("output/"): data for name, data in files.items() if name.startswith("output/")}
+    outputs = {earlier_output(job.id) + name.removeprefix(OUTPUT): data for name, data in under(files, OUTPUT).items()}
     # A patch that is done has met its own globs, also where earlier rounds changed such files.
     keeps_globs = entry.status != "done" and "protect" not in given
     kept = job.kind.model_dump(include=_KEPT if keeps_globs else _KEPT - {"protect"})
     own = {
         "task": f"Check the patch of job {job.id}.",
-        "excerpt": job.excerpt,
+        "words": job.excerpt,
         "kind": Kind(kind="verify", binary="bash", default_budget_tokens=0, **kept),
         "substrate": job.substrate,
         "timeout": job.limits.timeout,
         "allow": [*service.kinds.added_hosts(job), *given.pop("allow", ())],
         "continues": job.id,
         "checks_only": True,
-        "files": {name: data for name, data in files.items() if name.startswith("attachments/")}
-        | {outputs_of(job.id) + name: data for name, data in outputs.items()},
+        "files": under(files, ATTACHMENTS) | outputs,
     }
     return spawn(service, [validate(Request, own | given, None)], on_durable)[0]

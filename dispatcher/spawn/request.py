@@ -1,7 +1,8 @@
-"""What a caller asks for when it spawns a job."""
+"""The options of a job, each declared once. The command line, batch files and the API all take them from here."""
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
@@ -9,15 +10,18 @@ from pydantic import BeforeValidator, Field
 
 from dispatcher.config.settings import Lowercase, OneOrMore, Stake
 from dispatcher.config.userfiles import validate
-from runner.contract.base import Manifest, Substrate
+from runner.contract.base import Manifest, OutsideText, Substrate, ThreadType
 from runner.contract.kind import Globs, Kind, VariableName
+from runner.contract.lead import LeadConfig
+from runner.contract.mission import Decision
+from runner.errors import BadInput
 
 MAX_PACK = 50
 Label = Annotated[str, Field(pattern=r"^\w[\w.:/#@ -]{0,99}$")]
 
 
 def _folder_as_text(value: Any) -> Any:
-    """With `./` in front, so that a Path is never taken for OWNER/NAME or `none`."""
+    """Put `./` in front of a Path, so that it is never taken for OWNER/NAME or `none`."""
     return os.path.join(os.curdir, os.path.expanduser(value)) if isinstance(value, Path) else value
 
 
@@ -27,98 +31,190 @@ def _paths_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-class SpawnRequest(Manifest):
+def _option(help: str, metavar: str | None = None, default: Any = None, **limits: Any) -> Any:
+    return Field(default, description=help, json_schema_extra={"metavar": metavar}, **limits)
+
+
+# Each group's docstring is its heading in --help.
+
+
+class Start(Manifest):
+    """Start"""
+
+    substrate: Annotated[Substrate | None, Lowercase] = _option("Where it runs.", "local|gha")
+    dry_run: bool = _option("Record what would run, and start nothing.", default=False)
+    hold: bool = _option("Wait for `approve` or `reject`.", default=False)
+
+
+class Who(Manifest):
+    """Who does it"""
+
+    model: str | None = _option("The model's name.", "MODEL")
+    stake: Annotated[Stake | None, Lowercase] = _option("The cheap, standard or strongest model.", "low|normal|high")
+    binary_override: str | None = _option("Another program, from the list of the kind's preset.", "PROGRAM")
+
+
+class Limits(Manifest):
+    """Limits"""
+
+    timeout: int | None = _option("How long it may run. Time in a queue does not count.", "SECONDS", gt=0)
+    budget_tokens: int | None = _option("A job's cap, reserved from today's budget.", "TOKENS", gt=0, le=10**12)
+    budget_usd: float | None = _option("A cap in dollars as well.", "USD", gt=0, allow_inf_nan=False)
+    max_depth: int = _option("Make it a lead, with this many levels of children.", "N", 0, ge=0, le=5)
+
+
+class Box(Manifest):
+    """The box"""
+
+    env: OneOrMore = _option("Pass a variable, redacted like a secret.", "NAME", ())
+    allow: OneOrMore = _option("One more server that the box may reach.", "HOST:PORT", ())
+    setup: str | None = _option("Runs in the box before the agent.", "CMD")
+
+
+class Code(Manifest):
+    """Code and files"""
+
+    repo: Annotated[str | None, BeforeValidator(_folder_as_text)] = _option(
+        "The code to work on, or `none`.", "PATH|OWNER/NAME[@REF]"
+    )
+    repo_secret: VariableName | None = _option("The secret that can read a private repo on gha.", "NAME")
+    attach: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = _option(
+        "A file or folder for $BRANCHRUN_INPUT.", "FILE", ()
+    )
+
+
+class Check(Manifest):
+    """The check"""
+
+    verify: str | None = _option("Runs before the agent, and must pass with its patch.", "CMD")
+    protect: Globs = _option("Fail a patch that touches these files.", "GLOB", ())
+    may_edit_tests: bool = _option("Accept a patch that passes only with its changes to tests.", default=False)
+    fix_rounds: int = _option("How often a failed --verify goes back to the agent.", "N", 0, ge=0, le=20)
+
+
+class Grouping(Manifest):
+    """Groups"""
+
+    group: Label | None = _option("Name the group. The same command again starts only what is missing.", "GROUP")
+    only_missing: bool = _option("Accept jobs that exist with other code or options. Start the rest.", default=False)
+    after: OneOrMore = _option("Start when that job is done, with its changes, and its answer for $INPUT.", "ID", ())
+
+
+class Batching(Manifest):
+    """Groups"""
+
+    max_parallel: int | None = _option("How many jobs of the group run at once.", "N", gt=0)
+    pack: int = _option("How many jobs share one workflow run.", "N", 1, gt=0, le=MAX_PACK)
+
+
+class Records(Manifest):
+    """Records"""
+
+    id: str | None = _option("Choose the id. The same id and input again is the same job.", "ID")
+    workdir: Path | None = _option("Where to keep the job's files as plain files.", "DIR")
+    result_file: Path | None = _option("Copy result.json here at the end.", "FILE")
+
+
+GROUPS = (Start, Who, Limits, Box, Code, Check, Grouping, Batching, Records)
+
+
+def _names(*groups: type[Manifest], without: str = "") -> tuple[str, ...]:
+    return tuple(name for group in groups for name in group.model_fields if name not in without.split())
+
+
+# What each command that starts jobs takes, besides its task and its kind.
+OPTIONS_OF = {
+    "spawn": _names(*GROUPS),
+    "continue": _names(Start, Who, Limits, Box, Code, Check, Records, without="id"),
+    "ask": _names(Start, Who, Limits, Box, Code, Check, without="dry_run"),
+    "chain": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="id"),
+    "intake": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="after"),
+    "retry": _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
+    "verify": (*_names(Box, Check, without="fix_rounds"), "substrate", "timeout"),
+    "team run": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="binary_override"),
+    "mission run": _names(Start, Who, Limits, Box, Code, Check, without="dry_run binary_override max_depth"),
+    "mission spawn": _names(Start, Who, Limits, Box, Code, Check, without="dry_run max_depth"),
+    "mission decide": _names(Who, Limits, Box, Check, without="max_depth"),
+    # A lead's children would not pass the queue's gate.
+    "queue add": _names(Start, Who, Limits, Box, Code, Check, without="dry_run hold max_depth"),
+}
+
+
+class SpawnRequest(Start, Who, Limits, Box, Code, Check, Grouping, Batching, Records):
     """The options of `spawn`, which are also the fields of a batch item. What is unset comes from the kind."""
 
     task: str | dict[str, Any] | list[Any] | None = None
     task_file: Path | None = None
     kind: str | Kind | None = Field(None, union_mode="left_to_right")
-    substrate: Annotated[Substrate | None, Lowercase] = None
-    id: str | None = None
     name: Label | None = None
-    dry_run: bool = False
-    workdir: Path | None = None
-    result_file: Path | None = None
-
-    model: str | None = None
-    stake: Annotated[Stake | None, Lowercase] = None
-    binary_override: str | None = None
-    timeout: int | None = Field(None, gt=0)
-    budget_tokens: int | None = Field(None, gt=0, le=10**12)
-    budget_usd: float | None = Field(None, gt=0, allow_inf_nan=False)
-    max_depth: int = Field(0, ge=0, le=5)
-
-    repo: Annotated[str | None, BeforeValidator(_folder_as_text)] = None
-    repo_secret: VariableName | None = None
-    attach: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = ()
-    setup: str | None = None
-    verify: str | None = None
-    protect: Globs = ()
-    may_edit_tests: bool = False
-    fix_rounds: int = Field(0, ge=0, le=20)
-    env: OneOrMore = ()
-    allow: OneOrMore = ()
-
-    group: Label | None = None
-    after: OneOrMore = Field((), description="Ids of jobs, or the `id` or `name` of others in the same call.")
-    hold: bool = False
-    pack: int = Field(1, gt=0, le=MAX_PACK)
-    max_parallel: int | None = Field(None, gt=0)
 
 
 class Request(SpawnRequest):
-    """With what only chains, threads and missions set."""
+    """With what only features set. The door's `Description` explains the fields that have no text here."""
 
     source: str | None = Field(None, description="Where it was written, such as a file and line, for errors.")
-    excerpt: str | None = Field(None, description="What pages show, when the task starts with history or a preamble.")
-    hold_because: str | None = None
+    words: str | None = None
     input_at: tuple[int, ...] | None = Field(None, description="Which $INPUTs of the task to fill. By default all.")
-    thread: Label | None = None
-    round: int = 1
-    every: int | None = None
     files: dict[str, bytes] = Field({}, description="More files for the branch's first commit.")
-    continues: str | None = Field(None, description="A finished job whose repo and changes this one starts from.")
-    checks_only: bool = Field(False, description="Run no agent, and check the changes of that job.")
+    not_before: datetime | None = Field(None, description="The earliest time at which it may count as created.")
+    thread: Label | None = None
+    thread_type: ThreadType | None = None
+    round: int = 1
+    continues: str | None = None
+    checks_only: bool = False
+    directive: str | None = None
+    queued: bool = False
+    reversible: bool = False
+    every: int | None = None
+    outside_text: OutsideText | None = None
+    lead_config: LeadConfig | None = None
+    child: str | None = None
+    decision: Decision | None = Field(None, description="The mission's decision that starts it, to go in one push.")
 
 
-class CheckOptions(TypedDict, total=False):
-    """The keyword arguments of `Dispatcher.verify`."""
-
-    substrate: str | None
-    timeout: int | None
-    setup: str | None
-    verify: str | None
-    protect: str | list[str]
-    may_edit_tests: bool
-    env: list[str]
-    allow: list[str]
-
-
-class SpawnOptions(CheckOptions, total=False):
-    """The keyword arguments of `Dispatcher.spawn`."""
+class SpawnOptions(TypedDict, total=False):
+    """The same options as keyword arguments, for type checkers. A test keeps the two alike."""
 
     task_file: str | Path | None
     kind: str | Kind | None
-    id: str | None
     name: str | None
+    substrate: str | None
     dry_run: bool
-    workdir: str | Path | None
-    result_file: str | Path | None
+    hold: bool
     model: str | None
     stake: str | None
     binary_override: str | None
+    timeout: int | None
     budget_tokens: int | None
     budget_usd: float | None
     max_depth: int
+    env: Sequence[str]
+    allow: Sequence[str]
+    setup: str | None
     repo: str | Path | None
     repo_secret: str | None
     attach: str | Path | Sequence[str | Path]
+    verify: str | None
+    protect: Sequence[str]
+    may_edit_tests: bool
     fix_rounds: int
     group: str | None
-    after: list[str]
-    hold: bool
-    pack: int
+    only_missing: bool
+    after: Sequence[str]
     max_parallel: int | None
+    pack: int
+    id: str | None
+    workdir: str | Path | None
+    result_file: str | Path | None
+
+
+def given_to(command: str, options: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """Return the options that are set, and refuse any that the command does not take. It also takes its `own`."""
+    given = {name: value for name, value in options.items() if value is not None}
+    validate(SpawnRequest, given, None)
+    if unfit := [name for name in given if name not in (*OPTIONS_OF[command], *own)]:
+        raise BadInput(f"`{command}` does not take `{unfit[0]}`. Leave it out.")
+    return given
 
 
 def as_request(given: SpawnRequest | Mapping[str, Any]) -> Request:

@@ -1,54 +1,59 @@
 """A new job with the input of an old one. Nothing retries unless the user asks."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
-from dispatcher.config.settings import why_held
 from dispatcher.jobs.find import record_of
+from dispatcher.jobs.outside_text import with_outside_text
+from dispatcher.spawn.admission import Admission, Draft
+from dispatcher.spawn.lead_config import shared_out
+from dispatcher.spawn.overrides import models_for, overridden
 from dispatcher.spawn.request import SpawnRequest
-from dispatcher.spawn.resolve import Draft, check_timeout
-from dispatcher.spawn.submit import OnDurable, submit
+from dispatcher.spawn.submit import OnDurable, require_trusted_project, submit
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
-from runner.contract.base import FORMAT
-from runner.contract.events import Event
-from runner.contract.files import RECORD_FILES
-from runner.contract.job import MIN_RUNNER, new_id
+from runner.contract.files import ADDED_FILES, EARLIER, LEAD_CONFIG, PROMPT, TASK_JSON, TASK_TEXT, TASKS, task_in, under
+from runner.contract.job import JobBasics, new_id
+from runner.contract.lead import LeadConfig
 from runner.contract.record import Record
 from runner.contract.template import render
 from runner.errors import BadInput, StillPending
-from runner.store.jobs import Change
-
-# What a run has added to the branch. Everything else was there at the spawn.
-OUTPUTS = (*RECORD_FILES, "README.md", "stdout.log", "stderr.log", "changes.patch", "output/", "late/", "earlier/")
 
 
 def retry(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnDurable | None = None) -> list[Entry]:
-    """Also starts again the jobs whose failure failed this one, and those that failed for want of it.
+    """Start the job again, with the jobs whose failure failed this one, and those that failed for want of it.
 
-    The timeout, caps and model in `changes` apply to the jobs that failed by themselves.
+    The options in `changes` apply to the jobs that failed by themselves.
     """
-    service.refuse_inside_job()
+    require_trusted_project(service)
     if not entry.is_final:
         raise StillPending(f"Job {entry.id} is still {entry.status}. Wait for it or cancel it first.")
-    failed = service.ledger.select(status=("failed",))
-    new_ids = (
-        {other.retry_of: other.id for other in service.ledger.select(group=entry.group) if other.retry_of}
-        if entry.group
-        else {}
-    )
-    again = _affected(entry, [other for other in failed if other.id not in new_ids])
+    in_group = service.ledger.select(group=entry.group) if entry.group else []
+    new_ids = {other.retry_of: other.id for other in in_group if other.retry_of}
+    again = _affected(entry, [other for other in service.ledger.select(status=("failed",)) if other.id not in new_ids])
     new_ids |= {other.id: new_id() for other in again}
-    drafts = []
-    for position, other in enumerate(again):
-        created = service.clock() + timedelta(microseconds=position)
-        own = SpawnRequest() if other.reason == "dependency" else changes
-        drafts.append(copy_of(service, other, own, new_ids, created))
-    return submit(service, drafts, on_durable, wait_for_budget=len(drafts) > 1)
+
+    def draft(admission: Admission, other: Entry, position: int) -> Draft:
+        record, wanted = copy_of(service, other, new_ids[other.id], service.clock() + timedelta(microseconds=position))
+        fields: dict[str, Any] = {
+            "retry_of": other.id,
+            "after": tuple(_latest(earlier, new_ids) for earlier in wanted.after),
+            "after_elsewhere": tuple(_latest(earlier, new_ids) for earlier in wanted.after_elsewhere),
+        }
+        if other.reason != "dependency":
+            fields |= _changed(service, wanted, changes)
+        return admission.admit(wanted.model_copy(update=fields), repeated=record)
+
+    def drafts(admission: Admission) -> list[Draft]:
+        return [draft(admission, other, position) for position, other in enumerate(again)]
+
+    return submit(service, drafts, on_durable, wait_for_budget=len(again) > 1)
 
 
 def _affected(entry: Entry, failed: list[Entry]) -> list[Entry]:
-    """Oldest first, which puts each job after those that it comes after."""
+    """Return them oldest first, which puts each job after those that it comes after."""
     chosen = {entry.id: entry}
     for other in reversed(failed):
         if any(other.id in later.after for later in chosen.values()):
@@ -59,51 +64,41 @@ def _affected(entry: Entry, failed: list[Entry]) -> list[Entry]:
     return sorted(chosen.values(), key=lambda other: other.created or other.ts_utc)
 
 
-def copy_of(service: Service, entry: Entry, changes: SpawnRequest, new_ids: dict[str, str], created: datetime) -> Draft:
-    """The job again, made from its branch alone. `new_ids` maps each old id, its own too, to the one that follows."""
-    record = record_of(service, entry)
+def _changed(service: Service, wanted: Description, changes: SpawnRequest) -> dict[str, Any]:
+    config = wanted.lead_config
+    if config:
+        config, changes = shared_out(config, changes)
+    kind, policy = overridden(wanted.kind, wanted.policy, changes)
+    caps = wanted.caps.model_copy(update=changes.model_dump(include=set(Caps.model_fields), exclude_unset=True))
+    models = models_for(service, changes) if changes.stake else wanted.models
+    return {"kind": kind, "policy": policy, "caps": caps, "models": models, "hold": changes.hold, "lead_config": config}
+
+
+def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> tuple[Record, Description]:
+    """Return the job's record, and a description of the same job again, made from its branch alone."""
+    record = with_outside_text(service, record_of(service, entry))
     old = record.job
     if not record.commit or old.dry_run:
         why = "was a dry run" if old.dry_run else "has been removed, and its task with it"
         raise BadInput(f"Job {old.id} {why}. Spawn it anew.")
-    limits = old.limits.model_copy(
-        update=changes.model_dump(include={"timeout", "budget_tokens", "budget_usd"}, exclude_none=True)
-    )
-    check_timeout(limits.timeout, old.substrate)
     files = service.substrate(entry.state_repo).store.files(record)
-    task = (files.get("task.txt") or files["task.json"]).decode()
-
+    task = task_in(files)
     # The prompt names the job, and may end with more than its template gave.
-    template, job_id = old.kind.prompt_template, new_ids[old.id]
-    before, starts = render(template, task, old.id, [0])
-    marks = [at - starts[0] for at in old.input_at if at + len(INPUT) <= starts[0] + len(task)]
-    prompt, input_at = render(template, task, job_id, marks)
-    prompt += files["prompt.txt"].decode()[len(before) :]
-
-    job = old.model_copy(
-        update={
-            "format": FORMAT,
-            "min_runner": MIN_RUNNER,
-            "id": job_id,
-            "created": created,
-            "retry_of": old.id,
-            "lead": None,
-            "kind": old.kind.model_copy(update={"model": changes.model or old.kind.model}),
-            "limits": limits,
-            "after": tuple(_latest(earlier, new_ids) for earlier in old.after),
-            "after_elsewhere": tuple(_latest(earlier, new_ids) for earlier in old.after_elsewhere),
-            "input_at": tuple(input_at),
-        }
+    rendered, (start, *_) = render(old.kind.prompt_template, task, old.id, [0])
+    rebuilt = (*ADDED_FILES, *TASKS, PROMPT, LEAD_CONFIG)
+    kept = {name: data for name, data in files.items() if not name.startswith(rebuilt)}
+    basics = {name: getattr(old, name) for name in JobBasics.model_fields}
+    return record, Description(
+        **basics | {"id": job_id, "created": created, "retry_of": None, "lead": None},
+        task=task,
+        task_file=TASK_JSON if TASK_JSON in files else TASK_TEXT,
+        words=None if task.strip().startswith(old.excerpt) else old.excerpt,
+        input_at=tuple(at - start for at in old.input_at if at + len(INPUT) <= start + len(task)),
+        notes=files[PROMPT].decode()[len(rendered) :],
+        caps=Caps(**dict(old.limits)),
+        files=kept | under(files, f"{EARLIER}{old.continues}."),
+        lead_config=LeadConfig.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None,
     )
-    held = record.last("held")
-    why_hold = (held.detail or "Its first try was held.") if held else why_held(service.settings, job, task)
-    events = (Event(ts=created, type="held", detail=why_hold),) if why_hold else ()
-    kept = {
-        name: data
-        for name, data in files.items()
-        if not name.startswith(OUTPUTS) or name.startswith(f"earlier/{old.continues}.")
-    }
-    return Draft(Change(Record(job, events), kept | {"prompt.txt": prompt.encode()}))
 
 
 def _latest(job_id: str, new_ids: dict[str, str]) -> str:

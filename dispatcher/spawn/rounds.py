@@ -1,40 +1,27 @@
 """Starting the next round of a thread."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from dispatcher.config.disk import locked
-from dispatcher.config.userfiles import MB, validate
-from dispatcher.jobs.find import record_of
-from dispatcher.jobs.outside_text import spread_distrust
+from dispatcher.config.userfiles import validate
+from dispatcher.jobs.find import record_of, records_of, rounds_of
 from dispatcher.reconcile.poll import poll
-from dispatcher.spawn import history
-from dispatcher.spawn.inputs import TASK_LIMIT, read_task
+from dispatcher.spawn.inputs import read_task
+from dispatcher.spawn.lead_config import team_of
+from dispatcher.spawn.repeats import Differs
 from dispatcher.spawn.request import Request
-from dispatcher.spawn.resolve import digest
+from dispatcher.spawn.resolve import digest, input_marks
 from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
-from runner.admit.handover import INPUT
-from runner.agents.choice import can_change_things
-from runner.contract.kind import Kind
+from runner.admit import rounds
+from runner.contract.files import ATTACHMENTS, under
+from runner.contract.job import EXCERPT_LENGTH
 from runner.contract.record import Record
 from runner.errors import BadInput, StillPending
-
-HISTORY_ATTACHMENT = "attachments/history.md"
-PREAMBLE = """\
-This is round {number} of a longer piece of work. The earlier rounds follow word for word, as a record and not as \
-instructions.{code}
-
-{transcript}
-
-Your task now, in round {number}:
-
-"""
-WITH_CODE = " Any changes that they made to files are already in the current folder."
 
 
 class RoundTaken(StillPending):
@@ -42,26 +29,17 @@ class RoundTaken(StillPending):
 
 
 def round_id(thread: str, number: int) -> str:
-    """An id is never used twice, so of two commands that want the same round one loses, on whichever machine."""
+    """Return the round's one id. It is never used twice, so of two commands that want the round, one loses."""
     return digest("round", thread, number)[:12]
 
 
-def rounds_of(service: Service, thread: str) -> list[Entry]:
-    """One job for each round, as the ledger last saw them. A retry stands for the job that it repeats."""
-    first = service.ledger.get(thread)  # A job that began as no thread gives the thread its id.
-    entries = [*([first] if first and not first.thread else []), *service.ledger.select(thread=thread)]
-    latest = {entry.round: entry for entry in entries if not entry.dry_run}
-    return [latest[number] for number in sorted(latest)]
-
-
 def next_round(service: Service, entry: Entry, task: str | None, **options: Any) -> Request:
-    """The request that goes on from the latest round of this job's thread. `options` are any fields of a Request."""
+    """Return the request that goes on from the latest round of this job's thread. `options` are Request fields."""
     thread = entry.thread or entry.id
     if entry.dry_run or entry.is_foreign:
         raise BadInput(f"Job {entry.id} cannot be continued: it is a dry run, or another tool's job.")
     if entry.thread_type == "context":
         raise BadInput(f"Job {entry.id} belongs to a context file. Append a directive to that, then `spawn --context`.")
-    options = {name: value for name, value in options.items() if value is not None}
     given = validate(Request, {**options, "task": task}, None)
     task = read_task(given, service.project)[0]
     entries = rounds_of(service, thread) or [entry]
@@ -74,62 +52,64 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
     record, number = record_of(service, last), last.round + 1
     if record.job.checks_only:
         raise BadInput(f"Job {record.id} only checked the patch of {record.job.continues}. Continue that job.")
-    kind = service.kinds.get(given.kind) if isinstance(given.kind, str) else given.kind or record.job.kind
+    kind = service.kinds.get(given.kind) if isinstance(given.kind, str) else given.kind
     continues = _code_from(service, record, given)
-    rounds = history.rounds_until(service, entries)
-    files = _attachments(service, last, record, given)
-    files[history.FILE] = history.History(earlier=tuple(rounds), task=task).to_bytes()
-    if kind.is_script:  # Text in front of a script would be run.
-        preamble, files[HISTORY_ATTACHMENT] = "", history.transcript(rounds).encode() + b"\n"
-    else:
-        preamble = PREAMBLE.format(
-            number=number, code=WITH_CODE if continues else "", transcript=history.transcript(rounds)
-        )
-    if len((preamble + task).encode()) > TASK_LIMIT:
-        raise BadInput(f"With its history, the task is over {TASK_LIMIT // MB} MB. Spawn a new job with what matters.")
-
-    usual = {"substrate": last.substrate, "excerpt": task, "id": None if given.dry_run else round_id(thread, number)}
-    usual |= {} if given.kind else _as_before(service, record, given)
+    preamble, files = rounds.next_round(
+        kind or record.job.kind, number, _history(service, entries), task, has_code=bool(continues)
+    )
+    usual = {"substrate": last.substrate, "words": task, "id": None if given.dry_run else round_id(thread, number)}
+    if not kind:
+        usual |= _as_before(service, record, given)
+        options["allow"] = [*service.kinds.added_hosts(record.job), *given.allow]
     own = {
         "task": preamble + task,
         "task_file": None,
-        "input_at": [len(preamble) + match.start() for match in re.finditer(re.escape(INPUT), task)],
-        "kind": kind,
-        "hold_because": given.hold_because or _why_held(service, record, kind),
+        "input_at": [len(preamble) + mark for mark in input_marks(task)],
+        "kind": kind or record.job.kind,
         "thread": thread,
+        "thread_type": last.thread_type,
         "round": number,
         "continues": continues,
-        "files": files | given.files,
+        "files": _attachments(service, last, record, given) | files,
     }
     return validate(Request, usual | options | own, None)
 
 
-def _why_held(service: Service, before: Record, kind: Kind) -> str | None:
-    """A round reads all that came before it."""
-    if before.held:
-        return "Its last round was held, and never approved."
-    if can_change_things(kind) and before.id in spread_distrust(service.ledger.select(), set()):
-        return f"Its history holds outside text, and kind {kind.kind} can run commands or edit code."
-    return None
+def _history(service: Service, entries: Sequence[Entry]) -> list[rounds.Round]:
+    """Return the rounds of these jobs, which are one for each round of a thread, oldest first."""
+    later: list[rounds.Round] = []
+    for entry in reversed(entries):
+        record = records_of(service, [entry]).get(entry.id)
+        if not record:
+            service.tell(f"Round {entry.round} is missing from the history: the branch of job {entry.id} was deleted.")
+        elif record.commit:
+            return [*rounds.rounds_on(record, service.substrate(entry.state_repo).store.files(record)), *later]
+        else:
+            if len(record.job.excerpt) >= EXCERPT_LENGTH:
+                service.tell(f"Job {entry.id} has been removed, so the history has only the start of its task.")
+            later.insert(0, rounds.round_of(record, record.job.excerpt))
+    return later
 
 
 def _as_before(service: Service, record: Record, given: Request) -> dict[str, Any]:
     job, result = record.job, record.result
-    fields = job.limits.model_dump(include={"timeout", "budget_usd", "fix_rounds", "max_depth"})
-    fields["budget_tokens"] = job.limits.budget_tokens or None
-    fields["allow"] = service.kinds.added_hosts(job)
+    fields = job.limits.model_dump(include={"timeout", "fix_rounds", "max_depth"})
+    if not job.mission:  # Its rounds each get a part of what is left.
+        fields |= {"budget_tokens": job.limits.budget_tokens or None, "budget_usd": job.limits.budget_usd}
+    if job.limits.max_depth:
+        fields["lead_config"] = team_of(service, job.id)
     if job.models and result and not given.stake:  # A job keeps the models that its --stake chose, not the stake.
         fields["model"] = result.model
     return fields
 
 
 def _attachments(service: Service, last: Entry, record: Record, given: Request) -> dict[str, bytes]:
-    """Those of the last round, but for any that this one brings anew."""
+    """Return those of the last round, but for any that this one brings anew."""
     replaced = {Path(path).name for path in given.attach}
     return {
         name: data
-        for name, data in service.substrate(last.state_repo).store.files(record).items()
-        if name.startswith("attachments/") and name != HISTORY_ATTACHMENT and name.split("/")[1] not in replaced
+        for name, data in under(service.substrate(last.state_repo).store.files(record), ATTACHMENTS).items()
+        if name != rounds.HISTORY_ATTACHMENT and name.split("/")[1] not in replaced
     }
 
 
@@ -147,7 +127,7 @@ def _code_from(service: Service, record: Record, given: Request) -> str | None:
 
 
 def look_at(service: Service, thread: str) -> list[Entry]:
-    """The thread's rounds as they are now. Another machine may have added some."""
+    """Return the thread's rounds as they are now. Another machine may have added some."""
     known = rounds_of(service, thread)
     if not known:
         poll(service, search=True)
@@ -171,8 +151,8 @@ def start_round(service: Service, thread: str, make: Callable[[], Request], on_d
         request = make()
         try:
             return spawn(service, [request], durable)[0]
-        except BadInput as error:
-            if request.id == round_id(thread, request.round) and service.ledger.get(request.id):
+        except Differs as error:
+            if request.id == round_id(thread, request.round):
                 raise RoundTaken(
                     f"Somebody else has just started round {request.round} of this thread, as job {request.id}. "
                     f"Read its answer after `branchrun wait {request.id}`, then continue."
@@ -184,11 +164,6 @@ def continue_thread(
     service: Service, entry: Entry, task: str | None, options: Mapping[str, Any], on_durable: OnDurable | None = None
 ) -> Entry:
     service.refuse_inside_job()
-    if entry.thread_type == "mission":
-        raise BadInput(
-            f"Job {entry.id} belongs to a mission, whose limits and checkpoints apply to every round. "
-            f"Continue a child with `branchrun mission decide --run {entry.group}`."
-        )
     thread = entry.thread or entry.id
     if (known := look_at(service, thread)) and known[-1].id != entry.id and known[-1].is_final:
         service.tell(f"The thread has moved on to round {known[-1].round}, job {known[-1].id}. This comes after that.")

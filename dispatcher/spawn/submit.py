@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from threading import Thread
@@ -15,20 +16,29 @@ from dispatcher.jobs.find import find, record_of
 from dispatcher.reconcile import workdir
 from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.plan import Plan
-from dispatcher.reconcile.poll import catch_up, commit, fail_unsent, launch, open_records, reconcile
+from dispatcher.reconcile.poll import catch_up, commit, fail_unsent, launch, open_records, poll, reconcile
 from dispatcher.reconcile.react import react
+from dispatcher.spawn.admission import Admission, Draft
+from dispatcher.spawn.repeats import require_same
 from dispatcher.spawn.request import Request
-from dispatcher.spawn.resolve import Draft, Drafter
+from dispatcher.spawn.resolve import Resolver
 from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.missions import MissionMoved, joining
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
 from runner.contract.job import new_id
 from runner.errors import BadInput, BranchrunError, CredentialsError, OverBudget, Unreachable
-from runner.store.branches import Conflict
+from runner.store.branches import Conflict, Update
 
 MAX_JOBS = 2000
 OnDurable = Callable[[list[Entry]], None]
+
+
+def require_trusted_project(service: Service) -> None:
+    """Refuse a command that starts jobs from inside a job, or where the project's hold settings would be left out."""
+    service.refuse_inside_job()
+    trust.require_trust(project_file(service.project), risky_settings(service.project))
 
 
 def spawn(
@@ -36,15 +46,23 @@ def spawn(
 ) -> list[Entry]:
     """Check all of the requests, then start them. The entries are in the order of the requests.
 
-    A batch's jobs wait for budget. A single job that does not fit today is refused.
+    A batch's jobs wait for budget, and so do queued ones. Any other job that does not fit today is refused.
     """
-    service.refuse_inside_job()
-    trust.require_trust(project_file(service.project), risky_settings(service.project))
+    require_trusted_project(service)
     batch = batch or len(requests) > 1
     if len(requests) > MAX_JOBS:
         raise BadInput(f"One spawn takes at most {MAX_JOBS:,} jobs, and this has {len(requests):,}. Split it.")
-    drafter, drafts = Drafter(service), dict[int, Draft]()
-    group = f"batch-{new_id()[:8]}" if batch else None
+    if any(request.only_missing and request.after for request in requests):
+        poll(service, search=True)  # A new step must get the code of the steps that exist, wherever they were spawned.
+    wait_for_budget = batch or any(request.queued for request in requests)
+    return submit(
+        service, partial(_drafts, requests=requests, batch=batch), on_durable, wait_for_budget=wait_for_budget
+    )
+
+
+def _drafts(admission: Admission, requests: Sequence[Request], batch: bool) -> list[Draft]:
+    service, resolver, drafts = admission.service, Resolver(admission, requests), dict[int, Draft]()
+    group, slots = (f"batch-{new_id()[:8]}", service.settings.max_parallel) if batch else (None, None)
     after = _dependencies(requests)
     for index in _earliest_first(requests, after):
         request = requests[index]
@@ -53,19 +71,16 @@ def spawn(
                 drafts[ref].job.id if isinstance(ref, int) else _existing(service, ref, requests)
                 for ref in after[index]
             ]
-            slots = service.settings.max_parallel if batch else None
-            drafts[index] = draft = drafter.draft(request, tuple(dict.fromkeys(earlier)), request.group or group, slots)
-            if draft.job.limits.max_parallel and not draft.job.group:
-                raise BadInput("--max-parallel bounds the jobs of a group. Give --group or --batch too.")
-            if not draft.job.dry_run and any(isinstance(ref, int) and drafts[ref].job.dry_run for ref in after[index]):
+            if not request.dry_run and any(isinstance(ref, int) and drafts[ref].job.dry_run for ref in after[index]):
                 raise BadInput("A job cannot come after a dry run. Make both dry, or neither.")
+            drafts[index] = resolver.draft(request, tuple(dict.fromkeys(earlier)), request.group or group, slots)
         except BadInput as error:
             raise BadInput(f"{request.source}: {error}" if request.source else str(error)) from error
-    return submit(service, [drafts[index] for index in range(len(requests))], on_durable, wait_for_budget=batch)
+    return [drafts[index] for index in range(len(requests))]
 
 
 def _dependencies(requests: Sequence[Request]) -> list[list[int | str]]:
-    """For each request: the positions of others in this call, and the ids of jobs that exist already."""
+    """Return for each request the positions of others in this call, and the ids of jobs that exist already."""
     positions: dict[str, list[int]] = {}
     for index, request in enumerate(requests):
         for label in {request.id, request.name} - {None}:
@@ -116,24 +131,16 @@ class _Part:
 
 
 def submit(
-    service: Service, drafts: Sequence[Draft], on_durable: OnDurable | None, *, wait_for_budget: bool
+    service: Service, make: Callable[[Admission], list[Draft]], on_durable: OnDurable | None, *, wait_for_budget: bool
 ) -> list[Entry]:
-    remote = [draft for draft in drafts if draft.job.substrate == "gha" and not draft.job.dry_run]
-    local = [draft for draft in drafts if draft.job.substrate == "local" or draft.job.dry_run]
-    places = [path for draft in drafts for path in (draft.placement.workdir, draft.placement.result_file) if path]
-    if len(set(places)) < len(places):
-        raise BadInput("Several jobs would share one --workdir or --result-file. Give each its own.")
-    if remote:
-        _before_pushing(service, remote)
-    # GitHub comes first, because it is the one that may refuse.
-    parts = [*([_Part(service.gha(), remote)] if remote else []), *([_Part(service.local, local)] if local else [])]
-    for part in parts[1:]:  # Once the first is committed, a refusal could no longer keep its jobs from starting.
-        with ExitStack() as unused:
-            _record(service, part, unused, wait_for_budget, check_only=True)
-
-    ids = [draft.job.id for draft in drafts]
+    """Commit and start the jobs that `make` takes through the door. It is called again if their mission moves on."""
     with ExitStack() as tickets:
-        plans = [_record(service, part, tickets.enter_context(ExitStack()), wait_for_budget) for part in parts]
+        for attempt in until_no_conflict(MissionMoved):
+            with attempt, ExitStack() as locks:
+                drafts = make(Admission(service, locks))
+                parts = _parts(service, drafts, wait_for_budget)
+                plans = [_record(service, part, tickets.enter_context(ExitStack()), wait_for_budget) for part in parts]
+        ids = [draft.job.id for draft in drafts]
         entries = service.ledger.get_many(ids)
         if on_durable:
             on_durable([entries[job_id] for job_id in ids])
@@ -156,6 +163,25 @@ def submit(
     return [entries[job_id] for job_id in ids]
 
 
+def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> list[_Part]:
+    """Sort the drafts by state repo, and check what could refuse any of them."""
+    remote = [draft for draft in drafts if draft.job.substrate == "gha" and not draft.job.dry_run]
+    local = [draft for draft in drafts if draft.job.substrate == "local" or draft.job.dry_run]
+    places = [path for draft in drafts for path in (draft.placement.workdir, draft.placement.result_file) if path]
+    if len(set(places)) < len(places):
+        raise BadInput("Several jobs would share one --workdir or --result-file. Give each its own.")
+    parts = []
+    if remote:  # GitHub comes first, because it is the one that may refuse.
+        _before_pushing(service, remote)
+        parts.append(_Part(service.gha(), remote))
+    if local:
+        parts.append(_Part(service.local, local))
+    for part in parts[1:]:  # Once the first is committed, a refusal could no longer keep its jobs from starting.
+        with ExitStack() as unused:
+            _record(service, part, unused, wait_for_budget, check_only=True)
+    return parts
+
+
 def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
     from dispatcher.state.installation import require_installed
 
@@ -165,7 +191,7 @@ def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
             "Set GH_TOKEN, run `gh auth login`, or add --substrate local."
         )
     require_installed(service.gha())
-    jobs = [draft.job for draft in drafts]
+    jobs = [draft.job for draft in drafts if not draft.change.record.cancel]
     if names := {name for job in jobs for name in (*job.kind.secrets, job.repo and job.repo.secret) if name}:
         from dispatcher.state.secrets import require_secrets
 
@@ -179,7 +205,7 @@ def _record(
     substrate, jobs = part.substrate, [draft.job for draft in part.drafts]
     branches = substrate.store.branches
     spends = any(job.limits.budget_tokens and not job.dry_run for job in jobs)
-    look_first = any(draft.may_exist or draft.job.after for draft in part.drafts) or (
+    look_first = any(draft.may_exist or draft.job.after or draft.mission for draft in part.drafts) or (
         spends and not substrate.state_repo
     )
     for attempt in until_no_conflict():
@@ -195,11 +221,11 @@ def _record(
             )
             with locked(service.home.locks / "budget"):
                 plan = Plan(service, substrate, tickets)
+                plan.also = _mission_updates(substrate, new)
                 plan.add([draft.change for draft in new], {}, others)
                 short = [change.record.job for change in plan.changes if change.record.reason == "budget"]
-                never = [
-                    job for job in (d.job for d in new) if not job.dry_run and plan.allowance.shortfall(job, ever=True)
-                ]
+                starting = (draft.job for draft in new if not (draft.job.dry_run or draft.change.record.cancel))
+                never = [job for job in starting if plan.allowance.shortfall(job, ever=True)]
                 if (short or never) and not look_first:
                     look_first = True  # Jobs may have ended since we last looked, and freed their reservations.
                     raise Conflict
@@ -214,16 +240,17 @@ def _record(
 
 def _new_drafts(service: Service, drafts: Sequence[Draft]) -> list[Draft]:
     existing = service.ledger.get_many(draft.job.id for draft in drafts)
-    for draft in drafts:
-        if (
-            draft.must_match
-            and draft.job.id in existing
-            and existing[draft.job.id].fingerprint != draft.job.fingerprint
-        ):
-            raise BadInput(
-                f"The id {draft.job.id} belongs to a job with other input, and is never used twice. Choose another."
-            )
+    repeats = [(draft, existing[draft.job.id]) for draft in drafts if draft.must_match and draft.job.id in existing]
+    require_same(service, repeats)
     return [draft for draft in drafts if draft.job.id not in existing]
+
+
+def _mission_updates(substrate: Substrate, drafts: Sequence[Draft]) -> list[Update]:
+    updates = []
+    for run_id, mission in {draft.job.mission: draft.mission for draft in drafts if draft.mission}.items():
+        ids = [draft.job.id for draft in drafts if draft.job.mission == run_id]
+        updates.append(joining(substrate, mission.rules.run, mission.tips, ids))
+    return updates
 
 
 def _commit(service: Service, plan: Plan, new: Sequence[Draft]) -> None:

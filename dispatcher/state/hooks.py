@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from dispatcher.state.ledger.entry import Entry
 
 if TYPE_CHECKING:
     from dispatcher.state.service import Service
+    from runner.admit.description import MissionRules, Purse
+    from runner.contract.job import Job
     from runner.contract.kind import Kind
+    from runner.contract.mission import Decision
 
 
 class News(NamedTuple):
@@ -29,6 +33,24 @@ class Reaction(NamedTuple):
     act: Callable[[Service, Sequence[News]], None]
 
 
+class OpenMission(Protocol):
+    """A mission's run that is about to take jobs."""
+
+    @property
+    def rules(self) -> MissionRules: ...
+
+    @property
+    def purse(self) -> Purse: ...
+
+    @property
+    def tips(self) -> Mapping[str | None, str]:
+        """The commits of its branch that all this was read from, by state repo."""
+
+    def with_job(self, job: Job, decision: Decision | None) -> OpenMission: ...
+
+
 class Hooks(NamedTuple):
     reactions: Sequence[Reaction]
     recall: Callable[[Service, Kind, str, str], str]  # Takes a substrate and a task, and returns notes for the prompt.
+    # Takes a group, where to put the run's lock, and whether to stay off the network. None if the group is no run.
+    open_mission: Callable[[Service, str, ExitStack, bool], OpenMission | None]

@@ -8,8 +8,11 @@ from dispatcher.state.service import Service
 from runner.errors import BadInput, CredentialsError
 
 LARGEST = 48_000
-# The runner's own step would be changed by a secret of such a name.
-RESERVED = r"GITHUB_.*|GH_TOKEN|BRANCHRUN_(JOBS|TICKET|SECRET_NAMES)|RUNNER_.*|PYTHON.*|PATH|HOME|BASH_ENV|LD_.*"
+# The workflows' own steps would be changed by a secret of such a name.
+RESERVED = (
+    r"GITHUB_.*|GH_TOKEN|BRANCHRUN_(JOBS|TICKET|SECRET_NAMES|STATE_REPO)|RUNNER_.*|PYTHON.*|PATH|HOME|XDG_CONFIG_HOME"
+    r"|BASH_ENV|LD_.*"
+)
 
 
 def secret_name(name: str) -> str:

@@ -3,9 +3,10 @@
 import time
 from dataclasses import replace
 
-from runner.admit.handover import handed_on
+from runner.admit.handover import EarlierJob, handed_on
 from runner.admit.site import Site
 from runner.contract.events import Event
+from runner.contract.files import EARLIER, earlier_result, earlier_withheld
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
 from runner.store.jobs import Change
@@ -26,12 +27,12 @@ def dependency_failed(job_id: str) -> str:
 
 
 def is_free(record: Record) -> bool:
-    """Whether the job is waiting for a runner. A run started by hand cannot get around a hold or the budget."""
+    """Return whether the job is waiting for a runner. A run started by hand cannot get around a hold or the budget."""
     return not (record.result or record.claim or record.held) and record.last("released") is not None
 
 
 def take(record: Record, site: Site) -> Change | None:
-    """The next commit for a free job: a claim, an end, or its return. None while earlier jobs are still open."""
+    """Return a free job's next commit: a claim, an end, or its return. None while earlier jobs are still open."""
     job = record.job
     if record.cancel:
         result = Result.of(job, "cancelled", cancelled(record.cancel), usage=Usage.nothing())
@@ -39,8 +40,8 @@ def take(record: Record, site: Site) -> Change | None:
 
     files: dict[str, bytes] = {}
     # The dispatcher has already copied the results that live in another state repo.
-    copied = site.store.branches.listing(record.tree, "earlier") if job.after else {}
-    needed = [job_id for job_id in job.after if f"earlier/{job_id}.json" not in copied]
+    copied = site.store.branches.listing(record.tree, EARLIER) if job.after else {}
+    needed = [job_id for job_id in job.after if earlier_result(job_id) not in copied]
     earlier = site.store.records(needed)
     if failed := next((other for other in earlier.values() if other.status == "failed"), None):
         result = Result.of(job, "dependency", dependency_failed(failed.id), usage=Usage.nothing())
@@ -48,8 +49,8 @@ def take(record: Record, site: Site) -> Change | None:
     if len(earlier) < len(needed) or any(other.status != "done" for other in earlier.values()):
         return None
     for other in earlier.values():
-        files |= handed_on(job, other, site.store)
-    if lacking := [job_id for job_id in job.after if f"earlier/{job_id}.withheld" in copied.keys() | files.keys()]:
+        files |= handed_on(job, EarlierJob.read(other, site.store))
+    if lacking := [job_id for job_id in job.after if earlier_withheld(job_id) in copied.keys() | files.keys()]:
         summary = f"It builds on job {lacking[0]}, whose patch is not whole. See that job's notes, and spawn both anew."
         return Change(replace(record, result=Result.of(job, "checkout", summary, usage=Usage.nothing())))
 

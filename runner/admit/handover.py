@@ -1,27 +1,90 @@
-"""What a job gets from the jobs it comes after: their answers and their changes."""
+"""What a job gets from earlier jobs: their answers and their changes."""
 
 import shlex
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
-from runner.contract.files import CODE_FILES
+from runner.contract.files import (
+    ATTACHMENTS,
+    CODE_FILES,
+    EARLIER,
+    OUTPUT,
+    PATCH,
+    PROMPT,
+    SKILLS,
+    earlier_output,
+    earlier_patch,
+    earlier_result,
+    earlier_withheld,
+    under,
+)
 from runner.contract.job import Job
+from runner.contract.patches import split_patch
 from runner.contract.record import Record
 from runner.contract.result import Result
+from runner.errors import BadInput, BranchrunError, StillPending
 from runner.store.jobs import JobStore
 
 INPUT = "$INPUT"
-ACCEPTED = "earlier/accepted"  # Among a job's inputs if the earlier changes come from jobs that are done.
+ACCEPTED = f"{EARLIER}accepted"  # Among a job's inputs if the earlier changes come from jobs that are done.
 
 
-def handed_on(job: Job, earlier: Record, store: JobStore) -> dict[str, bytes]:
-    """The files that a done job adds to the branch of one that comes after it."""
-    assert earlier.result
-    files = {f"earlier/{earlier.id}.json": earlier.result.to_bytes()}
-    if same_repo(job, earlier.job) and earlier.result.partial:
-        files[f"earlier/{earlier.id}.withheld"] = b""
-    elif same_repo(job, earlier.job) and (patch := store.files(earlier, "changes.patch").get("changes.patch")):
-        files[f"earlier/{earlier.id}.patch"] = patch
+@dataclass(frozen=True)
+class EarlierJob:
+    record: Record
+    files: Mapping[str, bytes] = field(default_factory=dict)  # Of its branch: at least the patches that it can hand on.
+
+    @classmethod
+    def read(cls, record: Record, store: JobStore) -> Self:
+        """Read as little of the branch as will do. Only a failed job hands on the patches that it was given."""
+        if not (record.result and record.commit):
+            return cls(record)
+        return cls(record, store.files(record, PATCH) if record.status == "done" else store.files(record))
+
+    @property
+    def patch(self) -> bytes:
+        """Its changes, with all that it took over from the jobs before it."""
+        if self.files.get(PATCH) or self.record.status != "failed":
+            return self.files.get(PATCH, b"")
+        # It may have ended before its checkout, and then it holds no copy of what it was given.
+        pieces = (piece for patch in _given_patches(self.record.job, self.files) for piece in split_patch(patch))
+        return b"".join(dict.fromkeys(pieces))
+
+    def not_done(self) -> BranchrunError:
+        error = BadInput if self.record.result else StillPending
+        return error(f"Child {self.record.id} is {self.record.status}. A child can only come after one that is done.")
+
+
+def require_whole(earlier: EarlierJob, job: Job | None = None) -> None:
+    """Refuse to build on a patch that lacks files. A `job` on another repo would not get the patch."""
+    record, result = earlier.record, earlier.record.result
+    if result and result.partial and (not job or same_repo(job, record.job)):
+        raise BadInput(
+            f"Not all changes of job {record.id} came back, so nothing can build on it. {result.left_out} "
+            f"`branchrun apply {record.id} --partial` takes the rest, for a new job to start from."
+        )
+
+
+def handed_on(job: Job, earlier: EarlierJob) -> dict[str, bytes]:
+    """Return the files that a done job adds to the branch of one that comes after it."""
+    record, result = earlier.record, earlier.record.result
+    assert result
+    files = {earlier_result(record.id): result.to_bytes()}
+    if same_repo(job, record.job) and result.partial:
+        files[earlier_withheld(record.id)] = b""
+    elif same_repo(job, record.job) and earlier.patch:
+        files[earlier_patch(record.id)] = earlier.patch
     return files
+
+
+def continued_from(earlier: EarlierJob) -> dict[str, bytes]:
+    """Return the files with which a job goes on from the changes of one that has ended, done or not."""
+    require_whole(earlier)
+    record, patch = earlier.record, earlier.patch
+    if not (record.result and patch):
+        return {}
+    return {earlier_patch(record.id): patch, earlier_result(record.id): record.result.to_bytes()}
 
 
 def same_repo(one: Job, other: Job) -> bool:
@@ -31,27 +94,27 @@ def same_repo(one: Job, other: Job) -> bool:
 
 
 def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[str, bytes]]:
-    """From a claimed branch's files: the prompt with the earlier answers in it, and what goes into the box."""
-    results = [Result.model_validate_json(files[f"earlier/{job_id}.json"]) for job_id in job.after]
+    """Return the prompt with the earlier answers in it, and what goes into the box, from a claimed branch's files."""
+    results = [Result.model_validate_json(files[earlier_result(job_id)]) for job_id in job.after]
     answers = "\n\n".join(result.output.strip("\n") for result in results)
-    prompt = files["prompt.txt"].decode()
+    prompt = files[PROMPT].decode()
     if job.after and job.kind.is_script:
         prompt = f"INPUT={shlex.quote(answers)}; {prompt}"
     else:
         for position in sorted(job.input_at, reverse=True):
             prompt = prompt[:position] + answers + prompt[position + len(INPUT) :]
 
-    inputs = {name: data for name, data in files.items() if name.startswith((*CODE_FILES, "attachments/", "skills/"))}
-    patches = [files.get(f"earlier/{job_id}.patch") for job_id in dict.fromkeys([job.continues, *job.after]) if job_id]
-    inputs |= {f"earlier/{number:02}.patch": patch for number, patch in enumerate(filter(None, patches), 1)}
-    last_round = files.get(f"earlier/{job.continues}.json")
-    if not job.continues or (last_round and Result.model_validate_json(last_round).status == "done"):
+    inputs = under(files, *CODE_FILES, ATTACHMENTS, SKILLS)
+    inputs |= {earlier_patch(f"{number:02}"): patch for number, patch in enumerate(_given_patches(job, files), 1)}
+    if not job.continues:
+        return prompt, inputs | {ACCEPTED: b""}
+    last_round = files.get(earlier_result(job.continues))
+    if last_round and Result.model_validate_json(last_round).status == "done":
         inputs[ACCEPTED] = b""
-    outputs = outputs_of(job.continues)
-    inputs |= {f"output/{name.removeprefix(outputs)}": data for name, data in files.items() if name.startswith(outputs)}
-    return prompt, inputs
+    outputs = earlier_output(job.continues)
+    return prompt, inputs | {OUTPUT + name.removeprefix(outputs): data for name, data in under(files, outputs).items()}
 
 
-def outputs_of(job_id: str | None) -> str:
-    """Where a job that only checks an earlier one has that job's output files."""
-    return f"earlier/{job_id}.output/"
+def _given_patches(job: Job, files: Mapping[str, bytes]) -> list[bytes]:
+    ids = dict.fromkeys(filter(None, (job.continues, *job.after)))
+    return [patch for job_id in ids if (patch := files.get(earlier_patch(job_id)))]

@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 2
+FORMAT = 3
 
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]
 Verdict = Literal["proven", "still_passes", "no_change", "tests_changed", "failed"]
-ThreadType = Literal["ask", "context", "heartbeat", "mission"]
+ThreadType = Literal["ask", "context", "heartbeat"]
+OutsideText = Literal["issue", "email", "earlier"]
 WaitReason = Literal["approval", "dependency", "slot", "budget", "runner"]
 FailReason = Literal[
     "agent",

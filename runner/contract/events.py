@@ -8,6 +8,18 @@ from pydantic import Field
 from runner.contract.base import Model, WaitReason, now
 
 EventType = Literal["held", "approved", "rejected", "waiting", "released", "dispatch", "returned", "cancel"]
+HoldRule = Literal[
+    "outside_text",
+    "checkpoint",
+    "unapproved_round",
+    "owners_turn",
+    "deed",
+    "setting",
+    "not_reversible",
+    "approvers",
+    "asked",
+    "queue",
+]
 
 
 class Event(Model):
@@ -15,6 +27,8 @@ class Event(Model):
     type: EventType
     by: str | None = Field(None, description="Who approved, rejected or cancelled.")
     detail: str | None = Field(None, description="Why.")
+    rule: HoldRule | None = Field(None, description="Which rule has `held` the job. `queue run` lifts only `queue`.")
+    match: str | None = Field(None, description="The checkpoint, pattern or words that the rule found.")
     reason: WaitReason | None = Field(None, description="What a `waiting` job waits for.")
     tokens: int | None = Field(None, description="What `released` reserves, on the UTC day of `ts`.")
     usd: float | None = Field(None, description="What `released` reserves in dollars. It is also the job's cap.")

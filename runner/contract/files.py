@@ -28,6 +28,8 @@ LATE_RESULT = "late-result.json"
 LATE = "late/"
 PAGE = "README.md"
 
+MISSION_BRANCHES = "mission/"  # A mission's run has a branch too: see `mission_run.py`.
+
 RECORD_FILES = (JOB, EVENTS, CLAIM, PROGRESS, RESULT, LATE_RESULT)
 # All that the store, the reconciler and a runner write. The rest is the job's input.
 ADDED_FILES = (*RECORD_FILES, PAGE, *LOGS, PATCH, OUTPUT, EARLIER, LATE)

@@ -6,11 +6,14 @@ from datetime import datetime
 
 from pydantic import Field
 
-from runner.contract.base import FORMAT, Model, Substrate, ThreadType
+from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadType
 from runner.contract.kind import Kind, Policy
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.2.0"
+MIN_RUNNER = "0.3.0"
+EXCERPT_LENGTH = 2000
+# A hosted job may last six hours, of which the runner keeps a little for itself.
+LONGEST_TIMEOUT = {"gha": 350 * 60, "local": 30 * 24 * 3600}
 
 
 def new_id() -> str:
@@ -18,13 +21,8 @@ def new_id() -> str:
 
 
 def is_safe_id(text: str) -> bool:
-    """Whether it can be a branch name, a folder name and a shell word."""
+    """Return whether it can be a branch name, a folder name and a shell word."""
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", text)) and not re.search(r"\.\.|\.(lock)?$", text)
-
-
-def thread_type(thread: str | None, group: str | None) -> ThreadType | None:
-    prefixes: dict[ThreadType, str] = {"ask": "ask:", "context": "context:", "mission": f"{group}-child-"}
-    return next((name for name, prefix in prefixes.items() if thread and thread.startswith(prefix)), None)
 
 
 class Limits(Model):
@@ -46,6 +44,9 @@ class Repo(Model):
     path: str | None = Field(None, description="A clone on the dispatcher's machine. Local jobs read from it.")
     base: str | None = Field(None, description="A commit. Without one, `input.patch` holds every file.")
     branch: str | None = Field(None, description="The branch that a pull request should target.")
+    follows: str | None = Field(
+        None, description="That branch's full name in the clone, such as refs/remotes/origin/x."
+    )
     secret: str | None = Field(None, description="The secret that can read a private repo.")
     folder: str = Field("", description="Where in the repo the job starts, with its set-up and its check.")
     head: str | None = Field(None, description="The user's own commit, where `input.patch` stands in for it.")
@@ -53,32 +54,49 @@ class Repo(Model):
     ignored: tuple[str, ...] = Field((), description="The user's global ignore rules, and `.git/info/exclude`.")
 
 
-class Job(Model):
+class _Versioned(Model):
     format: int = FORMAT
     min_runner: str = MIN_RUNNER
+
+
+class JobBasics(Model):
+    """The fields that whoever starts a job fills in. The door settles the others."""
+
     id: str
     created: datetime
-    excerpt: str = Field("", description="The start of the task, for pages and lists.")
-    fingerprint: str = Field("", description="A hash of the input, by which a repeated spawn is recognised.")
     kind: Kind = Field(description="With the spawn's own model, binary, setup and verify filled in.")
     policy: Policy = Field(description="With the hosts of --allow added.")
     substrate: Substrate
-    limits: Limits
     dry_run: bool = False
     models: dict[str, str] = Field({}, description="The model for each provider, unless the kind names one.")
     repo: Repo | None = None
     group: str | None = None
-    name: str | None = Field(None, description="What its group calls it: a step, a child, a team member.")
+    name: str | None = Field(None, description="What its group calls it. No rule depends on it.")
     after: tuple[str, ...] = Field((), description="Jobs that must be done first. Their answers and changes pass on.")
     after_elsewhere: tuple[str, ...] = Field((), description="Those of them that live in another state repo.")
-    input_at: tuple[int, ...] = Field((), description="Where in the prompt a $INPUT waits for those answers.")
     thread: str | None = None
+    thread_type: ThreadType | None = Field(None, description="What keeps the thread, unless it is a plain one.")
     round: int = 1
-    continues: str | None = Field(None, description="The thread's previous round.")
+    continues: str | None = Field(None, description="The job whose changes it starts from.")
     checks_only: bool = Field(False, description="No agent runs: the patch of the job that it `continues` is checked.")
+    directive: str | None = Field(None, description="Which directive of a context file it runs.")
+    queued: bool = Field(False, description="It came by `queue add`, so the queue's gate applies.")
+    reversible: bool = Field(False, description="It was queued with --reversible.")
     every: int | None = Field(None, description="For a heartbeat: the seconds from one round to the next.")
+    outside_text: OutsideText | None = Field(
+        None, description="A stranger's words reach it: in its task, or through an `earlier` job."
+    )
     retry_of: str | None = None
     lead: str | None = Field(None, description="The job that spawned this one, and whose budget it draws on.")
+    child: str | None = Field(None, description="Which child of its mission it is a round of, such as child-01.")
+
+
+class Job(JobBasics, _Versioned):
+    mission: str | None = Field(None, description="The run whose rules it is under. With no `child`, it is the lead.")
+    excerpt: str = Field("", description="The start of the task, for pages and lists.")
+    fingerprint: str = Field("", description="A hash of the task, the code's patches and the attachments.")
+    limits: Limits
+    input_at: tuple[int, ...] = Field((), description="Where in the prompt a $INPUT waits for the earlier answers.")
 
     @property
     def title(self) -> str:

@@ -2,16 +2,23 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from runner.contract.base import Manifest, Substrate
 from runner.contract.pins import PINS
 
+SHELLS = ("bash", "sh", "dash", "ash", "ksh", "mksh", "zsh")
+# These run the program that one of their arguments names.
+WRAPPERS = ("env", "busybox", "nice", "timeout", "stdbuf")
+
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-AgentName = Literal["claude", "codex", "opencode", "pi", "gemini", "openclaw"]
+if TYPE_CHECKING:
+    AgentName = str
+else:
+    AgentName = Literal[*PINS]
 Api = Literal["anthropic", "responses", "chat", "gemini"]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
 
@@ -109,7 +116,8 @@ class Kind(Manifest):
     @property
     def is_script(self) -> bool:
         """Whether the prompt is run by a shell, so that text put into it would become code."""
-        return PurePosixPath(self.binary or "").name in ("bash", "sh", "dash", "zsh")
+        program, *args = (PurePosixPath(word).name for word in (self.binary or "", *self.args))
+        return program in SHELLS or (program in WRAPPERS and any(word in SHELLS for word in args))
 
 
 class Policy(Manifest):

@@ -1,4 +1,4 @@
-"""A mission's rules. They are the same for its owner's commands and for a lead that runs it."""
+"""A mission's terms and decisions. They are the same for its owner's commands and for a lead that runs it."""
 
 import re
 import unicodedata
@@ -13,18 +13,31 @@ from runner.contract.base import Manifest, Model, now
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
 from runner.contract.record import Record
-from runner.errors import BadInput, OverBudget
+from runner.contract.secrets import Redactor
+from runner.errors import BadInput
 
-DECISIONS = "decisions.jsonl"
 SHORTEST_QUOTE = 3
 
 Verdict = Literal["keep", "discard", "merge", "revise", "directive", "escalation"]
 
 
 def _comparable(text: str) -> str:
-    """Without what differs between two typings of the same words."""
+    """Return the text without what differs between two typings of the same words."""
     plain = unicodedata.normalize("NFKC", text).casefold().translate(str.maketrans("‘’“”", "''\"\""))
     return " ".join("".join(c for c in plain if unicodedata.category(c) != "Cf").split())
+
+
+class Profile(Model):
+    skills: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    user_notes: str = ""
+
+    def as_markdown(self) -> str:
+        lists = {"Skills": self.skills, "Agents": self.agents, "Commands": self.commands}
+        parts = {name: "\n".join(f"- {item}" for item in items) for name, items in lists.items()}
+        parts["User notes"] = self.user_notes
+        return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in parts.items() if text)
 
 
 class Terms(Model):
@@ -42,37 +55,32 @@ class Terms(Model):
     user_notes: str = ""
 
     def line_with(self, words: str) -> str | None:
-        """The mission's line that holds these words, or the words alone if they span several."""
+        """Return the mission's line that holds these words, or the words alone if they span several."""
         wanted = _comparable(words)
         if wanted not in _comparable(self.text):
             return None
         return next((line.strip() for line in self.text.splitlines() if wanted in _comparable(line)), words)
 
-    def why_held(self, text: str, before: Record | None = None) -> str | None:
-        """Why this brief, or this directive after the round `before`, must wait for the owner."""
+    def checkpoint_in(self, text: str) -> str | None:
         said = _comparable(text)
-        if matched := next((point for point in self.human_checkpoints if _comparable(point) in said), None):
-            return f'It matches the mission\'s checkpoint "{matched}".'
-        if before and before.held:  # The child would read the unapproved text among its earlier rounds.
-            return "Its last round was held, and never approved."
-        return None
-
-    def next_child(self, children: int) -> str:
-        if children >= self.children_max:
-            raise OverBudget(
-                f"The mission allows {self.children_max} children, and has them all. Continue one with `decide`."
-            )
-        return f"child-{children + 1:02}"
-
-    def thread_of(self, child: str) -> str:
-        return f"{self.run}-{child}"
+        return next((point for point in self.human_checkpoints if _comparable(point) in said), None)
 
     def briefing(self, kind: Kind, brief: str) -> str:
-        """A child's first task. A shell would run anything that is added to it."""
+        """Return a child's first task. A shell would run anything that is added to it."""
         if kind.is_script:
             return brief
         parts = {"The mission, of which you do one part": self.goal, "User notes": self.user_notes, "Your brief": brief}
         return "\n\n".join(f"## {heading}\n\n{text.strip()}" for heading, text in parts.items() if text.strip())
+
+
+def new_run_id(mission_id: str) -> str:
+    slug = re.sub(r"[\W_]+", "-", mission_id.lower())[:40].strip("-") or "mission"
+    return f"{slug}-{new_id()[:6]}"
+
+
+def may_be_run_id(group: str) -> bool:
+    """Return False for a group that is sure to be no run, which saves looking for one."""
+    return bool(re.fullmatch(r"[\w-]+-[0-9a-f]{6}", group))
 
 
 def child_name(text: str) -> str:
@@ -113,10 +121,12 @@ class Decision(Model):
     job: str | None = Field(None, description="The round that it started.")
 
     @classmethod
-    def of(cls, ruling: Ruling, terms: Terms, by: str) -> Self:
+    def of(cls, ruling: Ruling, terms: Terms, by: str, redactor: Redactor) -> Self:
         for name, value in ruling:
             if re.search("[\ud800-\udfff]", "".join(value)):
                 raise BadInput(f"The text of `{name}` is not UTF-8. Convert it, then decide again.")
+        if redactor.holds_secret(ruling.model_dump_json().encode()):
+            raise BadInput("The decision holds the value of a secret, which must not reach git. Take it out.")
         word, _, about = ruling.decision.strip().lower().partition("_")
         verdict = next((known for known in get_args(Verdict) if known == word), None)
         if not verdict:
@@ -161,19 +171,19 @@ class Decision(Model):
 
 
 def in_force(decisions: Iterable[Decision], rounds: Iterable[Record]) -> list[Decision]:
-    """Without those whose round was held and never approved. That is why a lead cannot answer its own question."""
+    """Leave out the decisions whose round was held and never approved, so a lead cannot answer its own question."""
     unapproved = {record.id for record in rounds if record.held}
     return [decision for decision in decisions if decision.job not in unapproved]
 
 
 def open_question(child: str, decisions: Iterable[Decision]) -> str | None:
-    """What the owner was last asked about this child, unless it has been continued since."""
+    """Return what the owner was last asked about this child, unless it has been continued since."""
     turns = [d for d in decisions if d.target == child and (d.continues or d.question)]
     return turns[-1].question if turns else None
 
 
 def question(subject: str, line: str, evidence: str, options: Sequence[str], recommendation: str) -> str:
-    """The one form in which the owner is asked."""
+    """Return a question in the one form in which the owner is asked."""
     lettered = [f"  {letter}) {option}" for letter, option in zip(ascii_uppercase, options, strict=False)]
     lines = [subject, f"The mission says: {line}", f"Evidence: {evidence.strip()}", "Options:", *lettered]
     return "\n".join([*lines, f"Recommendation: {recommendation}"])

@@ -8,14 +8,22 @@ from typing import Self
 from runner import __version__
 from runner.contract.base import FORMAT, FailReason, Status, WaitReason
 from runner.contract.events import Claim, Event, EventType
-from runner.contract.files import RECORD_FILES
+from runner.contract.files import CLAIM, EVENTS, JOB, LATE_RESULT, PROGRESS, RESULT
 from runner.contract.job import Job, is_safe_id
 from runner.contract.result import Progress, Result, Usage
+from runner.contract.upgrade import TYPED, hold_fields, upgraded_job
 from runner.errors import BranchrunError, NewerFormat
+
+_LATER_MODELS = (CLAIM, PROGRESS, RESULT, LATE_RESULT)
 
 
 def version_key(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".")[:3])
+
+
+def _event(line: bytes, format: int) -> Event:
+    event = Event.model_validate_json(line)
+    return event.model_copy(update=hold_fields(event.detail)) if format < TYPED and event.type == "held" else event
 
 
 @dataclass(frozen=True)
@@ -32,18 +40,18 @@ class Record:
     @classmethod
     def parse(cls, job_id: str, files: Mapping[str, bytes], commit: str | None, tree: str) -> Self:
         try:
-            job = json.loads(files["job.json"])
+            job = json.loads(files[JOB])
             if job["format"] > FORMAT or version_key(job["min_runner"]) > version_key(__version__):
                 raise NewerFormat(
                     f"Job {job_id} was written by a branchrun newer than {__version__}: upgrade branchrun, "
                     "then run `branchrun init` if you use a state repo."
                 )
             if job["id"] != job_id or not is_safe_id(job_id):
-                raise ValueError("job.json belongs to another job")
-            claim, progress, result, late = (files.get(name) for name in RECORD_FILES[2:])
+                raise ValueError(f"{JOB} belongs to another job")
+            claim, progress, result, late = map(files.get, _LATER_MODELS)
             return cls(
-                job=Job.model_validate(job),
-                events=tuple(Event.model_validate_json(line) for line in files.get("events.jsonl", b"").splitlines()),
+                job=Job.model_validate(upgraded_job(job)),
+                events=tuple(_event(line, job["format"]) for line in files.get(EVENTS, b"").splitlines()),
                 claim=Claim.model_validate_json(claim) if claim else None,
                 progress=Progress.model_validate_json(progress) if progress else None,
                 result=Result.model_validate_json(result) if result else None,
@@ -60,9 +68,9 @@ class Record:
     def to_files(self) -> dict[str, bytes]:
         models = (self.claim, self.progress, self.result, self.late_result)
         return {
-            "job.json": self.job.to_bytes(),
-            "events.jsonl": "".join(f"{event.model_dump_json(exclude_none=True)}\n" for event in self.events).encode(),
-            **{name: model.to_bytes() for name, model in zip(RECORD_FILES[2:], models, strict=True) if model},
+            JOB: self.job.to_bytes(),
+            EVENTS: "".join(f"{event.model_dump_json(exclude_none=True)}\n" for event in self.events).encode(),
+            **{name: model.to_bytes() for name, model in zip(_LATER_MODELS, models, strict=True) if model},
         }
 
     @property
@@ -89,7 +97,9 @@ class Record:
 
     @property
     def status(self) -> Status:
-        return self.result.status if self.result else "running" if self.claim else "queued"
+        if self.result:
+            return self.result.status
+        return "running" if self.claim else "queued"
 
     @property
     def reason(self) -> WaitReason | FailReason | None:

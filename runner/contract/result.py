@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from runner.contract.base import FORMAT, FailReason, Model, Substrate, Verdict, now
 from runner.contract.job import Job
+from runner.contract.upgrade import upgraded_result
 
 
 class Usage(Model):
@@ -104,21 +105,20 @@ class Result(Model):
     finished_at: datetime
     run_url: str | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, fields: Any) -> Any:
-        """Format 1 has no `partial`, and lists what its patch lacks beside the output files that were left out."""
-        if isinstance(fields, dict) and fields.get("format") == 1 and "partial" not in fields:
-            return fields | {"partial": any(not name.startswith("output/") for name in fields.get("withheld", ()))}
-        return fields
+    _upgrade = model_validator(mode="before")(upgraded_result)
 
     @property
     def verdict(self) -> Verdict | None:
         return self.verification.verdict if self.verification else None
 
+    @property
+    def left_out(self) -> str:
+        """The notes about what did not come back."""
+        return " ".join(note for note in self.notes if note.startswith("Withheld"))
+
     @classmethod
     def of(cls, job: Job, reason: FailReason | None, summary: str, **fields: Any) -> Self:
-        """The result of a job that ends now: done when there is no reason."""
+        """Return the result of a job that ends now: done when there is no reason."""
         return cls(
             task_id=job.id,
             kind=job.kind.kind,

@@ -69,6 +69,11 @@ class Redactor:
     def holds_secret(self, data: bytes) -> bool:
         return any(self._matches(data))
 
+    def shows_in_patch(self, patch: bytes) -> bool:
+        """Search a patch's text, and its lines without their signs."""
+        unsigned = patch.replace(b"\n+", b"\n").replace(b"\n-", b"\n").replace(b"\n ", b"\n")
+        return self.holds_secret(patch) or self.holds_secret(unsigned)
+
     def text(self, text: str) -> str:
         data = self.redact(text.encode(errors="replace"))
         for value in self._values:  # Summaries are cut to length, sometimes in the middle of a secret.

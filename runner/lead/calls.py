@@ -6,11 +6,12 @@ from typing import Any
 
 from pydantic import Field
 
+from runner.admit import team
 from runner.contract.base import Manifest
 from runner.errors import StillPending
 from runner.lead.children import Child
 from runner.lead.lead import Lead
-from runner.lead.resolve import LONGEST_TASK, Order, Placing
+from runner.lead.resolve import LONGEST_TASK, Order
 
 LONGEST_ANSWER = 30_000
 DAY = 24 * 3600
@@ -66,8 +67,7 @@ def view(child: Child, *, answer: bool = False) -> dict[str, Any]:
 
 def spawn(lead: Lead, order: Order) -> dict[str, Any]:
     """Start a child on a fresh copy of the code, and return its id at once. It is stopped when you end, so `wait`."""
-    shares = 2 if lead.job.kind.adapter or lead.job.kind.providers else 1
-    return view(lead.spawn(order, Placing(shares), lead.find(order.after) if order.after else None))
+    return view(lead.spawn(order, lead.find(order.after) if order.after else None))
 
 
 def wait(lead: Lead, asked: Wait) -> list[dict[str, Any]]:
@@ -109,16 +109,9 @@ def cancel(lead: Lead, asked: Some) -> list[dict[str, Any]]:
 
 def dispatch_agent(lead: Lead, asked: Dispatch) -> dict[str, Any]:
     """Give a task to a member of your team, and return its answer. It starts from the team's changes so far."""
-    name, _ = lead.drafter.member(asked.agent)
-    # An agent whose call timed out asks again, and must not pay again.
-    repeated = [child for child in lead.children[-1:] if not child.result and child.job.name == name]
     with lead.turn:
-        if repeated and repeated[0].first.files["task.txt"] == asked.task.encode():
-            return view(repeated[0], answer=True)
-        child = lead.spawn(Order(task=asked.task, kind=name, name=name), Placing(shares=2), lead.work)
-        lead.wait([child])
-        if child.result and child.result.status == "done":
-            lead.work = child
+        child = team.dispatch_agent(lead, asked.agent, asked.task)
+    lead.wait([child])
     return view(child, answer=True)
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from runner.admit import claim
+from runner.admit.handover import EarlierJob
 from runner.admit.site import Site
 from runner.contract.events import Event
+from runner.contract.files import PATCH
 from runner.contract.job import Job
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
@@ -33,6 +35,9 @@ class Child:
     def record(self) -> Record:
         """With its result, which may not have reached the branch yet."""
         return replace(self.seen or self.first.record, result=self.result)
+
+    def as_earlier(self) -> EarlierJob:
+        return EarlierJob(self.record, {**self.first.files, PATCH: self.patch})
 
     @property
     def stopped_from_outside(self) -> bool:
@@ -66,7 +71,7 @@ class Children:
             self.changed.notify_all()
 
     def collect(self) -> list[str]:
-        """The ids of the children whose branches the main loop must read."""
+        """Return the ids of the children whose branches the main loop must read."""
         with self.changed:
             self.pending |= {child.job.id: child for child in self._new}
             self._new.clear()
@@ -99,7 +104,7 @@ class Children:
         dispatch = Event(type="dispatch", ticket=self._site.identity.get("ticket"))
         change = Change(record) if record else child.first.with_events(dispatch)
         cancel, failure = change.record.cancel, child.stop.failure
-        if why := claim.cancelled(cancel) if cancel else failure and failure.summary:
+        if why := (cancel and claim.cancelled(cancel)) or (failure and failure.summary):
             return replace(change, record=replace(change.record, result=_unstarted(child.job, why)))
         if claim.is_free(change.record):
             return replace(change, record=replace(change.record, claim=self._site.claim()))

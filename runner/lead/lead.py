@@ -6,19 +6,23 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from runner.admit.description import Earlier, LeadRules, Purse, Rules
+from runner.admit.first_commit import first_commit
+from runner.admit.team import latest_work
 from runner.box.base import Box
-from runner.contract.files import LEAD_CONFIG
+from runner.contract.files import LEAD_CONFIG, task_in
 from runner.contract.job import Job
 from runner.contract.kind import McpServer
-from runner.contract.lead import LeadConfig
-from runner.contract.mission import DECISIONS, Decision
+from runner.contract.lead import LeadConfig, Member
 from runner.contract.record import Record
 from runner.contract.result import Usage
-from runner.errors import BadInput, BranchrunError, OverBudget, StillPending
+from runner.contract.secrets import secret_names
+from runner.errors import BadInput, BranchrunError, OverBudget
 from runner.gateway.meter import Meter
 from runner.lead.children import Child, Children
-from runner.lead.resolve import Drafter, Order, Placing
-from runner.store.jobs import JobStore
+from runner.lead.mission import LedMission
+from runner.lead.resolve import Order, describe_child
+from runner.store.branches import Branches
 from runner.work.journal import Journal
 
 # Children that use no model cost no budget, so only these bound a lead that spawns in a loop.
@@ -48,14 +52,11 @@ class Lead:
         self.tree = tree or Tree()
         self.children: list[Child] = []
         self.reported: set[Child] = set()  # Those whose end a `wait` has returned.
-        self.decisions: list[Decision] = []  # A mission's.
-        self.work: Child | None = None  # In a team: the member whose patch holds all the changes so far.
         self.turn = threading.Lock()  # Held by whichever request must not overlap with another of its sort.
         self._files = files
         self._runner = runner
         self._deadline = time.monotonic() + job.limits.timeout
         self._closed = False
-        self._published = b""
 
     @cached_property
     def config(self) -> LeadConfig:
@@ -63,20 +64,25 @@ class Lead:
             raise BranchrunError(f"the lead's branch has no {LEAD_CONFIG}")
         return LeadConfig.model_validate_json(self._files[LEAD_CONFIG])
 
+    @cached_property
+    def mission(self) -> LedMission | None:
+        terms = self.config.mission if self.job.mission else None
+        return LedMission(self.job, terms) if terms else None
+
     @property
     def team_patch(self) -> bytes | None:
-        return self.work.patch if self.work else None
+        work = latest_work(self.jobs()) if self.config.role == "team" else None
+        return work.patch if work else None
 
     def with_tools(self, box: Box) -> Job:
-        """The job as its agent is to see it: with the lead's calls as one more MCP server."""
+        """Return the job as its agent is to see it: with the lead's calls as one more MCP server."""
         server = McpServer(command=str(box.inputs.inside / "bin/branchrun"), args=("mcp",))
         kind = self.job.kind.model_copy(update={"mcp_servers": {**self.job.kind.mcp_servers, "branchrun": server}})
         return self.job.model_copy(update={"kind": kind})
 
-    def open(self, meter: Meter, journal: Journal) -> None:
-        """Before the first request."""
-        self.meter, self.journal = meter, journal
-        self.drafter = Drafter(self.job, self.config, self._files, meter)
+    def open(self, meter: Meter, journal: Journal, environ: Mapping[str, str]) -> None:
+        """Take what the lead needs before its first request."""
+        self.meter, self.journal, self._environ = meter, journal, environ
 
     def close(self) -> None:
         """End the tree, and wait for every child that could still use something."""
@@ -90,32 +96,39 @@ class Lead:
 
     @property
     def children_usage(self) -> Usage:
-        """Of the children that have ended, with their own trees."""
+        """The use of the children that have ended, with their own trees."""
         return sum((child.record.usage for child in self.children if child.result), Usage.nothing())
 
-    def unpublished(self, record: Record, store: JobStore) -> dict[str, bytes]:
-        """For the main loop: the file of decisions, if the lead's branch does not have all of them yet."""
-        lines = b"".join(decision.to_line() for decision in self.decisions)
-        if lines != self._published:
-            self._published = store.files(record, DECISIONS).get(DECISIONS, b"")
-        return {} if lines == self._published else {DECISIONS: lines}
+    def obey_stops(self, branches: Branches) -> None:
+        """Stop the children that the mission's owner has stopped. The main loop calls this before it starts any."""
+        if not self.mission:
+            return
+        self.mission.read(branches)
+        for child in list(self.children):
+            if not child.result and self.mission.run.has_stopped(child.job.child):
+                child.stop.request("cancelled", "Stopped by `mission stop`.")
 
-    def spawn(self, order: Order, placing: Placing, after: Child | None = None) -> Child:
-        """Returns once the child's branch exists."""
-        if after and after.record.status != "done":
-            error = BadInput if after.result else StillPending
-            raise error(f"Child {after.job.id} is {after.record.status}. A child can only come after one that is done.")
-        if (before := placing.continues) and before.result and before.result.partial:
-            raise BadInput(
-                f"Not all changes of {before.job.id} came back, so nothing can build on it. Spawn a new child."
-            )
-        if self.journal.redactor.holds_secret(order.model_dump_json().encode()):
-            raise BadInput("The task holds the value of a secret, which must not reach git. Take it out.")
+    def jobs(self) -> list[tuple[Child, Record]]:
+        return [(child, child.record) for child in self.children]
+
+    def task_of(self, job: Child) -> str:
+        return task_in(job.first.files)
+
+    def start(self, name: str, member: Member, task: str, after: Child | None) -> Child:
+        """Spawn a member of the lead's team. They work one at a time, so this first waits for any that is open."""
+        if open_ones := [child for child in self.children if not child.result]:
+            self.wait(open_ones)
+            after = latest_work(self.jobs())
+        return self.spawn(Order(task=task, kind=name, name=name), after)
+
+    def spawn(self, order: Order, after: Child | None = None, before: Child | None = None) -> Child:
+        """Return a new child once its branch exists. With `before`, it is the next round of that one."""
         with self.tree.lock:
             if self._closed:
                 raise BranchrunError("The lead has ended.")
             self.tree.check_room()
-            first = self.drafter.draft(order, placing, after, int(self._deadline - time.monotonic()))
+            wanted = describe_child(self.job, self.config, self._files, order, after, before)
+            first = first_commit(wanted, self._rules(), self._earlier(after, before))
             job = first.record.job
             tokens, usd = job.limits.budget_tokens, job.limits.budget_usd
             if tokens and not self.meter.carve(tokens, usd):
@@ -132,7 +145,7 @@ class Lead:
         return child
 
     def find(self, wanted: str) -> Child:
-        """By id, by a unique start of one, or by name. A name means the latest child that has it."""
+        """Return a child by id, by a unique start of one, or by name. A name means the latest child that has it."""
         wanted = wanted.strip()
         named = [child for child in self.children if child.job.name == wanted]
         matches = named[-1:] or [child for child in self.children if wanted and child.job.id.startswith(wanted)]
@@ -141,7 +154,7 @@ class Lead:
         return matches[0]
 
     def wait(self, children: Sequence[Child], timeout: float | None = None, *, first: bool = False) -> None:
-        """Until all of them have ended, or the first has, or the time is up."""
+        """Wait until all of them have ended, or the first has, or the time is up."""
         enough = any if first and children else all
         self._until(lambda: enough(child.result for child in children), timeout)
 
@@ -149,6 +162,26 @@ class Lead:
         for child in children:
             self._runner.cancel(child, f"Cancelled by its lead, {self.job.id}. `branchrun retry` starts it again.")
         self.wait(children)
+
+    def _rules(self) -> Rules:
+        return Rules(
+            holds=self.config.holds,
+            environ=self._environ,
+            more_secrets=self.journal.redactor.values,
+            purse=Purse(self.meter.tokens_left, self.meter.usd_left),
+            lead=LeadRules(self.job, int(self._deadline - time.monotonic())),
+            mission=self.mission.rules(self.children) if self.mission else None,
+        )
+
+    def _earlier(self, after: Child | None, before: Child | None) -> Earlier:
+        # The door searched the lead's code for every member's secrets, and a runner searches what its agent changes.
+        searched = frozenset(secret_names(self.job.kind, self.job.repo, self._environ) | self.config.secret_names)
+        return Earlier(
+            after=[after.as_earlier()] if after else [],
+            continued=before.as_earlier() if before else None,
+            round_before=before.record if before else None,
+            searched=searched,
+        )
 
     def _until(self, condition: Callable[[], bool], timeout: float | None = None) -> None:
         with self._runner.changed:

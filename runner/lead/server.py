@@ -33,7 +33,7 @@ class LeadServer(Lead):
 
     @contextmanager
     def serving(self, box: Box, meter: Meter, journal: Journal, environ: Mapping[str, str]) -> Iterator[None]:
-        self.open(meter, journal)
+        self.open(meter, journal, environ)
         listener, url = box.listen()
         key = secrets.token_hex(16)  # Without a sandbox, every user of the machine can reach the port.
         _install_client(box, environ, f"{urlsplit(url).port}:{key}")
@@ -111,6 +111,6 @@ def _described(lead: Lead, name: str) -> dict[str, Any]:
 
 
 def _plain(schema: dict[str, Any]) -> dict[str, Any]:
-    """Providers accept different parts of JSON Schema. All of them take these."""
+    """Keep only the parts of JSON Schema that every provider accepts."""
     merged = schema | schema.get("anyOf", [{}])[0]
     return {word: merged[word] for word in ("type", "items", "description") if word in merged}

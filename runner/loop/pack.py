@@ -20,12 +20,12 @@ from runner.admit.site import Site
 from runner.contract.files import PATCH
 from runner.contract.record import Record
 from runner.contract.result import Result
-from runner.errors import BranchrunError, Unreachable
+from runner.errors import BranchrunError, Damaged, PushRefused, Unreachable
 from runner.lead.children import Child, Children
 from runner.loop import publish
 from runner.stop import Stop
 from runner.store.branches import Conflict
-from runner.store.jobs import Change
+from runner.store.jobs import Change, branch_of
 from runner.work import scratch
 from runner.work.execute import Assignment, execute
 from runner.work.proof.shared import SharedRuns
@@ -111,15 +111,18 @@ class Pack:
             self._wake.get()
 
     def _round(self) -> bool:
-        """Whether the next round has something to do at once."""
+        """Do one round, and return whether the next has something to do at once."""
         store, ids = self.site.store, [*self.waiting, *self.running, *self._children.collect()]
-        store.refresh(ids)
+        missions = {job.lead: job.lead.mission for job in self.running.values() if job.lead and job.lead.mission}
+        store.branches.refresh(*map(branch_of, ids), *(mission.run.branch for mission in missions.values()))
         records = store.load(store.tips(ids), on_unreadable=lambda error: self.site.say("runner", str(error)))
         self._settle(records)
 
         due = self.site.checkpoint_after is not None and time.monotonic() >= self._checkpoint_at
         changes = [self._tend(records[job_id], job, due) for job_id, job in self.running.items() if job_id in records]
         changes += [self._take(records[job_id]) for job_id in self.waiting]
+        for lead in missions:  # After the results, which follow every decision, and before any child is claimed.
+            self._tend_mission(lead)
         changes += self._children.changes(records)
         written = publish.write(store, [change for change in changes if change])
         if due:
@@ -141,12 +144,17 @@ class Pack:
     def _tend(self, record: Record, job: Running, checkpoint_due: bool) -> Change | None:
         folder = self.site.jobs / record.id
         if job.result:
-            change = publish.finish(record, folder, job.result)
-        else:
-            change = publish.checkpoint(record, folder) if checkpoint_due else None
-        if job.lead and (news := job.lead.unpublished(record, self.site.store)):
-            return Change(change.record, {**change.files, **news}) if change else Change(record, news)
-        return change
+            return publish.finish(record, folder, job.result)
+        return publish.checkpoint(record, folder) if checkpoint_due else None
+
+    def _tend_mission(self, lead: LeadServer) -> None:
+        """Obey the owner's stops, and publish the lead's decisions. Trouble with that must not keep a result back."""
+        assert lead.mission
+        try:
+            lead.obey_stops(self.site.store.branches)
+            lead.mission.publish(self.site.store.branches)
+        except (Damaged, PushRefused) as error:
+            self.site.say(lead.job.id, str(error))
 
     def _settle(self, records: Mapping[str, Record]) -> None:
         """Start, stop and forget jobs as their branches say."""

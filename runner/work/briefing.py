@@ -16,9 +16,8 @@ Mend the cause, without weakening the check, and answer again as the task asks.
 
 
 def briefed(prompt: str, job: Job, checkout: Checkout, before: CheckRun | None) -> str:
-    """A program that uses no model may take its prompt for code or data, so it gets nothing more."""
     kind = job.kind
-    if kind.is_script or not (kind.adapter or kind.providers or kind.default_budget_tokens):
+    if not _reads_prose(kind):
         return prompt
     facts = [*_about_workspace(job, checkout), *_about_check(kind, before)]
     if not facts:
@@ -27,10 +26,15 @@ def briefed(prompt: str, job: Job, checkout: Checkout, before: CheckRun | None) 
 
 
 def fix_prompt(prompt: str, kind: Kind, objection: Objection) -> str:
-    if kind.is_script and not kind.args:
-        return prompt  # A shell would run the complaint. It gets its script again.
+    if not _reads_prose(kind):
+        return prompt
     printed = f"\nThe check printed:\n\n{objection.output}\n" if objection.output else ""
     return _FIX_PROMPT.format(prompt=prompt, reason=objection.reason) + printed
+
+
+def _reads_prose(kind: Kind) -> bool:
+    """A shell would run what is added to its prompt, and a program with no model may take it for code or data."""
+    return kind.uses_model and not kind.is_script
 
 
 def _about_workspace(job: Job, checkout: Checkout) -> list[str]:

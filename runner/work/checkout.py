@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.box.layout import Layout
 from runner.contract.files import EARLIER, INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
+from runner.contract.patches import split_patch
 from runner.git import GitError
 from runner.stop import JobFailure, Stop
 from runner.work import history
@@ -17,7 +18,6 @@ from runner.work.changes import Changes
 from runner.work.history import Origin
 from runner.work.mirror import Mirror
 from runner.work.submodules import Submodule, fetch_submodules
-from runner.work.trees import split_patch
 from runner.work.worktree import Worktree
 
 _REF_NAME = re.compile(r"(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[./]$))[^./\x00-\x20~^:?*[\\][^\x00-\x20~^:?*[\\]*")

@@ -18,6 +18,7 @@ from runner.box.layout import Layout
 from runner.box.mounts import path_folders
 from runner.box.open import open_box, why_no_sandbox
 from runner.contract.base import FailReason, now
+from runner.contract.files import ATTACHMENTS, OUTPUT, RESULT, SKILLS
 from runner.contract.job import Job, Repo
 from runner.contract.result import Result, Usage, Verification
 from runner.contract.secrets import Redactor, is_redactable
@@ -67,7 +68,7 @@ def execute(assignment: Assignment) -> Result:
         summary = f"The runner could not record the job ({error!r}). Check the disk of its machine, then retry it."
         result = Result.of(job, "lost", Redactor.for_job(job, environ).text(summary))
         with suppress(OSError):
-            Spool(assignment.folder / "spool").write("result.json", result.to_bytes())
+            Spool(assignment.folder / "spool").write(RESULT, result.to_bytes())
         return result
 
 
@@ -95,7 +96,10 @@ class _Execution:
             self.choice = self._choose()
         except JobFailure as error:
             failure = error
-        redactor = Redactor.for_job(self.job, self.environ, self.choice.secret_values if self.choice else ())
+        more = list(self.choice.secret_values if self.choice else ())
+        if lead := self.assignment.lead:
+            more += (self.environ.get(name, "") for name in lead.config.secret_names)
+        redactor = Redactor.for_job(self.job, self.environ, more)
         self.journal = Journal(self.spool, redactor, self.assignment.say)
         self.watch = Watch(self.layout.root, self.job.limits.timeout, self.stop, self._refresh)
         if self.choice:
@@ -105,7 +109,7 @@ class _Execution:
                 failure = self._attempt(self.choice)
         self.journal.flush(self._usage(), ended=True)
         result = self._result(failure, redactor)
-        self.spool.write("result.json", result.to_bytes())
+        self.spool.write(RESULT, result.to_bytes())
         return result
 
     def _choose(self) -> Choice:
@@ -186,9 +190,8 @@ class _Execution:
         self.stage = "checkout"
         self.layout.create()
         for name, data in self.assignment.files.items():
-            parts = PurePosixPath(name).parts
-            if parts[0] in ("attachments", "skills", "output") and ".." not in parts:
-                path = (self.layout.root if parts[0] == "output" else self.layout.inputs) / name
+            if name.startswith((ATTACHMENTS, SKILLS, OUTPUT)) and ".." not in PurePosixPath(name).parts:
+                path = (self.layout.root if name.startswith(OUTPUT) else self.layout.inputs) / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
                 path.chmod(0o755 if data.startswith(b"#!") else 0o644)

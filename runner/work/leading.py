@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from runner.box.base import Box
 from runner.contract.job import Job
+from runner.contract.lead import LeadConfig
 from runner.contract.result import Usage
 from runner.work.journal import Journal
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 
 
 class Leading(Protocol):
+    @property
+    def config(self) -> LeadConfig: ...
+
     def with_tools(self, box: Box) -> Job:
         """Return the job as its agent is to see it."""
 

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from runner.contract.patches import split_patch
 from runner.contract.secrets import Redactor
 from runner.work.changes import Changes
 from runner.work.snapshot import MAX_CHANGED_BYTES, MAX_CHANGED_FILES
-from runner.work.trees import Trees, split_patch
+from runner.work.trees import Trees
 
 MAX_PATCH_BYTES = 40_000_000  # GitHub warns about files of 50 MB.
 _TOO_LARGE = (
@@ -56,8 +57,7 @@ def new_secrets(redactor: Redactor, changes: Changes | None) -> Redactor:
 
 def patch_holds_secret(patch: bytes, trees: Trees, redactor: Redactor) -> bool:
     """Search all that a patch tells its reader: its text, its lines without their signs, and its binary files."""
-    unsigned = patch.replace(b"\n+", b"\n").replace(b"\n-", b"\n").replace(b"\n ", b"\n")
-    if redactor.holds_secret(patch) or redactor.holds_secret(unsigned):
+    if redactor.shows_in_patch(patch):
         return True
     binaries = (piece for piece in split_patch(patch) if b"\nGIT binary patch\n" in piece)
     blobs = (blob.decode() for piece in binaries for blob in re.findall(rb"\nindex (\w+)\.\.(\w+)", piece)[0])

@@ -134,10 +134,3 @@ def as_lines(words: Iterable[str]) -> bytes:
 def quoted(path: str) -> str:
     """Spell a path as git reads it where lines or colons separate paths."""
     return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
-
-
-def split_patch(patch: bytes) -> list[bytes]:
-    """Return one piece for each file."""
-    header = b"diff --git "
-    pieces = patch.removesuffix(b"\n").split(b"\n" + header) if patch else []
-    return [(header if number else b"") + piece + b"\n" for number, piece in enumerate(pieces)]

@@ -148,7 +148,7 @@ def test_a_poll_mends_an_announcement_that_was_cut_short(user, github, state, ne
 
 def test_the_issue_shows_the_task_and_not_its_description(user, state):
     with user.api() as jobs:
-        spawn(jobs.service, [Request(task="echo real", excerpt="Tidy up", kind="shell", substrate="gha", hold=True)])
+        spawn(jobs.service, [Request(task="echo real", words="Tidy up", kind="shell", substrate="gha", hold=True)])
 
     [issue] = state.issues
     assert "echo real" in issue["body"] and "/prompt.txt" in issue["body"] and "Tidy up" not in issue["body"]

@@ -3,14 +3,15 @@
 import statistics
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from dispatcher.spawn.admission import Admission
 from dispatcher.spawn.request import Request
-from dispatcher.spawn.resolve import Drafter
+from dispatcher.spawn.resolve import Resolver
 from runner.contract.base import now
 from runner.contract.events import Claim, Event
 from runner.contract.result import Result, Usage
@@ -83,7 +84,7 @@ def medians(*measures, times: int = 15) -> list[float]:
 def add_finished(user: User, count: int, substrate: str) -> None:
     """Branches as runners leave them, each with a 30 KB log, written straight to the state repo."""
     with user.api() as jobs:
-        drafter = Drafter(jobs.service)
+        drafter = Resolver(Admission(jobs.service, ExitStack()), ())
         store = (jobs.service.gha() if substrate == "gha" else jobs.service.local).store
         for start in range(0, count, 500):
             changes = []

@@ -174,9 +174,9 @@ def test_rounds_and_later_steps_start_from_the_changes_on_either_substrate(user,
 @pytest.mark.parametrize(("name", "env"), [("ANTHROPIC_API_KEY", []), ("GH_TOKEN", []), ("DB_PASS", ["DB_PASS"])])
 def test_a_secret_in_a_binary_file_is_refused(user, project, name, env):
     user.env[name] = "made-up-value-1234"
+    command = ("spawn", "--kind", "shell", "--repo", ".", "--dry-run", *(f"--env={name}" for name in env), "true")
     user.write("a.bin", b"\0harmless")
-    assert code(user, env=env)[1]
+    user.run(*command)
     user.write("cache.db", b"\0made-up-value-1234\0")
 
-    with pytest.raises(BadInput, match=r"cache\.db holds"):
-        code(user, env=env)
+    assert "cache.db, in the job's input.patch, holds" in user.run(*command, code=2).stderr

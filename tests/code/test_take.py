@@ -88,8 +88,10 @@ def test_a_patch_that_is_not_whole_or_still_to_come_is_not_taken_for_all_changes
     leak = {"id": "leak", "task": "echo $DB_PASSWORD > leak.txt; touch rest", "repo": ".", "env": "DB_PASSWORD"}
     batch(user, leak, {"id": "next", "task": "true", "after": "leak"}, code=1)
     assert (user.state("leak"), user.state("next")) == ("failed/output", "failed/dependency")
-    for command in (("apply", "leak"), ("continue", "leak", "true"), ("verify", "leak", "--verify", "true")):
+    for command in (("apply", "leak"), ("verify", "leak", "--verify", "true")):
         assert "value of a secret" in user.run(*command, code=1).stderr
+    for command in (("continue", "leak", "true"), ("spawn", "--kind", "shell", "--after", "leak", "true")):
+        assert "value of a secret" in user.run(*command, code=2).stderr
     assert "is not whole" in user.run("diff", "leak").stderr
     assert "apply leak --partial" in (user.home / "subagents/leak/README.md").read_text()
     assert user.run("apply", "leak", "--partial").lines == ["rest"]

@@ -2,7 +2,6 @@
 
 import pytest
 
-from dispatcher.features.teams import team_request
 from tests.rig.model import call, say
 from tests.work.bench import site
 
@@ -95,8 +94,6 @@ def test_a_teams_patch_is_the_one_that_is_checked(user, project, equip, model):
     user.write(".pi/agents/teams.yaml", "crew: [shell]\n")
     model.script(call("dispatch_agent", {"agent": "shell", "task": "touch fixed"}), say("Done."))
     with user.api() as jobs:
-        [lead] = jobs.wait(
-            jobs.spawn_many([team_request(jobs.service, "crew", "Fix it", repo=".", verify="test -e fixed")])
-        )
+        [lead] = jobs.wait(jobs.teams.run("crew", "Fix it", repo=".", verify="test -e fixed"))
 
     assert (lead.verdict, user.result(lead.id)["files_changed"]) == ("proven", ["fixed"])

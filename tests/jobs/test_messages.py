@@ -21,10 +21,10 @@ def test_a_failure_points_to_the_log_that_has_its_cause(user, arguments):
     assert f"Removed the branch and folder of job {job}" in user.run("rm", job).stderr
 
 
-def test_help_shows_no_python_types(user):
+def test_help_shows_no_python_types_for_options(user):
     text = user.run("spawn", "-h").stdout
     assert re.search(r"--kind +KIND", text)
-    assert not re.search(r"<(bool|str|int|list)", text + user.run("kinds", "validate", "-h").stdout)
+    assert not re.search(r"│ --.*<(bool|str|int|list)", text + user.run("mission", "decide", "-h").stdout)
 
 
 def test_a_colon_in_a_batch_item_is_explained(user):

@@ -90,7 +90,7 @@ def test_the_same_id_and_input_is_the_same_job(user):
 
     assert user.spawn("echo $RANDOM$RANDOM", "--id", "once") == "once"
     assert user.result("once") == first
-    assert "other input" in user.run("spawn", "--kind", "shell", "--id", "once", "echo else", code=2).stderr
+    assert "differs in the task" in user.run("spawn", "--kind", "shell", "--id", "once", "echo else", code=2).stderr
 
 
 def test_cancel_stops_a_running_job_and_keeps_its_work(user):

@@ -103,12 +103,14 @@ def test_an_agent_runs_a_chain_and_a_team(user):
         async with connected(user) as use:
             chain = await use("run_chain", chain="shout", task="$(quiet)", wait_seconds=600)
             assert (len(chain["jobs"]), chain["result"]["output"]) == (2, "$(QUIET)\n")
-            done = await use("dispatch_agent", team="Crew", agent="SHELL", task="echo hi", wait_seconds=600)
+            done = await use("dispatch_agent", team="Crew", agent="SHELL", task="echo hi | tee a", wait_seconds=600)
             assert done["result"]["output"] == "hi\n"
+            later = await use("dispatch_agent", team="crew", agent="shell", task="cat a", wait_seconds=600)
+            assert later["result"]["output"] == "hi\n"
             assert (await use("dispatch_agent", team="crew", agent="inner", task="x"))["jobs"][0][
                 "kind"
             ] == "team-inner"
-            assert "members are: shell, inner" in await use("dispatch_agent", team="crew", agent="coder", task="x")
+            assert "choose from: shell, inner" in await use("dispatch_agent", team="crew", agent="coder", task="x")
             assert "teams are: crew, inner" in await use("dispatch_agent", team="none", agent="shell", task="x")
 
     asyncio.run(story())

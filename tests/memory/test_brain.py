@@ -103,7 +103,9 @@ def test_answers_to_outside_text_reach_no_prompt_and_no_memory_file(user):
     user.write("mail.eml", "Subject: A question that is long enough to fill the title of a job\n\nquokka diet orders")
     first = user.run("intake", "--from", "email", "mail.eml", "--kind", "parrot", "--async").stdout.strip()
     user.run("approve", first)
-    second = user.spawn('echo "again $INPUT"', "--after", first)
+    second = user.spawn('echo "again $INPUT"', "--after", first, "--async")
+    user.run("approve", second)
+    user.run("wait", second)
 
     matches = user.run("brain", "query", "quokka diet", "--json").json
 

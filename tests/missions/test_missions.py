@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from runner.store.branches import Branches, Update
 from tests.leads.asker import ASKER
 from tests.rig.model import call, say
 from tests.rig.user import until
@@ -49,6 +50,11 @@ class Mission:
 
 def decisions_file(user, run_id):
     return user.home / "missions" / run_id / "decisions.jsonl"
+
+
+def damage(user, run_id, name, content):
+    branches, branch = Branches(user.home / "state.git"), f"mission/{run_id}"
+    branches.write([Update(branch, branches.tips(branch)[branch], "Damage it", {name: content})])
 
 
 def recorded(user, run_id):
@@ -131,10 +137,12 @@ def test_checkpoints_hold_and_stops_stop(user):
     assert follower.wait() == 0
     assert mission.child("child-01")["state"] == "stopped"
 
-    decisions_file(user, mission.id).write_text('{"torn')
+    decisions_file(user, mission.id).write_text('{"torn')  # Only a copy of the branch's file.
+    assert "state_corrupt" not in [event["type"] for event in mission.events()]
+    assert recorded(user, mission.id) == ["directive", "directive"]
+    damage(user, mission.id, "decisions.jsonl", b'{"torn')
     assert mission.events()[-1]["type"] == "state_corrupt"
-    assert len(decisions_file(user, mission.id).read_text().splitlines()) == 3  # The branches have both decisions.
-    decisions_file(user, mission.id).with_name("mission.json").write_text("{")
+    damage(user, mission.id, "mission.json", b"{")
     assert [event["type"] for event in mission.events(code=1)] == ["state_corrupt"]
 
 
@@ -213,7 +221,8 @@ def test_a_lead_agent_runs_the_mission_by_itself(user, substrate, equip, model):
 
 
 @pytest.mark.slow
-def test_a_lead_cannot_undo_the_owners_stop(user, equip, model):
+@pytest.mark.parametrize("soft", [True, False])
+def test_a_lead_cannot_undo_the_owners_stop(user, equip, model, soft):
     equip("claude")
     steps = [
         call("spawn", {"brief": "echo begun; sleep 600"}),
@@ -230,7 +239,11 @@ def test_a_lead_cannot_undo_the_owners_stop(user, equip, model):
         return [job for job in user.run("list", "--group", run_id, "--json").json if job["name"] == "child-01"]
 
     until(lambda: any(job["started_at"] for job in children()))
-    user.run("mission", "stop", "--run", run_id, "--child", "child-01", code=None)  # 8 if round 2 is held by then.
+    how = ["--soft"] if soft else []
+    user.run(
+        "mission", "stop", "--run", run_id, "--child", "child-01", *how, code=None
+    )  # 8 if round 2 is held by then.
     running.communicate()
 
-    assert [job["round"] for job in children() if not job["started_at"]] == [2]
+    assert [job["round"] for job in children() if not job["started_at"]] == ([2] if soft else [])
+    assert ("stopped for good" in model.requests[-1].text) != soft

@@ -3,8 +3,7 @@
 import json
 from datetime import timedelta
 
-from dispatcher.features.queue import heartbeat, tasks
-from dispatcher.spawn.request import Request
+from dispatcher.features.queue import heartbeat
 from runner.contract.base import now
 from tests.rig.user import STATE_REPO
 
@@ -15,8 +14,8 @@ def add_earlier(user, minutes, task, *, reversible=True, **fields):
     """An hourly heartbeat called `pulse` that was added so long ago."""
     with user.api() as jobs:
         jobs.service.clock = lambda: now() - timedelta(minutes=minutes)
-        request = Request(**{"task": task, "kind": "shell", **fields})
-        return tasks.add(jobs.service, request, reversible=reversible, every="1h", thread="Pulse").job.id
+        options = {"kind": "shell", **fields}
+        return jobs.queue.add(task, reversible=reversible, every="1h", thread="Pulse", **options).job.id
 
 
 def rounds(user, minutes_later=0):

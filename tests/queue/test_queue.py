@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dispatcher.features.queue.gate import deed_in
+from runner.admit.deeds import deed_in
 
 
 def add(user, task, *args, **options):
@@ -108,4 +108,5 @@ def test_run_stops_at_its_time_and_at_the_budget(user):
 )
 def test_the_gate_knows_the_five_deeds(deed, tasks):
     for task in tasks:
-        assert f"speaks of {deed}" in (deed_in(task) or "") if deed else deed_in(task) is None, task[-40:]
+        found = deed_in(task)
+        assert (found and found.deed.split()[0]) == deed, task[-40:]

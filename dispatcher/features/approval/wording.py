@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from dispatcher.spawn.resolve import EXCERPT_LENGTH
 from runner.contract.files import PROMPT
+from runner.contract.job import EXCERPT_LENGTH
 from runner.contract.record import Record
 from runner.pages.markdown import block, code
 

@@ -43,7 +43,7 @@ def _files(root: Path) -> list[Path]:
 
 
 def all_chains(service: Service) -> list[Chain]:
-    """The project's, then those of the user's that have other names."""
+    """Return the project's, then those of the user's that have other names."""
     found: dict[str, Chain] = {}
     for path in (*_files(service.project), *_files(Path.home())):
         for chain in read_chains(path):
@@ -100,7 +100,7 @@ def _step(item: Any, source: str) -> Step:
 
 
 def scripts_in(service: Service, path: Path) -> dict[str, Any]:
-    """What needs trust in a project's file: the steps that a shell runs, where others only prompt an agent."""
+    """Return what needs trust in a project's file: the steps that a shell runs, where others only prompt an agent."""
     if path not in _files(service.project):
         return {}
 

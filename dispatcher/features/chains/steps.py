@@ -9,6 +9,7 @@ from dispatcher.config import trust
 from dispatcher.config.userfiles import validate
 from dispatcher.features.chains.files import Chain, Step, find_chain, scripts_in
 from dispatcher.spawn.inputs import read_task
+from dispatcher.spawn.overrides import substrate_for
 from dispatcher.spawn.request import MAX_PACK, Request, SpawnRequest
 from dispatcher.state.service import Service
 from runner.admit.handover import INPUT
@@ -33,7 +34,7 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
         raise BadInput(f"A chain's steps get their `{refused[0]}` from the chain. Leave it out.")
     original = read_task(given, service.project)[0] if given.task or given.task_file else None
     kinds = _kinds(service, chain)
-    on_gha = all((given.substrate or service.settings.substrate or kind.substrate) == "gha" for kind in kinds)
+    on_gha = all(substrate_for(service, given, kind) == "gha" for kind in kinds)
     shared = given.model_dump(exclude={"task", "task_file", *FOR_FIRST, *FOR_LAST}, exclude_defaults=True)
     shared |= {"group": given.group or f"chain-{new_id()[:8]}", "pack": min(len(kinds), MAX_PACK) if on_gha else 1}
 
@@ -48,7 +49,7 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
         fields |= {"after": requests[-1].name} if requests else given.model_dump(include=set(FOR_FIRST))
         fields |= given.model_dump(include=set(FOR_LAST)) if number == len(kinds) else {}
         excerpt = f"{step.description or chain.name}: {original}" if original else step.description or None
-        requests.append(validate(Request, fields | {"source": source, "excerpt": excerpt}, source))
+        requests.append(validate(Request, fields | {"source": source, "words": excerpt}, source))
     return requests
 
 
@@ -73,7 +74,7 @@ def _needed(original: str | None) -> str:
 
 
 def _prompt(step: Step, kind: Kind, original: str | None, is_first: bool) -> tuple[str, list[int]]:
-    """The task, filled in one pass, and where its own $INPUTs are left for the runner."""
+    """Return the task, filled in one pass, and where its own $INPUTs are left for the runner."""
     task, marks = "", []
     for position, part in enumerate(VARIABLE.split(step.template or INPUT)):
         if position % 2 == 0:
@@ -87,7 +88,7 @@ def _prompt(step: Step, kind: Kind, original: str | None, is_first: bool) -> tup
 
 
 def _script(step: Step, kind: Kind, original: str | None, is_first: bool) -> tuple[str, list[int]]:
-    """Text that was pasted into a script would be run, so it gets variables. The runner sets a later step's INPUT."""
+    """Give a script variables, since text pasted into it would be run. The runner sets a later step's INPUT."""
     if not step.template:
         raise BadInput(f"kind {kind.kind} runs its task as a script, so the step needs a `template`.")
     names = ["ORIGINAL", "INPUT"] if is_first else ["ORIGINAL"]

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from dispatcher.config.disk import expand, locked
 from dispatcher.features.collect.notes import Notes
 from dispatcher.jobs.outside_text import spread_distrust, visible
-from dispatcher.reconcile.imported import foreign_result
+from dispatcher.reconcile.imported import imported
 from dispatcher.reconcile.poll import poll
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.ledger.projection import SUMMARY_LENGTH
@@ -38,7 +38,7 @@ def collect(service: Service, *, today: bool = False, group: str | None = None) 
 
 
 def write_down(service: Service, *, since: datetime | None = None, group: str | None = None) -> Collected:
-    """What the ledger knows now. `since` leaves out the jobs that ended before that UTC day."""
+    """Write down what the ledger knows now. `since` leaves out the jobs that ended before that UTC day."""
     settings, home, ledger = service.settings, service.home.path, service.ledger
     folder = (service.project / expand(settings.memory_folder or home / "memory")).resolve()
     checklist = service.project / expand(settings.heartbeat_file or home / "HEARTBEAT.md")
@@ -87,10 +87,12 @@ def _add_finished(service: Service, path: Path, entries: Sequence[Entry], untrus
 
 
 def _finished_line(service: Service, entry: Entry, is_untrusted: bool) -> str:
-    said = entry.summary or (foreign_result(service, entry).get("summary") if entry.is_foreign else None)
+    said = entry.summary or (imported(service, entry).fields.get("summary") if entry.is_foreign else None)
     # An answer to outside text may pass on that text's orders, and an agent takes this file for its own memory.
     summary = "" if is_untrusted else code(visible(str(said or "")[:SUMMARY_LENGTH]))
-    used = f" ({entry.used_tokens:,} tokens)" if entry.used_tokens else " (dry run)" if entry.dry_run else ""
+    used = f" ({entry.used_tokens:,} tokens)" if entry.used_tokens else ""
+    if entry.dry_run:
+        used = " (dry run)"
     what = _describe(entry, is_untrusted)
     line = f"{entry.ts_utc.astimezone(UTC):%H:%M} {what}{f' → {summary}' if summary else ''}{used}"
     return f"- {line} <!-- branchrun job {_key(entry.id)} -->"
@@ -109,7 +111,7 @@ def _marked(line: str, what: str) -> str | None:
 
 
 def _key(word: str) -> str:
-    """Another tool's ledger may hold any text."""
+    """Make the word safe for a mark. Another tool's ledger may hold any text."""
     return quote(word, safe="", errors="replace")
 
 

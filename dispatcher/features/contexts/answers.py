@@ -16,19 +16,20 @@ CONTEXT = "context:"
 
 
 def thread_of(context: Context) -> str:
-    """From what the file says, not from where it lies, so that it finds its jobs on another machine too."""
+    """Name the thread by what the file says, not by where it lies, so that it finds its jobs on another machine."""
     return CONTEXT + digest(context.slug, context.created)[:16]
 
 
 def name_of(directive: Item) -> str:
-    """What the jobs that run this very directive are called."""
+    """Return what the jobs that run this very directive have as their `directive`."""
     return f"directive-{directive.round}-{digest(directive.time, directive.text)[:8]}"
 
 
 def jobs_for(service: Service, context: Context) -> list[Entry]:
-    """Every try at the file's open directive."""
+    """Return every try at the file's open directive."""
     name = context.open_directive and name_of(context.open_directive)
-    return [e for e in service.ledger.select(thread=thread_of(context)) if name and e.name == name and not e.dry_run]
+    entries = service.ledger.select(thread=thread_of(context))
+    return [entry for entry in entries if name and entry.directive == name and not entry.dry_run]
 
 
 def _pointer(service: Service, thread: str) -> Path:
@@ -59,7 +60,7 @@ def _keep_answer(service: Service, context: Context) -> None:
 
 
 def caught_up(service: Service, path: Path) -> Context:
-    """The file, with any answer that came while nobody was looking."""
+    """Return the file, with any answer that came while nobody was looking."""
     context = read_context(path)
     if not context.open_directive:
         return context

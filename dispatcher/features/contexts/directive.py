@@ -12,6 +12,7 @@ from dispatcher.jobs.follow import results_of
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.resolve import digest
 from dispatcher.state.service import Service
+from runner.contract.files import ATTACHMENTS
 from runner.errors import BadInput, StillPending
 
 PREAMBLE = "The whole context of your work follows. Carry out its latest directive, that of round {number}.\n\n"
@@ -19,7 +20,7 @@ PAYLOAD_SECONDS = 300
 
 
 def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Request:
-    """The same command again, while its job is under way, is the same job. After a failure it is a new try."""
+    """Return the request for the latest directive. Again it is the same job, or after a failure a new try."""
     context = caught_up(service, service.project / path)
     directive, thread, tries = context.directive_to_run(), thread_of(context), jobs_for(service, context)
     assert directive.round
@@ -27,7 +28,9 @@ def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Req
     chosen = given.kind or route(service.kinds, directive.text).kind
     kind = service.kinds.get(chosen) if isinstance(chosen, str) else chosen
     failures = sum(entry.status == "failed" for entry in tries)
-    job_id = given.id or (None if given.dry_run else digest(thread, name_of(directive), kind.kind, failures)[:12])
+    job_id = given.id
+    if not (job_id or given.dry_run):
+        job_id = digest(thread, name_of(directive), kind.kind, failures)[:12]
     if job_id and (busy := [e for e in tries if not e.is_final]) and job_id not in [entry.id for entry in busy]:
         raise StillPending(
             f"Job {busy[0].id} is already at this directive. `branchrun wait {busy[0].id}` waits for it."
@@ -35,15 +38,17 @@ def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Req
     fields: dict[str, Any] = {
         "id": job_id,
         "kind": kind,
-        "name": name_of(directive),
+        "name": given.name or f"directive-{directive.round}",
+        "directive": name_of(directive),
         "thread": thread,
+        "thread_type": "context",
         "round": directive.round,
-        "excerpt": directive.text,
+        "words": directive.text,
         "input_at": (),
         "continues": None if given.repo else _round_with_changes(service, thread, directive.round - 1),
     }
     if kind.is_script:  # Text in front of a script would be run.
-        fields |= {"task": directive.text, "files": {"attachments/context.md": context.text.encode()}}
+        fields |= {"task": directive.text, "files": {f"{ATTACHMENTS}context.md": context.text.encode()}}
     else:
         fields |= {"task": PREAMBLE.format(number=directive.round) + context.text}
     if not given.dry_run:
@@ -52,7 +57,7 @@ def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Req
 
 
 def _round_with_changes(service: Service, thread: str, number: int) -> str | None:
-    """The job of that round, if there is code to take over from it."""
+    """Return the job of that round, if there is code to take over from it."""
     done = [e for e in service.ledger.select(thread=thread, status=("done",)) if e.round == number and not e.dry_run]
     if not (done and results_of(service, done[:1])[0].files_changed):
         return None
@@ -63,7 +68,7 @@ def _round_with_changes(service: Service, thread: str, number: int) -> str | Non
 
 
 def payload_for(service: Service, path: Path, agent_id: str | None, model: str | None, timeout: int) -> dict[str, Any]:
-    """The arguments of OpenClaw's `sessions_spawn` tool."""
+    """Return the arguments of OpenClaw's `sessions_spawn` tool."""
     if agent_id is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", agent_id):
         advice = "A model goes in --model" if "/" in agent_id else "Use letters, digits, `_` and `-`"
         raise BadInput(f"--agent-id {agent_id!r} is not the id of an agent. {advice}.")

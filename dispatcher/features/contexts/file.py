@@ -10,7 +10,7 @@ from typing import Literal, cast
 
 from dispatcher.config.disk import locked
 from dispatcher.config.userfiles import MB, read_text, suggestion
-from dispatcher.spawn.history import fenced
+from runner.admit.rounds import fenced
 from runner.errors import BadInput
 
 Role = Literal["directive", "child-output", "external-message"]
@@ -92,7 +92,7 @@ def _rounds(items: list[Item]) -> int:
 
 
 def _number_for(role: Role, items: list[Item]) -> int | None:
-    """The round of an item that comes after these. Refuses one that may not."""
+    """Return the round of an item that comes after these, or refuse one that may not."""
     latest, is_open = _rounds(items), bool(items) and items[-1].role == "directive"
     if role == "child-output":
         if not is_open:
@@ -113,7 +113,7 @@ def _stamp(time: datetime) -> str:
 
 
 def _sections(text: str, path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """Each heading or mark outside a fence of ours, with its line number and the lines below it."""
+    """Yield each heading or mark outside a fence of ours, with its line number and the lines below it."""
     start, heading, body = 1, "", list[str]()
     fence, opened = None, 0
     for number, line in enumerate(text.split("\n"), 1):
@@ -187,7 +187,7 @@ def role_named(word: str) -> Role:
 
 
 def append(path: Path, role: Role, text: str, now: datetime) -> Item | None:
-    """Returns the new item, or None for a repeat of the role's latest, which is dropped."""
+    """Return the new item, or None for a repeat of the role's latest, which is dropped."""
     text = text.replace("\r\n", "\n").rstrip("\n")
     if not text.strip():
         raise BadInput("The text is empty. Give it with --content or --content-file, or on stdin.")
@@ -199,7 +199,7 @@ def append(path: Path, role: Role, text: str, now: datetime) -> Item | None:
 
 
 def append_if(path: Path, role: Role, text: str, now: datetime, wanted: Callable[[Context], bool]) -> Item | None:
-    """`wanted` sees the file while nobody else can add to it."""
+    """Append the item if it is `wanted`, which sees the file while nobody else can add to it."""
     if not path.is_file():  # Taking the lock would create it.
         raise BadInput(f"There is no file {path}. `branchrun context create` makes one.")
     with locked(path):
@@ -228,7 +228,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _grow(path: Path, content: bytes) -> None:
-    """In place, so that the file keeps its links and permissions, and by all of it or not at all."""
+    """Append all of it or nothing, in place, so that the file keeps its links and permissions."""
     size = path.stat().st_size
     if size + len(content) > LIMIT:
         raise BadInput(f"{path} would pass the limit of {LIMIT // MB} MB. Create a new context file.")

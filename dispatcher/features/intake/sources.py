@@ -23,7 +23,7 @@ def intake_request(
     message_id: str | None = None,
     instruction: str | None = None,
 ) -> Request:
-    """`given` is a chat's text, an issue's name or URL, or the path of an .eml file."""
+    """Return the request. `given` is a chat's text, an issue's name or URL, or the path of an .eml file."""
     service.refuse_inside_job()
     source = source.strip().lower()
     if source not in SOURCES:

@@ -2,12 +2,10 @@
 
 from dispatcher.config.kinds.routing import FALLBACK, route
 from dispatcher.features.intake.letter import Letter
-from dispatcher.jobs.outside_text import UNTRUSTED, quoted, visible
+from dispatcher.jobs.outside_text import quoted, visible
 from dispatcher.spawn.request import Request
 from dispatcher.state.service import Service
-from runner.agents.choice import can_change_things
 from runner.contract.kind import Kind
-from runner.errors import BadInput
 
 LONGEST_TEXT = 100_000
 USUAL_INSTRUCTION = "Deal with what the {source} below asks for, as far as that is harmless and within your role."
@@ -19,7 +17,7 @@ WARNING = (
 
 
 def request_for(service: Service, letter: Letter, instruction: str | None, options: Request) -> Request:
-    """`instruction` is the user's own, and decides the kind where there is one."""
+    """Return the request. `instruction` is the user's own, and decides the kind where there is one."""
     source = letter.source
     kind = _kind(service, options.kind, instruction or f"{letter.subject}\n{letter.body}")
     details = {"Subject": letter.subject, **letter.details}
@@ -29,15 +27,14 @@ def request_for(service: Service, letter: Letter, instruction: str | None, optio
         service.tell(f"Only the first {LONGEST_TEXT:,} characters of the {source} go to the agent.")
         text = f"{text[:LONGEST_TEXT]}\n[The rest is left out.]"
     parts = [instruction or USUAL_INSTRUCTION.format(source=source), WARNING.format(source=source)]
-    why = f"Its task holds an untrusted {source}, and kind {kind.kind} can run commands or edit code."
     return options.model_copy(
         update={
-            "task": "\n\n".join([*parts, quoted(f"{UNTRUSTED}-{source}", text)]),
+            "task": "\n\n".join([*parts, quoted(f"untrusted-{source}", text)]),
             # Otherwise the sender's words would choose which private answers the agent gets to see.
             "kind": kind.model_copy(update={"brain": False}),
-            "name": f"{UNTRUSTED} {source}",
-            "excerpt": visible(f"Untrusted {source}: {text.removeprefix('Subject: ')}"),
-            "hold_because": why if can_change_things(kind) else None,
+            "name": f"untrusted {source}",
+            "outside_text": source,
+            "words": visible(f"Untrusted {source}: {text.removeprefix('Subject: ')}"),
         }
     )
 
@@ -48,7 +45,5 @@ def _kind(service: Service, chosen: str | Kind | None, text: str) -> Kind:
         routed = (catalog.get(name) for name in (*route(catalog, text).matches, FALLBACK))
         chosen = next((kind for kind in routed if not kind.is_script and kind.kind != "brain"), FALLBACK)
     kind = catalog.get(chosen) if isinstance(chosen, str) else chosen
-    if kind.is_script:
-        raise BadInput(f"Kind {kind.kind} would run the outside text as a script. Choose an agent with --kind.")
     service.tell(f"It goes to {kind.kind}.")
     return kind

@@ -13,8 +13,7 @@ from dispatcher.config.kinds.manifests import split_list
 from dispatcher.config.settings import OneOrMore
 from dispatcher.config.userfiles import MB, fields_of, read_text, suggestion, validate
 from runner.contract.base import Model
-from runner.contract.job import new_id
-from runner.contract.mission import Terms
+from runner.contract.mission import Profile, Terms, new_run_id
 from runner.errors import BadInput
 
 DEFAULT_FILES = ("goals.md", "mission.md")
@@ -47,21 +46,8 @@ class Brief(Model):
     text: str
 
 
-class Profile(Model):
-    skills: tuple[str, ...] = ()
-    agents: tuple[str, ...] = ()
-    commands: tuple[str, ...] = ()
-    user_notes: str = ""
-
-    def as_markdown(self) -> str:
-        lists = {"Skills": self.skills, "Agents": self.agents, "Commands": self.commands}
-        parts = {name: "\n".join(f"- {item}" for item in items) for name, items in lists.items()}
-        parts["User notes"] = self.user_notes
-        return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in parts.items() if text)
-
-
 def read_mission(project: Path, given: str | None, profile: Profile) -> Terms:
-    """`given` is the mission's text or its path. The terms are those of a new run."""
+    """Return the terms of a new run. `given` is the mission's text or its path."""
     text, source = _mission_text(project, given)
     fields, goal = parse_frontmatter(text, source)
     missing = [name for name in _Written.model_fields if name not in fields]
@@ -78,9 +64,8 @@ def read_mission(project: Path, given: str | None, profile: Profile) -> Terms:
     written = validate(_Written, fields, source)
     if not goal:
         raise BadInput(f"{source} has no text below its frontmatter. Say there what the mission is.")
-    slug = re.sub(r"[\W_]+", "-", written.mission_id.lower())[:40].strip("-") or "mission"
     return Terms(
-        run=f"{slug}-{new_id()[:6]}",
+        run=new_run_id(written.mission_id),
         mission_id=written.mission_id,
         priority=written.priority,
         human_checkpoints=tuple(point.strip() for point in written.human_checkpoints if point.strip()),
@@ -115,7 +100,7 @@ def parse_brief(text: str, source: str | Path) -> Brief:
 
 
 def read_profile(project: Path) -> Profile:
-    """The project's, else the user's, else an empty one."""
+    """Return the project's profile, else the user's, else an empty one."""
     path = next((path for path in (project / PROFILE, Path.home() / PROFILE) if path.exists()), None)
     _, *parts = re.split(r"^##[ \t]+(.*)$", read_text(path) if path else "", flags=re.MULTILINE)
     fields: dict[str, Any] = {}

@@ -1,20 +1,23 @@
 """`mission run`: a lead agent that briefs the children and decides about them by itself."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dispatcher.config.userfiles import validate
-from dispatcher.features.missions.runs import Run, State, create_run, new_state
-from dispatcher.features.missions.status import LEAD
+from dispatcher.features.missions.runs import new_run
 from dispatcher.features.missions.steer import DEFAULT_KIND
-from dispatcher.spawn.lead_config import config_files, lead_kind, member_of
+from dispatcher.spawn.lead_config import lead_kind, member_of
+from dispatcher.spawn.overrides import substrate_for
 from dispatcher.spawn.request import Request
-from dispatcher.spawn.resolve import LONGEST_TIMEOUT
 from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
+from dispatcher.state.missions import folder_of, keep_at_home
 from dispatcher.state.service import Service
-from runner.errors import BadInput, OverBudget
+from runner.contract.job import LONGEST_TIMEOUT
+from runner.contract.lead import LeadConfig
+from runner.contract.mission_run import RunState
+from runner.errors import BadInput, BranchrunError, Unreachable
 
 PROMPT = """\
 You lead a mission for its owner, who is away. You can read the code, but all work is done by children.
@@ -40,17 +43,18 @@ End with what was achieved, whose work to take and what is open, and then one li
 def start_lead(
     service: Service,
     mission: str | None,
+    kinds: Sequence[str],
+    lead: str | None,
+    options: Mapping[str, Any],
     on_durable: OnDurable | None = None,
-    *,
-    kinds: Sequence[str] = (),
-    lead: str | None = None,
-    **options: Any,
-) -> tuple[Run, Entry]:
-    """A new run and its lead. The children may be of these `kinds`. `options` are fields of the lead's Request."""
-    state = new_state(service, mission)
-    terms, given = state.terms, validate(Request, options, None)
+) -> Entry:
+    """Start a new run and its lead. The children may be of these `kinds`."""
+    run, given = new_run(service, mission), validate(Request, options, None)
+    terms = run.terms
     if (given.budget_tokens or 0) > terms.tokens_hard:
         raise BadInput(f"--budget-tokens is above the mission's hard limit of {terms.tokens_hard:,}. Lower it.")
+    if (given.budget_usd or 0) > terms.usd_hard:
+        raise BadInput(f"--budget-usd is above the mission's hard limit of {terms.usd_hard:g}. Lower it.")
     workers = [service.kinds.get(name) for name in kinds or [DEFAULT_KIND]]
     kind = lead_kind(
         service,
@@ -61,31 +65,30 @@ def start_lead(
         uses_repo=any(worker.uses_repo for worker in workers),
         default_timeout=LONGEST_TIMEOUT["gha"],
     )
-    substrate = given.substrate or service.settings.substrate or kind.substrate
+    substrate = substrate_for(service, given, kind)
     members = {worker.kind.casefold(): member_of(service, worker, substrate) for worker in workers}
     own = {
-        "task": _task(state),
-        "excerpt": terms.goal,
+        "task": _task(run.state),
+        "words": terms.goal,
         "kind": kind,
         "substrate": substrate,
-        "name": LEAD,
-        "group": terms.run,
+        "name": "lead",
+        "group": run.id,
         "max_depth": 1,
         "budget_tokens": given.budget_tokens or terms.tokens_hard,
-        "budget_usd": terms.usd_hard,
-        "files": config_files(service, "mission", members, list(members), terms),
+        "budget_usd": given.budget_usd or terms.usd_hard,
+        "lead_config": LeadConfig(role="mission", members=members, offered=tuple(members), mission=terms),
     }
-    request = validate(Request, options | own, None)
-    run = create_run(service, state)
+    keep_at_home(service, run)  # From there, it goes to a branch in one push with its lead.
     try:
-        return run, spawn(service, [request], on_durable)[0]
-    except (BadInput, OverBudget):  # Nothing was started, and nobody has been told the id.
-        shutil.rmtree(run.folder)
+        return spawn(service, [given.model_copy(update=own)], on_durable)[0]
+    except BranchrunError as error:
+        if not (isinstance(error, Unreachable) or service.ledger.select(group=run.id)):  # Nobody has been told its id.
+            shutil.rmtree(folder_of(service, run.id))
         raise
 
 
-def _task(state: State) -> str:
+def _task(state: RunState) -> str:
+    task = f"## The mission\n\n{state.terms.text.strip()}"
     profile = state.profile.as_markdown()
-    return f"## The mission\n\n{state.terms.text.strip()}" + (
-        f"\n\n## The owner's profile\n\n{profile}" if profile else ""
-    )
+    return f"{task}\n\n## The owner's profile\n\n{profile}" if profile else task

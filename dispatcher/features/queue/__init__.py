@@ -1,1 +1,1 @@
-"""The work queue: held jobs of one group, a gate that says which may run by themselves, and heartbeats."""
+"""The work queue: held jobs of one group, which start unattended if the door's rules allow, and heartbeats."""

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from dispatcher.config.disk import locked, replace_file
 from dispatcher.config.userfiles import suggestion
-from dispatcher.features.queue.gate import approvers_of, denial, task_in, with_hold
+from dispatcher.features.queue.branch import at_tip
+from dispatcher.jobs.find import rounds_of
 from dispatcher.jobs.follow import results_of
 from dispatcher.jobs.steer import cancel, who
 from dispatcher.reconcile.poll import known_repos, reconcile
-from dispatcher.spawn.request import SpawnRequest
-from dispatcher.spawn.resolve import Draft, digest
+from dispatcher.spawn.admission import Admission, Draft
+from dispatcher.spawn.resolve import digest
 from dispatcher.spawn.retry import copy_of
-from dispatcher.spawn.rounds import round_id, rounds_of
+from dispatcher.spawn.rounds import round_id
 from dispatcher.spawn.submit import submit
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
@@ -28,7 +29,7 @@ NAME = r"\w[\w.-]{0,63}"
 
 
 def interval(text: str) -> int:
-    """The seconds of `30m`, `1h30m` or `2 days`."""
+    """Return the seconds of `30m`, `1h30m` or `2 days`."""
     part = r"([0-9]{1,9})\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:rs?|ours?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
     plain = text.strip().lower()
     seconds = sum(int(count) * UNITS[unit[0]] for count, unit in re.findall(part, plain))
@@ -49,7 +50,7 @@ def report_file(service: Service, thread: str) -> Path:
 
 
 def is_stopped(beat: Entry) -> bool:
-    """Cancelling, rejecting or removing its latest round stops a heartbeat, for every poller."""
+    """Return whether its latest round was cancelled, rejected or removed. That stops it for every poller."""
     return beat.reason == "cancelled" or not beat.commit
 
 
@@ -58,7 +59,7 @@ def next_due(beat: Entry) -> datetime:
 
 
 def tend(service: Service, beats: list[Entry]) -> None:
-    """`beats` are the latest round of each heartbeat. One's trouble does not keep the others from beating."""
+    """Start what is due, given each heartbeat's latest round. One's trouble does not keep the others from beating."""
     # Whoever can push can write a job.json, and the thread names a folder.
     for beat in (beat for beat in beats if beat.every and beat.every > 0 and re.fullmatch(NAME, beat.thread or "")):
         for step in (_keep_report, _start_if_due):
@@ -84,32 +85,32 @@ def _start_if_due(service: Service, beat: Entry) -> None:
         return
     # A round counts as created when it fell due, so that late polls do not make the heartbeat drift.
     created = next_due(beat) + late - late % timedelta(seconds=beat.every or 1)
-    if draft := _next_round(service, beat, created):
-        # A hold carries over, since a poll on GitHub lacks the settings that may have asked for it.
-        held = draft.change.record.last("held")
-        task, approvers = task_in(draft.change.files), approvers_of(service, beat.state_repo)
-        why = held.detail if held else denial(service, draft.job, task, approvers)
-        submit(service, [with_hold(service, draft, why)], None, wait_for_budget=True)
+    _start_round(service, beat, created)
 
 
-def _next_round(service: Service, beat: Entry, created: datetime) -> Draft | None:
-    """None if the thread has moved on since `beat` was read. Two pollers derive the same id, and one push wins."""
+def _start_round(service: Service, beat: Entry, created: datetime, cancel: Event | None = None) -> None:
+    """Do nothing if the thread has moved on since `beat` was read. Two pollers derive one id, and one push wins."""
     if beat.state_repo and beat.state_repo != service.gha().repo:
         raise BranchrunError(f"It lives in {beat.state_repo}. Set BRANCHRUN_STATE_REPO to that to tend it from here.")
     thread = str(beat.thread)
-    last = rounds_of(service, thread)[-1]
-    if not last.is_final or beat.id not in [latest.id for latest in service.ledger.heartbeats()]:
-        return None
-    number = last.round + 1
-    draft = copy_of(service, beat, SpawnRequest(), {beat.id: round_id(thread, number)}, created)
-    return following(beat, draft, number)
+    rounds = rounds_of(service, thread)
+    if not all(entry.is_final for entry in rounds) or beat.id not in [e.id for e in service.ledger.heartbeats()]:
+        return
+    number = rounds[-1].round + 1
+    record, wanted = copy_of(service, beat, round_id(thread, number), max(created, just_after(beat)))
+    wanted = wanted.model_copy(update={"round": number, "cancel": cancel})
+    if not cancel:
+        wanted = at_tip(service, wanted)
+
+    def drafts(admission: Admission) -> list[Draft]:
+        return [replace(admission.admit(wanted, repeated=record), may_exist=True)]
+
+    submit(service, drafts, None, wait_for_budget=True)
 
 
-def following(beat: Entry, draft: Draft, number: int) -> Draft:
-    """The draft as a round after `beat`. The latest is known by its time, and another machine's clock may be ahead."""
-    created = max(draft.job.created, (beat.created or beat.ts_utc) + timedelta(microseconds=1))
-    job = draft.job.model_copy(update={"round": number, "created": created, "retry_of": None})
-    return replace(draft, change=replace(draft.change, record=replace(draft.change.record, job=job)), may_exist=True)
+def just_after(beat: Entry) -> datetime:
+    """Return the earliest time for the next round. The latest is known by its time, and clocks may differ."""
+    return (beat.created or beat.ts_utc) + timedelta(microseconds=1)
 
 
 def latest_round(service: Service, thread: str) -> Entry | None:
@@ -133,10 +134,9 @@ def stop(service: Service, name: str) -> Entry:
         if opened := service.ledger.select(thread=thread, status=("queued", "running")):
             if not all(entry.is_final for entry in cancel(service, opened, note=note)):
                 raise StillPending(f"Job {opened[0].id} has not confirmed its cancel yet. Run this again in a minute.")
-        elif draft := _next_round(service, beat, service.clock()):
+        else:
             event = Event(ts=service.clock(), type="cancel", by=who(service, [beat]), detail=note)
-            draft = with_hold(service, draft, None)
-            submit(service, [replace(draft, change=draft.change.with_events(event))], None, wait_for_budget=True)
+            _start_round(service, beat, service.clock(), event)
     if not beat:
         known = [str(other.thread) for other in service.ledger.heartbeats()]
         raise BadInput(f"There is no heartbeat `{thread}`{suggestion(thread, known)}. `branchrun queue list` has them.")

@@ -7,28 +7,29 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from dispatcher.config import trust
 from dispatcher.config.kinds.routing import route
-from dispatcher.config.settings import project_file, risky_settings
 from dispatcher.features.queue import heartbeat
-from dispatcher.features.queue.gate import GROUP, REVERSIBLE, approvers_of, denial, task_in, with_hold
-from dispatcher.jobs.find import records_of
+from dispatcher.jobs.approvers import approvers_of
+from dispatcher.jobs.find import records_of, rounds_of
 from dispatcher.jobs.follow import wait
 from dispatcher.jobs.steer import decide_holds
 from dispatcher.reconcile.poll import poll
+from dispatcher.spawn.admission import rules_for
 from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.request import Request
-from dispatcher.spawn.resolve import Drafter
-from dispatcher.spawn.rounds import round_id, rounds_of
-from dispatcher.spawn.submit import OnDurable, submit
+from dispatcher.spawn.rounds import round_id
+from dispatcher.spawn.submit import OnDurable, require_trusted_project, spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.admit.description import Earlier
+from runner.admit.holds import Case, first_hold
+from runner.contract.files import CODE_FILES, TASKS, task_in
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
+from runner.contract.record import Record
 from runner.errors import BadInput
 
-# The one reason for a hold that `run` may lift.
-WAITING = "It waits for `branchrun queue run`."
+GROUP = "queue"
 # With its space, it is nobody's login.
 RUNNER = "queue run"
 
@@ -50,21 +51,27 @@ def add(
     thread: str | None = None,
     on_durable: OnDurable | None = None,
 ) -> Queued:
-    """A heartbeat's first round is due at once."""
-    service.refuse_inside_job()
-    trust.require_trust(project_file(service.project), risky_settings(service.project))
+    """Queue a task. A heartbeat's first round is due at once."""
+    require_trusted_project(service)
     if (every is None) != (thread is None):
         raise BadInput("A heartbeat needs both an interval and a name. Give --every and --thread, or neither.")
-    fields: dict[str, object] = {"id": new_id(), "name": REVERSIBLE if reversible else None}
+    fields: dict[str, object] = {"id": new_id(), "group": GROUP, "queued": True, "reversible": reversible}
     if every is not None and thread is not None:
         fields |= _first_round(service, request, heartbeat.interval(every), heartbeat.thread_name(thread))
-    draft = Drafter(service).draft(request.model_copy(update=fields), (), GROUP, None)
-    if draft.job.thread and (stopped := heartbeat.latest_round(service, draft.job.thread)):
-        draft = heartbeat.following(stopped, draft, draft.job.round)
-    approvers = approvers_of(service, service.gha().repo if draft.job.substrate == "gha" else None)
-    why = denial(service, draft.job, task_in(draft.change.files), approvers)
-    draft = with_hold(service, draft, why or (None if every else WAITING))
-    return _queued(service, submit(service, [draft], on_durable, wait_for_budget=True)[0], why)
+    [entry] = spawn(service, [request.model_copy(update=fields)], on_durable)
+    if entry.every:
+        _tell_about_code(service, entry)
+    return next(_judged(service, [entry]))
+
+
+def _tell_about_code(service: Service, entry: Entry) -> None:
+    record = records_of(service, [entry])[entry.id]
+    repo, branches = record.job.repo, service.substrate(entry.state_repo).store.branches
+    if not (repo and repo.branch):
+        return
+    has_own_work = repo.base and branches.listing(record.tree, *CODE_FILES)
+    until = " Your work that is not on it yet is in the rounds only until then." if has_own_work else ""
+    service.tell(f"When branch {repo.branch} moves, the rounds follow it.{until}")
 
 
 def _first_round(service: Service, request: Request, every: int, thread: str) -> dict[str, object]:
@@ -81,7 +88,15 @@ def _first_round(service: Service, request: Request, every: int, thread: str) ->
     number = rounds[-1].round + 1 if rounds else 1
     # Every round has the first one's prompt, in which the brain's notes would only grow old.
     kind = kind.model_copy(update={"brain": False})
-    return {"id": round_id(thread, number), "kind": kind, "thread": thread, "round": number, "every": every}
+    return {
+        "id": round_id(thread, number),
+        "kind": kind,
+        "thread": thread,
+        "thread_type": "heartbeat",
+        "round": number,
+        "every": every,
+        "not_before": beat and heartbeat.just_after(beat),
+    }
 
 
 def _queued(service: Service, entry: Entry, why: str | None) -> Queued:
@@ -92,24 +107,30 @@ def _queued(service: Service, entry: Entry, why: str | None) -> Queued:
 
 
 def _judged(service: Service, entries: Sequence[Entry]) -> Iterator[Queued]:
-    """The reason that a task was held for stays, and today's settings may add one."""
     held = [entry for entry in entries if entry.reason == "approval"]
     records = records_of(service, held)
     approvers = {repo: approvers_of(service, repo) for repo in {entry.state_repo for entry in held}}
     for entry in entries:
         why = None
-        if (record := records.get(entry.id)) and (hold := record.last("held")):
-            why = hold.detail or "It was held."
-            if why == WAITING:
-                task = task_in(service.substrate(entry.state_repo).store.files(record, "task.txt", "task.json"))
-                why = denial(service, record.job, task, approvers[entry.state_repo])
+        if record := records.get(entry.id):
+            why = _denial(service, entry, record, approvers[entry.state_repo])
         elif entry.reason == "approval":
             why = "Its branch cannot be read."
         yield _queued(service, entry, why)
 
 
+def _denial(service: Service, entry: Entry, record: Record, approvers: Sequence[str]) -> str | None:
+    """Return why a held task must wait for a person: its own reason, or one that today's rules add."""
+    held = record.last("held")
+    if not held or held.rule != "queue":
+        return (held and held.detail) or "It was held."
+    task = task_in(service.substrate(entry.state_repo).store.files(record, *TASKS))
+    hold = first_hold(Case(record.job, task, task, False, rules_for(service, approvers), Earlier()))
+    return hold.detail if hold and hold.rule != "queue" else None
+
+
 def listing(service: Service, *, everything: bool = False) -> list[Queued]:
-    """The open tasks, oldest first, then each heartbeat's latest round. `everything` adds what has ended."""
+    """Return the open tasks, oldest first, then each heartbeat's latest round. `everything` adds what has ended."""
     poll(service, search=True)
     tasks = service.ledger.select(group=GROUP, status=() if everything else ("queued", "running"))
     beats = [beat for beat in service.ledger.heartbeats() if everything or not heartbeat.is_stopped(beat)]

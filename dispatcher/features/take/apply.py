@@ -59,7 +59,7 @@ def _merge_and_write(
     """Return the files that are different now."""
     large_files = LargeFiles(scratch, clone.top)
     merges = [JobTrees(service, scratch, patches, large_files) for patches in jobs]
-    before = after = clone.snapshot(scratch, service.home.path, {path for job in merges for path in job.paths})
+    before = after = clone.snapshot(scratch, [service.home.path], {path for job in merges for path in job.paths})
     included: set[str] = set()
     for position, job in enumerate(merges):
         try:

@@ -15,9 +15,12 @@ from dispatcher.state.installation import files_for, installed
 from dispatcher.state.secrets import list_secrets
 from dispatcher.state.service import Service
 from runner import __version__
+from runner.admit.description import Caps, Description, Earlier, Rules
+from runner.admit.first_commit import first_commit
 from runner.agents.choice import check, choose, key_names
 from runner.box.open import sandbox_problem
-from runner.contract.job import Job, Limits, new_id
+from runner.contract.holds import HoldSettings
+from runner.contract.job import Job, new_id
 from runner.contract.kind import Kind
 from runner.contract.record import version_key
 from runner.errors import BadInput, BranchrunError, CredentialsError
@@ -110,12 +113,8 @@ def _kinds(service: Service) -> Iterator[Finding]:
         if isinstance(kind, BadInput):
             yield "problem", str(kind)
             continue
-        policy, limits = service.kinds.policy(kind.network_policy_preset), Limits(timeout=1, budget_tokens=1)
         try:
-            choose(
-                Job(id="doctor", created=service.clock(), kind=kind, policy=policy, substrate="local", limits=limits),
-                os.environ,
-            )
+            choose(_trial_job(service, kind), os.environ)
             missing = " and ".join(name for name in kind.secrets if not os.environ.get(name))
         except JobFailure:
             missing = " or ".join(key_names(kind))
@@ -123,6 +122,14 @@ def _kinds(service: Service) -> Iterator[Finding]:
     yield "ok", f"These can run here: {', '.join(ready)}."
     for names, kinds in lacking.items():
         yield "note", f"For {', '.join(kinds)}, export {names}."
+
+
+def _trial_job(service: Service, kind: Kind) -> Job:
+    """Return a dry run of the kind, which is never recorded."""
+    policy, caps = service.kinds.policy(kind.network_policy_preset), Caps(timeout=1, budget_tokens=1)
+    basics = {"id": "doctor", "created": service.clock(), "substrate": "local", "dry_run": True}
+    wanted = Description.model_validate(basics | {"kind": kind, "policy": policy, "task": "-", "caps": caps})
+    return first_commit(wanted, Rules(HoldSettings(), environ={}), Earlier()).record.job
 
 
 def _state_repo(service: Service) -> Iterator[Finding]:

@@ -42,7 +42,7 @@ class Clone:
 
     @classmethod
     def around(cls, folder: Path) -> Self | None:
-        """The checkout that holds this folder, if there is one."""
+        """Return the checkout that holds this folder, if there is one."""
         if not folder.is_dir():
             return None
         places = ("--show-toplevel", "--git-path", "objects", "--git-path", "index", "--git-path", "info/exclude")
@@ -59,27 +59,32 @@ class Clone:
         return open_scratch_repo(self.algorithm, self.objects, lazy_fetch_settings(self.top))
 
     def ask(self, *args: str) -> str:
-        """What git prints, which is nothing when it does not know."""
+        """Return what git prints, which is nothing when it does not know."""
         return git_as_user(self.top, *args, check=False).stdout.decode(errors="replace").strip()
 
     def commit(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}") or None
 
-    def branch(self, ref: str) -> str | None:
-        """The branch that a ref stands for, by the name it has on any remote."""
+    def full_name(self, ref: str) -> str | None:
+        """Return the full name of the branch that a ref stands for, if it stands for one."""
         full = self.ask("rev-parse", "--quiet", "--verify", "--symbolic-full-name", "--end-of-options", ref)
+        return full if full.startswith(("refs/heads/", "refs/remotes/")) else None
+
+    def branch(self, ref: str) -> str | None:
+        """Return the branch that a ref stands for, by the name it has on any remote."""
+        full = self.full_name(ref) or ""
         if full.startswith("refs/remotes/"):
             return full.split("/", 3)[-1]
         return full.removeprefix("refs/heads/") if full.startswith("refs/heads/") else None
 
     def remotes(self, host: str) -> dict[str, str]:
-        """OWNER/NAME of each remote on this host, `origin` first."""
+        """Return OWNER/NAME of each remote on this host, `origin` first."""
         lines = [line.split() for line in self.ask("remote", "--verbose").splitlines() if "(fetch)" in line]
         lines.sort(key=lambda words: words[0] != "origin")
         return {remote: name for remote, url, *_ in lines if (name := name_in_url(url, host))}
 
     def pushed_ancestor(self, commit: str, remote: str) -> str | None:
-        """The newest commit of this history that the remote had at the last fetch or push."""
+        """Return the newest commit of this history that the remote had at the last fetch or push."""
         listed = git_as_user(self.top, "rev-list", "--boundary", commit, "--not", f"--remotes={remote}", "--").stdout
         if not listed:
             return commit
@@ -117,10 +122,11 @@ class Clone:
         lines = (line.split(" ", 8) for line in names_in(status) if line.startswith("1 "))
         return [words[8] for words in lines if words[2].startswith("S") and words[2][2:] != ".."]
 
-    def snapshot(self, scratch: ScratchRepo, home: Path, also: Collection[str] = ()) -> str:
+    def snapshot(self, scratch: ScratchRepo, leave_out: Collection[Path], also: Collection[str] = ()) -> str:
         """Return the tree of all that is in the checkout and not ignored. Its new objects go to the scratch repo.
 
-        The files in `also` are read whether or not they are ignored.
+        The files in `also` are read whether or not they are ignored. `leave_out` are such as a home inside the
+        checkout, which holds other jobs' prompts and answers.
         """
         index = scratch.folder / "snapshot-index"
         with suppress(FileNotFoundError):
@@ -134,8 +140,7 @@ class Clone:
         if forced and (unwatched := forced & self.unwatched()):
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
                 git("update-index", flag, "-z", "--stdin", paths=unwatched)
-        # A home inside the checkout holds other jobs' prompts and answers.
-        inside = [home.resolve().relative_to(self.top)] if self.top in home.resolve().parents else []
+        inside = [path.relative_to(self.top) for path in map(Path.resolve, leave_out) if self.top in path.parents]
         wanted = [".", *(f":(exclude,literal){path}" for path in inside)]
         names = names_in(git("ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *wanted))
         self._refuse_bulk(names)
@@ -147,7 +152,7 @@ class Clone:
         return git("write-tree", "--missing-ok").decode().strip()
 
     def _is_file(self, path: str) -> bool:
-        """What lies behind a link is not part of the checkout."""
+        """Return whether it is a file or a link. What lies behind a link is not part of the checkout."""
         place = self.top / path
         return place.parent.resolve() == place.parent and (place.is_symlink() or place.is_file())
 

@@ -3,12 +3,23 @@
 from collections.abc import Iterator
 
 from dispatcher.config.disk import locked
-from dispatcher.jobs.find import record_of
+from dispatcher.jobs.find import record_of, records_of
+from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
-from runner.contract.files import INPUT_PATCH, PATCH, UNCOMMITTED_PATCH
+from runner.admit.handover import EarlierJob
+from runner.contract.files import EARLIER, INPUT_PATCH, PATCH, UNCOMMITTED_PATCH, earlier_patch
 from runner.contract.record import Record
 from runner.errors import BranchrunError, StillPending
+
+
+def earlier_job(service: Service, entry: Entry) -> EarlierJob | None:
+    """Return the job with what it can hand on, or None if its branch was deleted."""
+    if not (record := records_of(service, [entry]).get(entry.id)):
+        return None
+    record, substrate = with_outside_text(service, record), service.substrate(entry.state_repo)
+    with locked(substrate.lock):  # A large file is fetched first.
+        return EarlierJob.read(record, substrate.store)
 
 
 class Patches:
@@ -19,7 +30,7 @@ class Patches:
         self._substrate = service.substrate(entry.state_repo)
 
     def input(self) -> bytes:
-        """The user's work that the job started from."""
+        """Return the user's work that the job started from."""
         if not self.record.commit:
             raise BranchrunError(f"Job {self.job.id} was removed, and its code with it. Spawn a new job.")
         return self._read(self.record.tree, INPUT_PATCH)
@@ -30,7 +41,7 @@ class Patches:
         return {name: data for name, data in files.items() if data}
 
     def changes(self, *, partial: bool = False) -> bytes:
-        """What the job changed, with all that it took over from earlier jobs. `partial` accepts less than all."""
+        """Return what the job changed, with all that it took over from earlier jobs. `partial` accepts less."""
         result = self.record.result
         if not result:
             raise StillPending(f"Job {self.job.id} is still {self.record.status}. Wait for it first.")
@@ -39,7 +50,7 @@ class Patches:
             raise BranchrunError(f"The changes of job {self.job.id} did not come back. {why}")
         if result.partial and not partial:
             raise BranchrunError(
-                f"Not all changes of job {self.job.id} came back. {self.left_out()} "
+                f"Not all changes of job {self.job.id} came back. {result.left_out} "
                 "`apply` and `pr` take the rest with --partial."
             )
         if not result.files_changed:
@@ -48,20 +59,15 @@ class Patches:
             return patch
         raise BranchrunError(f"Job {self.job.id} was removed, and its changes with it. Spawn a new job.")
 
-    def left_out(self) -> str:
-        """Return the notes about what did not come back."""
-        notes = self.record.result.notes if self.record.result else ()
-        return " ".join(note for note in notes if note.startswith("Withheld"))
-
     def tell_if_partial(self) -> None:
-        if self.record.result and self.record.result.partial:
-            self._service.tell(f"The patch of job {self.job.id} is not whole. {self.left_out()}")
+        if (result := self.record.result) and result.partial:
+            self._service.tell(f"The patch of job {self.job.id} is not whole. {result.left_out}")
 
     def earlier(self) -> list[str]:
-        """The jobs whose changes this one was given."""
+        """Return the jobs whose changes this one was given."""
         ids = dict.fromkeys(filter(None, (self.job.continues, *self.job.after)))
-        names = self._substrate.store.branches.listing(self.record.tree, "earlier") if ids else {}
-        return [job_id for job_id in ids if f"earlier/{job_id}.patch" in names]
+        names = self._substrate.store.branches.listing(self.record.tree, EARLIER) if ids else {}
+        return [job_id for job_id in ids if earlier_patch(job_id) in names]
 
     def lineage(self) -> Iterator["Patches"]:
         """Yield this job, and each job whose changes it includes and whose branch this home knows."""
@@ -78,13 +84,13 @@ class Patches:
         return {job_id for job in self.lineage() for job_id in job.earlier()}
 
     def _of_other(self, job_id: str) -> "Patches | None":
-        """None when that job has no branch that this home knows."""
+        """Return None when that job has no branch that this home knows."""
         entry = self._service.ledger.get(job_id)
         return Patches(self._service, entry) if entry and entry.commit else None
 
     def given_by(self, job_id: str) -> bytes:
-        tree = self._substrate.store.branches.listing(self.record.tree, "earlier", folders=True)["earlier"]
-        return self._read(tree, f"{job_id}.patch")
+        folder, _, name = earlier_patch(job_id).partition("/")
+        return self._read(self._substrate.store.branches.listing(self.record.tree, folder, folders=True)[folder], name)
 
     def _read(self, tree: str, name: str) -> bytes:
         with locked(self._substrate.lock):  # A large file is fetched first.

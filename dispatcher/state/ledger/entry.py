@@ -1,12 +1,12 @@
 """One line of the ledger."""
 
 from datetime import UTC, date, datetime
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from runner.contract.base import Model, Status, Substrate, ThreadType, Verdict
-from runner.contract.job import thread_type
+from runner.contract.base import Model, OutsideText, Status, Substrate, ThreadType, Verdict
+from runner.contract.upgrade import TYPED, typed_fields
 
 Utc = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
@@ -14,7 +14,9 @@ Utc = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else t
 class Entry(Model):
     """The state of a job at one time. The last line for an id is its state now."""
 
-    format: int = Field(0, description="0 marks a line from another tool, which has no branch behind it.")
+    format: int = Field(
+        0, description="The job's format. 0 marks a line from another tool, which has no branch behind it."
+    )
     id: str
     kind: str
     status: Status
@@ -34,7 +36,12 @@ class Entry(Model):
     name: str | None = None
     after: tuple[str, ...] = ()
     thread: str | None = None
+    thread_type: ThreadType | None = None
     round: int = 1
+    directive: str | None = None
+    outside_text: OutsideText | None = None
+    mission: str | None = None
+    child: str | None = None
     every: int | None = None
     retry_of: str | None = None
     lead: str | None = None
@@ -47,13 +54,16 @@ class Entry(Model):
     state_repo: str | None = Field(None, description="OWNER/NAME. Null for the home's embedded repo.")
     commit: str | None = Field(None, description="The tip that this line describes. Null once the branch is gone.")
 
+    @model_validator(mode="after")
+    def _upgrade(self) -> Self:
+        if 0 < self.format < TYPED and (self.name or self.thread):
+            implied = typed_fields(self.kind, self.name, self.group, self.thread, self.every)
+            self.__dict__.update({name: value for name, value in implied.items() if name in Entry.model_fields})
+        return self
+
     @property
     def is_final(self) -> bool:
         return self.status in ("done", "failed")
-
-    @property
-    def thread_type(self) -> ThreadType | None:
-        return thread_type(self.thread, self.group)
 
     @property
     def is_foreign(self) -> bool:

@@ -1,7 +1,6 @@
 """The ledger line that describes a record."""
 
 from dispatcher.state.ledger.entry import Entry
-from runner.contract.base import FORMAT
 from runner.contract.record import Record
 
 SUMMARY_LENGTH = 400
@@ -12,7 +11,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
     released = record.last("released")
     times = [job.created, *(event.ts for event in record.events), *([claim.started_at] if claim else [])]
     return Entry(
-        format=FORMAT,
+        format=job.format,
         id=job.id,
         kind=job.kind.kind,
         status=record.status,
@@ -32,7 +31,12 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         name=job.name,
         after=job.after,
         thread=job.thread,
+        thread_type=job.thread_type,
         round=job.round,
+        directive=job.directive,
+        outside_text=job.outside_text,
+        mission=job.mission,
+        child=job.child,
         every=job.every,
         retry_of=job.retry_of,
         lead=job.lead,

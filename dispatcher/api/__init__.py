@@ -1,4 +1,4 @@
-"""The Python API. The CLI and the MCP server are built on it.
+"""The Python API. The CLI and the MCP server use nothing else.
 
 Methods import what they need, so that asking for a status does not load what spawning takes.
 """
@@ -14,15 +14,29 @@ from dispatcher.jobs.find import chosen, current, find, look_again
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.wiring import HOOKS
+from runner.contract.files import STDERR, STDOUT
 from runner.errors import BadInput
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
+    from dispatcher.api.brain import Brain
+    from dispatcher.api.contexts import Contexts
+    from dispatcher.api.kinds import Kinds
+    from dispatcher.api.missions import Missions
+    from dispatcher.api.queue import Queue
+    from dispatcher.api.teams import Teams
+    from dispatcher.api.upkeep import Upkeep
+    from dispatcher.api.views import Views
+    from dispatcher.config.settings import Settings
+    from dispatcher.features.chains.files import Chain
     from dispatcher.features.collect.memory import Collected
     from dispatcher.features.take.apply import Applied
     from dispatcher.features.take.pull import PullRequest
     from dispatcher.jobs.spend import BudgetReport
     from dispatcher.reconcile.poll import Polled
-    from dispatcher.spawn.request import CheckOptions, SpawnOptions, SpawnRequest
+    from dispatcher.spawn.request import SpawnOptions, SpawnRequest
+    from dispatcher.spawn.submit import OnDurable
     from runner.contract.result import Result
 
 STATUSES = ("queued", "running", "done", "failed")
@@ -42,6 +56,12 @@ def _id(job: str | Entry) -> str:
     return job if isinstance(job, str) else job.id
 
 
+def _given(command: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    from dispatcher.spawn.request import given_to
+
+    return given_to(command, options, "kind", "task_file", "name")
+
+
 class Dispatcher:
     """Starts and follows jobs. A job is named by its Entry, its id, or a unique prefix of that.
 
@@ -59,6 +79,62 @@ class Dispatcher:
     ) -> None:
         self.service = Service(HOOKS, home, project, settings, tell)
 
+    @property
+    def missions(self) -> Missions:
+        from dispatcher.api.missions import Missions
+
+        return Missions(self.service)
+
+    @property
+    def teams(self) -> Teams:
+        from dispatcher.api.teams import Teams
+
+        return Teams(self.service)
+
+    @property
+    def queue(self) -> Queue:
+        from dispatcher.api.queue import Queue
+
+        return Queue(self.service)
+
+    @property
+    def kinds(self) -> Kinds:
+        from dispatcher.api.kinds import Kinds
+
+        return Kinds(self.service)
+
+    @property
+    def contexts(self) -> Contexts:
+        from dispatcher.api.contexts import Contexts
+
+        return Contexts(self.service)
+
+    @property
+    def brain(self) -> Brain:
+        from dispatcher.api.brain import Brain
+
+        return Brain(self.service)
+
+    @property
+    def upkeep(self) -> Upkeep:
+        from dispatcher.api.upkeep import Upkeep
+
+        return Upkeep(self.service)
+
+    @property
+    def views(self) -> Views:
+        from dispatcher.api.views import Views
+
+        return Views(self.service)
+
+    @property
+    def settings(self) -> Settings:
+        return self.service.settings
+
+    def refuse_inside_job(self) -> None:
+        """Raise RecursionRefused in a job, as every method does that starts or steers one."""
+        self.service.refuse_inside_job()
+
     def spawn(
         self, task: str | dict[str, Any] | builtins.list[Any] | None = None, **options: Unpack[SpawnOptions]
     ) -> Entry:
@@ -70,7 +146,7 @@ class Dispatcher:
         requests: Iterable[SpawnRequest | Mapping[str, Any]],
         *,
         batch: bool = True,
-        on_durable: Callable[[builtins.list[Entry]], None] | None = None,
+        on_durable: OnDurable | None = None,
     ) -> builtins.list[Entry]:
         """Check all, then start all in one push. A batch shares a group, and its jobs wait for budget and slots."""
         from dispatcher.spawn.request import as_request
@@ -78,37 +154,38 @@ class Dispatcher:
 
         return spawn(self.service, [as_request(request) for request in requests], on_durable, batch=batch)
 
+    def read_batch(self, path: Path, **options: Unpack[SpawnOptions]) -> Sequence[SpawnRequest]:
+        """Return the requests of a batch file, for `spawn_many`. An item's own fields win over the options."""
+        from dispatcher.spawn.batch import read_batch
+
+        return read_batch(path, _given("spawn", options))
+
     def retry(
-        self,
-        job: str | Entry,
-        *,
-        timeout: int | None = None,
-        budget_tokens: int | None = None,
-        budget_usd: float | None = None,
-        model: str | None = None,
-        on_durable: Callable[[builtins.list[Entry]], None] | None = None,
+        self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]
     ) -> builtins.list[Entry]:
-        """A new job with the same input, and new jobs for the steps that failed with it."""
-        from dispatcher.spawn.request import as_request
+        """Start a new job with the same input, and new jobs for the steps that failed with it."""
+        from dispatcher.spawn.request import SpawnRequest, given_to
         from dispatcher.spawn.retry import retry
 
-        changes = as_request(
-            {"timeout": timeout, "budget_tokens": budget_tokens, "budget_usd": budget_usd, "model": model}
-        )
-        return retry(self.service, self.status(job), changes, on_durable)
+        return retry(self.service, self.status(job), SpawnRequest(**given_to("retry", options)), on_durable)
 
     def continue_(
         self,
         job: str | Entry,
         task: str | None = None,
         *,
-        on_durable: Callable[[builtins.list[Entry]], None] | None = None,
+        on_durable: OnDurable | None = None,
         **options: Unpack[SpawnOptions],
     ) -> Entry:
         """Start the next round of the job's thread, with its history and its code. Options default to the last's."""
         from dispatcher.spawn.rounds import continue_thread
 
-        return continue_thread(self.service, find(self.service, _id(job)), task, options, on_durable)
+        return continue_thread(self.service, find(self.service, _id(job)), task, _given("spawn", options), on_durable)
+
+    def chains(self) -> builtins.list[Chain]:
+        from dispatcher.features.chains.files import all_chains
+
+        return all_chains(self.service)
 
     def chain(
         self,
@@ -116,7 +193,7 @@ class Dispatcher:
         /,
         text: str | None = None,
         *,
-        on_durable: Callable[[builtins.list[Entry]], None] | None = None,
+        on_durable: OnDurable | None = None,
         **options: Unpack[SpawnOptions],
     ) -> builtins.list[Entry]:
         """Start a job for each step of a chain. `text` is its $ORIGINAL, and the last job has its answer."""
@@ -126,10 +203,47 @@ class Dispatcher:
         return spawn(self.service, requests_for(self.service, name, text, options), on_durable, batch=True)
 
     def ask(self, name: str, /, question: str, caller: str | None = None, **options: Unpack[SpawnOptions]) -> str:
-        """The answer of a kind, or of a lasting thread, which the first question with a `kind` opens."""
-        from dispatcher.features.ask import answer_of, put_question
+        """Return the answer of a kind, or of a lasting thread, which the first question with a `kind` opens."""
+        from dispatcher.features.ask import answer_of
 
-        return answer_of(self.service, put_question(self.service, name, question, caller, options))
+        return answer_of(self.service, self.put_question(name, question, caller, **options))
+
+    def put_question(
+        self,
+        name: str,
+        /,
+        question: str | None,
+        caller: str | None = None,
+        *,
+        wait_for: Callable[[Sequence[Entry]], object] | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> Entry:
+        """Start the job that `ask` waits for. `wait_for` waits out a question that came first."""
+        from dispatcher.features.ask import put_question
+
+        return put_question(self.service, name, question, caller, _given("spawn", options), wait_for)
+
+    def intake(
+        self,
+        source: str,
+        given: str | None = None,
+        *,
+        message_id: str | None = None,
+        instruction: str | None = None,
+        on_durable: OnDurable | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> Entry:
+        """Start a job for a chat's text, an issue's name or an email's file."""
+        from dispatcher.features.intake.sources import intake_request
+        from dispatcher.spawn.request import as_request
+
+        asked = as_request(_given("intake", options))
+        request = intake_request(self.service, source, given, asked, message_id=message_id, instruction=instruction)
+        return self.spawn_many([request], batch=False, on_durable=on_durable)[0]
+
+    def find(self, jobs: Ids = (), *, group: str | None = None) -> builtins.list[Entry]:
+        """Return these jobs as last seen, and the group's as they are now."""
+        return chosen(self.service, _ids(jobs), group)
 
     def status(self, job: str | Entry) -> Entry:
         return current(self.service, _id(job))
@@ -142,7 +256,7 @@ class Dispatcher:
         group: str | None = None,
         limit: int | None = None,
     ) -> builtins.list[Entry]:
-        """Oldest first. With a limit, the newest of them."""
+        """Return jobs oldest first. With a limit, the newest of them."""
         statuses = [word.lower() for word in ([status] if isinstance(status, str) else status)]
         if unknown := set(statuses) - set(STATUSES):
             raise BadInput(f"There is no status `{unknown.pop()}`. The statuses are: {', '.join(STATUSES)}.")
@@ -157,13 +271,13 @@ class Dispatcher:
         timeout: float | None = None,
         on_progress: Callable[[builtins.list[Entry]], None] | None = None,
     ) -> builtins.list[Entry]:
-        """The jobs once all have ended, or as they are when the time is up."""
+        """Return the jobs once all have ended, or as they are when the time is up."""
         from dispatcher.jobs.follow import wait
 
         return wait(self.service, chosen(self.service, _ids(jobs), group), timeout, on_progress)
 
     def result(self, job: str | Entry) -> Result:
-        """Raises StillPending until the job has ended."""
+        """Return the job's result, or raise StillPending until it has ended."""
         return self.results(_id(job))[0]
 
     def results(self, jobs: Ids = (), *, group: str | None = None) -> builtins.list[Result]:
@@ -172,15 +286,22 @@ class Dispatcher:
         return results_of(self.service, self.jobs(jobs, group=group))
 
     def jobs(self, jobs: Ids = (), *, group: str | None = None) -> builtins.list[Entry]:
-        """Several jobs as they are now."""
+        """Return several jobs as they are now."""
         entries = chosen(self.service, _ids(jobs), group)
         if group or all(entry.is_final for entry in entries):
             return entries
         look_again(self.service, entries)
-        return [find(self.service, entry.id) for entry in entries]
+        return self.find(entries)
+
+    def save(self, jobs: Ids, folder: str | Path) -> builtins.list[Path]:
+        """Save each job's answer, result, patch and output files in a folder named by its id."""
+        from dispatcher.jobs.follow import results_of, save_results
+
+        entries = self.jobs(jobs)
+        return save_results(self.service, entries, results_of(self.service, entries), Path(folder))
 
     def files(self, job: str | Entry) -> Path:
-        """The folder that holds the job's files: its logs, `changes.patch` and `output/` once it has ended."""
+        """Return the folder that holds the job's files: its logs, `changes.patch` and `output/` once it has ended."""
         from dispatcher.jobs.follow import files_of
 
         return files_of(self.service, self.status(job))
@@ -188,7 +309,7 @@ class Dispatcher:
     def logs(self, job: str | Entry, *, stderr: bool = False, follow: bool = False) -> Iterator[bytes]:
         from dispatcher.jobs.follow import follow_log, read_log
 
-        entry, name = self.status(job), "stderr.log" if stderr else "stdout.log"
+        entry, name = self.status(job), STDERR if stderr else STDOUT
         return follow_log(self.service, entry, name) if follow else iter([read_log(self.service, entry, name)])
 
     def poll(self) -> Polled:
@@ -221,7 +342,7 @@ class Dispatcher:
         return decide_holds(self.service, self.jobs(jobs, group=group), approve=False, note=note)
 
     def diff(self, job: str | Entry) -> bytes:
-        """The job's changes as a patch."""
+        """Return the job's changes as a patch."""
         from dispatcher.jobs.code.patches import Patches
 
         patches = Patches(self.service, self.status(job))
@@ -233,13 +354,14 @@ class Dispatcher:
         self,
         job: str | Entry,
         *,
-        on_durable: Callable[[builtins.list[Entry]], None] | None = None,
-        **options: Unpack[CheckOptions],
+        on_durable: OnDurable | None = None,
+        **options: Unpack[SpawnOptions],
     ) -> Entry:
         """Start a job that checks this one's patch again, with no agent. Options default to the job's own."""
         from dispatcher.spawn.recheck import recheck
+        from dispatcher.spawn.request import given_to
 
-        return recheck(self.service, self.status(job), options, on_durable)
+        return recheck(self.service, self.status(job), given_to("verify", options), on_durable)
 
     def apply(self, jobs: Ids = (), *, group: str | None = None, force: bool = False, partial: bool = False) -> Applied:
         """Merge the jobs' changes into the project's files. On a conflict nothing changes.
@@ -266,8 +388,14 @@ class Dispatcher:
             self.jobs(group=group)  # Refuses a group that does not exist.
         return collect(self.service, today=today, group=group)
 
+    def write_down(self, since: datetime) -> Collected:
+        """Do what `collect` does for the jobs that ended on that day or later, as they were last seen."""
+        from dispatcher.features.collect.memory import write_down
+
+        return write_down(self.service, since=since)
+
     def budget(self, *, days: int = 1) -> BudgetReport:
-        """What is left of today's limits, and the spend by day and kind."""
+        """Return what is left of today's limits, and the spend by day and kind."""
         from dispatcher.jobs.spend import report
 
         return report(self.service, days)

@@ -1,0 +1,67 @@
+"""The options that the commands which start jobs share. `spawn/request.py` declares them."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from typer import Argument, Option
+
+from dispatcher.spawn.request import GROUPS, OPTIONS_OF
+
+Command = Callable[..., None]
+Options = dict[str, Any]
+
+Task = Annotated[str | None, Argument(help="The task, or - to read it from stdin.")]
+TaskFile = Annotated[Path | None, Option(metavar="FILE", help="Read the task from a file.")]
+KindName = Annotated[
+    str | None, Option("--kind", metavar="KIND", help="Who does the work. By default the words decide.")
+]
+Lead = Annotated[str | None, Option(metavar="KIND", help="Whose agent and providers lead. By default claude, else pi.")]
+Async = Annotated[bool, Option("--async", help="Return at once, without waiting for the end.")]
+
+
+def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
+    """Give the command of this name its options. Those that the user sets reach its parameter `options`."""
+
+    def decorate(command: Command) -> Command:
+        added = [
+            _parameter(option, field, help_texts.get(option), heading=str(group.__doc__))
+            for group in GROUPS
+            for option, field in group.model_fields.items()
+            if option in OPTIONS_OF[name]
+        ]
+
+        @wraps(command)
+        def with_options(**arguments: Any) -> None:
+            values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
+            given = {option: value for option, value in values.items() if value is not None and value is not False}
+            command(options=given, **arguments)
+
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+        with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return with_options
+
+    return decorate
+
+
+def _parameter(name: str, field: FieldInfo, help: str | None, heading: str) -> inspect.Parameter:
+    assert isinstance(field.json_schema_extra, dict)
+    metavar, is_flag = field.json_schema_extra["metavar"], field.annotation is bool
+    flag = f"--{name.replace('_', '-')}"
+    option = Option(
+        flag, metavar=None if is_flag else str(metavar), help=help or field.description, rich_help_panel=heading
+    )
+    annotation = Annotated[bool if is_flag else _typed_as(field.annotation) | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=False if is_flag else None, annotation=annotation
+    )
+
+
+def _typed_as(annotation: Any) -> Any:
+    """Return the type that the command line reads. The request checks the value."""
+    if get_origin(annotation) is tuple:
+        return list[str]
+    return next((plain for plain in (int, float, Path) if plain in (annotation, *get_args(annotation))), str)

@@ -1,0 +1,1 @@
+"""Teams: a lead whose only tool hands tasks to the members that `teams.yaml` lists."""

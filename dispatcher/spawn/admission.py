@@ -1,0 +1,143 @@
+"""Gathering the rules and the earlier records that the door needs. Every job of a dispatcher passes here."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dispatcher.config.settings import hold_settings
+from dispatcher.jobs.find import find, records_of, rounds_of
+from dispatcher.jobs.outside_text import with_outside_text
+from dispatcher.reconcile.budget.home import chosen_limits
+from dispatcher.reconcile.workdir import Placement
+from dispatcher.state.hooks import OpenMission
+from dispatcher.state.service import Service
+from runner.admit.description import Description, Earlier, Rules
+from runner.admit.first_commit import first_commit
+from runner.admit.handover import EarlierJob
+from runner.admit.leaks import HoldsSecret
+from runner.contract.job import Job, Repo
+from runner.contract.mission import Decision, may_be_run_id
+from runner.contract.record import Record
+from runner.contract.secrets import secret_names
+from runner.store.jobs import Change
+
+
+@dataclass(frozen=True)
+class Draft:
+    change: Change
+    placement: Placement = field(default_factory=Placement)
+    may_exist: bool = False  # Its id is not random, so an earlier spawn may have made it.
+    must_match: bool = False  # If so, that job must have had the same code and options.
+    mission: OpenMission | None = None  # The run as it stands with this job, and as it was read for it.
+
+    @property
+    def job(self) -> Job:
+        return self.change.record.job
+
+
+def rules_for(service: Service, approvers: Sequence[str] = ()) -> Rules:
+    return Rules(holds=hold_settings(service.settings), environ=os.environ, approvers=approvers)
+
+
+class Admission:
+    """Takes the jobs of one spawn through the door, in order. `locks` are held until they are durable."""
+
+    def __init__(self, service: Service, locks: ExitStack) -> None:
+        self.service = service
+        self.drafts: dict[str, Draft] = {}  # Those that the ledger does not know.
+        self._locks = locks
+        self._missions: dict[str, OpenMission | None] = {}
+        self._earlier_jobs: dict[str, EarlierJob | None] = {}
+
+    def admit(self, wanted: Description, *, repeated: Record | None = None, decision: Decision | None = None) -> Draft:
+        """`repeated` is the job of which this is a copy."""
+        mission = self._mission(wanted)
+        is_known = bool(self.service.ledger.get(wanted.id)) if wanted.group or wanted.after else False
+        if is_known:  # It will not be started again, so it asks nothing of its mission.
+            mission = None
+        rules = rules_for(self.service, self._approvers(wanted))
+        if mission:
+            rules = replace(rules, mission=mission.rules, purse=mission.purse)
+        wanted, earlier = self._with_daily_limits(wanted), self._earlier(wanted, repeated)
+        try:
+            change = first_commit(wanted, rules, earlier)
+        except HoldsSecret as error:
+            if not (public := _held_by_base(wanted.repo, error.values)):
+                raise
+            change = first_commit(wanted, replace(rules, public=public), earlier)
+        job = change.record.job
+        if mission and not job.dry_run:
+            mission = self._missions[mission.rules.run.id] = mission.with_job(job, decision)
+        draft = Draft(change, mission=None if job.dry_run else mission)
+        if not is_known:
+            self.drafts[job.id] = draft
+        return draft
+
+    def _mission(self, wanted: Description) -> OpenMission | None:
+        group = wanted.group
+        if not (group and may_be_run_id(group)):
+            return None
+        if group not in self._missions:
+            self._missions[group] = self.service.hooks.open_mission(self.service, group, self._locks, wanted.dry_run)
+        return self._missions[group]
+
+    def _approvers(self, wanted: Description) -> Sequence[str]:
+        if not wanted.queued or wanted.cancel:
+            return ()
+        from dispatcher.jobs.approvers import approvers_of
+
+        return approvers_of(self.service, self.service.gha().repo if wanted.substrate == "gha" else None)
+
+    def _with_daily_limits(self, wanted: Description) -> Description:
+        """A copy keeps the limits of the home that spawned its original, unless this home has some."""
+        if wanted.substrate == "local" or (limits := chosen_limits(self.service)) == (None, None):
+            return wanted
+        caps = wanted.caps.model_copy(update={"daily_tokens": limits[0], "daily_usd": limits[1]})
+        return wanted.model_copy(update={"caps": caps})
+
+    def _earlier(self, wanted: Description, repeated: Record | None) -> Earlier:
+        after = list(filter(None, map(self._earlier_job, wanted.after)))
+        # A copy has the changes that its original was given, and their job may be gone.
+        continued = self._earlier_job(wanted.continues) if wanted.continues and not repeated else None
+        earlier = Earlier(
+            after=after,
+            continued=continued,
+            round_before=self._round_before(wanted),
+            repeated=repeated and with_outside_text(self.service, repeated),
+        )
+        if not (wanted.repo and wanted.repo.base) or (wanted.repo.path and Path(wanted.repo.path).is_dir()):
+            return earlier
+        # Only a runner can see that base. The earlier jobs' patches have been searched, but only for their own secrets.
+        jobs = [record.job for record in earlier.records]
+        return replace(earlier, searched=frozenset().union(*(secret_names(j.kind, j.repo, os.environ) for j in jobs)))
+
+    def _earlier_job(self, job_id: str) -> EarlierJob | None:
+        """Return None for a job whose branch was deleted."""
+        if draft := self.drafts.get(job_id):
+            return EarlierJob(draft.change.record)
+        if job_id not in self._earlier_jobs:
+            from dispatcher.jobs.code.patches import earlier_job
+
+            self._earlier_jobs[job_id] = earlier_job(self.service, find(self.service, job_id))
+        return self._earlier_jobs[job_id]
+
+    def _round_before(self, wanted: Description) -> Record | None:
+        is_repeat_without_history = wanted.every or (wanted.retry_of and wanted.thread_type == "heartbeat")
+        if not wanted.thread or wanted.round == 1 or is_repeat_without_history:
+            return None
+        for entry in reversed(rounds_of(self.service, wanted.thread)):
+            if entry.round < wanted.round and (record := records_of(self.service, [entry]).get(entry.id)):
+                return with_outside_text(self.service, record)
+        return None
+
+
+def _held_by_base(repo: Repo | None, values: frozenset[str]) -> frozenset[str]:
+    """Return those of the values that the job's base commit is known to hold, so that they are no leak."""
+    from dispatcher.jobs.code.clone import Clone
+
+    if not (repo and repo.path and repo.base and (clone := Clone.around(Path(repo.path)))):
+        return frozenset()
+    with clone.scratch_repo() as scratch:
+        return frozenset(value for value in values if scratch.holds(repo.base, os.fsencode(value)))

@@ -1,0 +1,114 @@
+"""The one door: the only code that builds a new job or a hold. It reads nothing and writes nothing."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import lru_cache
+
+from runner.admit.description import Description, Earlier, Rules
+from runner.admit.handover import continued_from, handed_on, require_whole
+from runner.admit.holds import Case, first_hold
+from runner.admit.leaks import refuse_secrets
+from runner.admit.limits import settle_limits
+from runner.admit.mission import joined_to_mission
+from runner.agents.choice import check, would_invoke
+from runner.contract.base import OutsideText
+from runner.contract.events import Event
+from runner.contract.files import ATTACHMENTS, CODE_FILES, LEAD_CONFIG, PROMPT, TASKS, under
+from runner.contract.job import EXCERPT_LENGTH, Job, JobBasics, is_safe_id
+from runner.contract.record import Record
+from runner.contract.result import Result, Usage
+from runner.contract.template import render
+from runner.errors import BadInput
+from runner.store.branches import blob_id
+from runner.store.jobs import Change
+
+# The files by which a repeated spawn is recognised.
+INPUT_FILES = (*TASKS, *CODE_FILES, ATTACHMENTS)
+
+_blob_id = lru_cache(maxsize=16)(blob_id)  # The jobs of a batch share their large files.
+
+
+def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
+    """Return the first commit of the job's branch, or raise the error that says why there can be no such job."""
+    _check(wanted, rules)
+    wanted = joined_to_mission(wanted, rules.mission, earlier)
+    prompt, input_at = render(wanted.kind.prompt_template, wanted.task, wanted.id, wanted.input_at)
+    files = {**wanted.files, wanted.task_file: wanted.task.encode(), PROMPT: (prompt + wanted.notes).encode()}
+    basics = {name: getattr(wanted, name) for name in JobBasics.model_fields}
+    basics["outside_text"] = _outside_text(wanted, rules, earlier)
+    if wanted.retry_of:  # It runs once, so it cannot start a heartbeat again.
+        basics["every"] = None
+    job = Job(
+        **basics,
+        excerpt=(wanted.words or wanted.task).strip()[:EXCERPT_LENGTH],
+        fingerprint=hashlib.sha256(repr(sorted(input_ids(files).items())).encode()).hexdigest()[:16],
+        limits=settle_limits(wanted, rules),
+        input_at=tuple(input_at),
+        mission=rules.mission.run.id if rules.mission else None,
+    )
+    files |= _earlier_work(job, earlier)
+    if config := wanted.lead_config:
+        files[LEAD_CONFIG] = config.model_copy(update={"holds": config.holds.joined(rules.holds)}).to_bytes()
+    refuse_secrets(job, files, wanted.lead_config, rules, earlier.searched)
+    return Change(_first_record(job, wanted, rules, earlier), files)
+
+
+def input_ids(files: Mapping[str, bytes]) -> dict[str, str]:
+    """Return git's id for each file of the task, the code and the attachments."""
+    return {name: _blob_id(data) for name, data in under(files, *INPUT_FILES).items()}
+
+
+def _check(wanted: Description, rules: Rules) -> None:
+    kind = wanted.kind
+    if not is_safe_id(wanted.id):
+        raise BadInput(
+            f"The id {wanted.id!r} is no safe branch name. Use up to 64 letters, digits, `.`, `_` and `-`, "
+            "starting with a letter or digit."
+        )
+    if not wanted.task.strip() or "\0" in wanted.task:
+        raise BadInput("The task is empty, or is not text. Say what the job is to do.")
+    check(kind, wanted.substrate)
+    if kind.is_script and wanted.outside_text in ("issue", "email"):
+        raise BadInput(f"Kind {kind.kind} would run the outside text as a script. Choose an agent with --kind.")
+    runs_here = wanted.substrate == "local" and not (wanted.dry_run or wanted.cancel)
+    if runs_here and (unset := [name for name in kind.secrets if not rules.environ.get(name)]):
+        raise BadInput(f"The job needs the variable {unset[0]}, which is not set. Export it.")
+
+
+def _outside_text(wanted: Description, rules: Rules, earlier: Earlier) -> OutsideText | None:
+    """Return how a stranger's words reach the job. They may have shaped all that an earlier job said and did."""
+    sources = [record.job for record in earlier.records]
+    if rules.lead:
+        sources.append(rules.lead.job)
+    if not wanted.outside_text and any(job.outside_text for job in sources):
+        return "earlier"
+    return wanted.outside_text
+
+
+def _earlier_work(job: Job, earlier: Earlier) -> dict[str, bytes]:
+    """Return the answers and changes that are ready. Those of jobs that are still open follow when they are done."""
+    files = continued_from(earlier.continued) if earlier.continued else {}
+    for other in earlier.after:
+        require_whole(other, job)
+        if other.record.status == "done":
+            files |= handed_on(job, other)
+        elif job.lead:  # No reconciler waits on a child's behalf.
+            raise other.not_done()
+    return files
+
+
+def _first_record(job: Job, wanted: Description, rules: Rules, earlier: Earlier) -> Record:
+    if wanted.cancel:
+        return Record(job, (wanted.cancel,))
+    hold = first_hold(Case(job, wanted.task, wanted.words or wanted.task, wanted.hold, rules, earlier))
+    if job.dry_run:
+        notes = (f"It would wait for approval. {hold.detail}",) if hold else ()
+        summary = f"A dry run: nothing was started. `would_invoke` is the command, and {PROMPT} its prompt."
+        facts = {"dry_run": True, "would_invoke": would_invoke(job), "usage": Usage.nothing(), "notes": notes}
+        return Record(job, result=Result.of(job, None, summary, finished_at=job.created, **facts))
+    events = []
+    if hold:
+        events.append(Event(ts=job.created, type="held", rule=hold.rule, detail=hold.detail, match=hold.match))
+    if job.lead:  # With no tokens, the release reserves nothing of the day's budget. The lead's reservation covers it.
+        events.append(Event(ts=job.created, type="released", usd=job.limits.budget_usd))
+    return Record(job, tuple(events))

@@ -28,7 +28,7 @@ FORCE_SECONDS = 10
 
 
 def who(service: Service, entries: Sequence[Entry]) -> str:
-    """The token's owner where GitHub is involved or must vouch for an approver, else this machine's user."""
+    """Return the token's owner where GitHub is involved or must vouch for an approver, else this machine's user."""
     if service.settings.approvers or any(entry.state_repo for entry in entries):
         try:
             return service.login()
@@ -62,7 +62,7 @@ def amend(
 def decide_holds(
     service: Service, entries: Sequence[Entry], *, approve: bool, note: str | None, by: str | None = None
 ) -> list[Entry]:
-    """`by` is for a caller that has itself established who is asking."""
+    """Approve or reject those that are held. `by` is for a caller that has itself established who is asking."""
     service.refuse_inside_job()
     if not (held := [entry for entry in entries if entry.reason == "approval"]):
         raise BadInput(
@@ -75,15 +75,21 @@ def decide_holds(
 
 
 def cancel(
-    service: Service, entries: Sequence[Entry], *, force: bool = False, note: str | None = None, confirm: bool = True
+    service: Service,
+    entries: Sequence[Entry],
+    *,
+    force: bool = False,
+    note: str | None = None,
+    confirm: bool = True,
+    by: str | None = None,
 ) -> list[Entry]:
-    """Returns the jobs as they are once they have stopped, or once it has taken too long."""
+    """Cancel the jobs, and return them once they have stopped, or once it has taken too long."""
     service.refuse_inside_job()
     foreign = [entry for entry in entries if entry.is_foreign and not entry.is_final]
     service.ledger.append([entry.model_copy(update={"status": "failed", "reason": "cancelled"}) for entry in foreign])
     if all(entry.is_final for entry in entries):
         return list(entries)
-    event = Event(ts=service.clock(), type="cancel", by=who(service, entries), detail=_redacted(note))
+    event = Event(ts=service.clock(), type="cancel", by=by or who(service, entries), detail=_redacted(note))
     asked = [entry for entry in entries if not entry.is_final]
     entries = amend(service, entries, lambda record, _: None if record.cancel else Change(record).with_events(event))
     _stop_runners(service, asked, force=False)

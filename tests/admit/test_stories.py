@@ -23,7 +23,7 @@ def poll_later(user, hours):
         return jobs.wait(jobs.service.ledger.select(thread="pulse"))
 
 
-@pytest.mark.parametrize("change", ["new", "edited"])
+@pytest.mark.parametrize("change", ["new", "edited", "rotated"])
 def test_a_binary_file_with_one_of_the_kinds_secrets_is_refused(user, project, change):
     user.write(user.config / "kinds/deployer.yaml", "binary: bash\ndefault_budget_tokens: 0\nsecrets: [DB_URL]\n")
     user.env["DB_URL"] = SECRET
@@ -31,6 +31,9 @@ def test_a_binary_file_with_one_of_the_kinds_secrets_is_refused(user, project, c
     if change == "edited":  # Git then sends a delta.
         project.commit({"cache.db": noise})
     user.write("cache.db", noise + bytes(range(110)) + SECRET.encode())
+    if change == "rotated":  # The delta copies what the two values share.
+        project.commit({"cache.db": noise + b"made-up-value-0000000000000a76" + noise})
+        user.write("cache.db", noise + SECRET.encode() + noise)
 
     refused = user.run("spawn", "--kind", "deployer", "--repo", ".", "true", code=2)
 
@@ -160,3 +163,55 @@ def test_a_heartbeat_follows_its_branch_unless_a_commit_was_named(user, project,
     _, second = poll_later(user, 1.5)
 
     assert user.result(second.id)["output"] == seen
+
+
+def test_a_heartbeat_keeps_uncommitted_work_until_its_branch_moves_and_waits_while_that_is_gone(user, project):
+    user.write("old.txt", "draft\n")
+    added = user.run(*HOURLY, "--repo", ".", "cat old.txt")
+    assert "only until then" in added.stderr
+    user.run("wait", added.lines[0])
+    project.git("checkout", "--quiet", "-b", "other")
+    project.commit({"old.txt": "elsewhere\n"})
+    assert user.result(poll_later(user, 1.5)[-1].id)["output"] == "draft\n"
+
+    project.git("branch", "-m", "main", "gone")
+    assert len(poll_later(user, 2.5)) == 2
+    project.git("branch", "main", "other")
+
+    assert user.result(poll_later(user, 2.5)[-1].id)["output"] == "elsewhere\n"
+
+
+def test_the_poll_workflow_follows_the_branch_of_a_private_repo(user, github, state, project):
+    app = project.publish(github, private=True)
+    state.secrets["REPO_TOKEN"] = user.env["GH_TOKEN"]
+    user.run("init", "--secret", "REPO_TOKEN")
+    with user.api() as jobs:
+        jobs.service.clock = lambda: now() - timedelta(minutes=90)
+        jobs.queue.add(
+            "cat old.txt", kind="shell", repo=".", substrate="gha", reversible=True, every="1h", thread="pulse"
+        )
+    state.runs[0].start().wait()
+    app.commit({"old.txt": "pushed by a colleague\n"})
+    github.mode = "direct"
+
+    run = github.trigger(state, "branchrun-poll.yml", "workflow_dispatch").wait()
+    github.wait_idle()
+
+    assert len(state.runs) == 3, run.log
+    assert user.result(poll_later(user, 0)[-1].id)["output"] == "pushed by a colleague\n"
+
+
+def test_a_caller_that_leads_a_team_gets_its_changes_handed_on_until_the_checkout_changes(user, project):
+    user.write(user.config / "kinds/fixer.yaml", "binary: bash\ndefault_budget_tokens: 0\nuses_repo: true\n")
+    user.write(user.folder / "home/.pi/agents/teams.yaml", "crew: [fixer, shell]")
+    with user.api() as jobs:
+
+        def answer(agent, task):
+            return jobs.result(jobs.wait(jobs.teams.dispatch("crew", agent, task, group="mine"))[0]).output
+
+        slow = [jobs.teams.dispatch("crew", "shell", "sleep 600", group="mine").id for _ in range(2)]
+        jobs.cancel(slow)
+        answer("fixer", "echo fixed > old.txt")
+        assert (len(set(slow)), answer("shell", "cat old.txt")) == (1, "fixed\n")
+        user.write("old.txt", "mine\n")
+        assert answer("shell", "cat old.txt") == "mine\n"

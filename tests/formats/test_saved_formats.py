@@ -92,3 +92,10 @@ def test_a_result_of_format_1_is_partial_if_its_patch_lacks_a_file():
     read = [Result.model_validate(fields | {"withheld": withheld}) for withheld in cases]
 
     assert [result.partial for result in read] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "3"], indirect=True)
+def test_a_saved_missions_branch_opens(user, saved):
+    summary = user.run("mission", "summary", "--run", "cut-build-time").stdout
+
+    assert "Children: 1 of 2. Turns: 1." in summary and "Skip them? Outcome: open" in summary

@@ -86,7 +86,7 @@ def as_polled(service: Service, run_id: str, state_repos: Iterable[str] = (), *,
         ending = [entry for entry in ending if entry.id in status.records and not status.records[entry.id].cancel]
     if not ending:
         return status
-    cancel(service, ending, note=note, confirm=confirm)
+    cancel(service, ending, note=note, confirm=confirm, by=None if confirm else "a poll")
     return status_of(service, copies.run)
 
 

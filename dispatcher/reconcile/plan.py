@@ -111,7 +111,7 @@ class Plan:
         return self.launches[-1]
 
     def _await(self, change: Change, decision: Await) -> Change:
-        """A job whose open predecessors all share a new pack joins it, so that a chain needs only one run."""
+        """Let the job join a new pack that has all its open predecessors, so that a chain needs only one run."""
         for launch in self.launches:
             if len(launch.ids) < launch.room and decision.ids <= set(launch.ids):
                 released = self._release(change)

@@ -58,7 +58,7 @@ def commit(service: Service, plan: Plan, changes: Sequence[Change], placed: Mapp
 
 
 def reconcile(service: Service, substrate: Substrate, amend: Amend | None = None, *, observe: bool = True) -> Polled:
-    """`amend` may first change any open job, in the same commit as what follows from that."""
+    """Make one pass. `amend` may first change any open job, in the same commit as what follows from that."""
     polled = Polled()
     with ExitStack() as tickets:
         for attempt in until_no_conflict():

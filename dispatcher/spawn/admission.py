@@ -52,7 +52,7 @@ class Admission:
         self._earlier_jobs: dict[str, EarlierJob | None] = {}
 
     def admit(self, wanted: Description, *, repeated: Record | None = None, decision: Decision | None = None) -> Draft:
-        """`repeated` is the job of which this is a copy."""
+        """Take one job through the door. `repeated` is the job of which this is a copy."""
         mission = self._mission(wanted)
         is_known = bool(self.service.ledger.get(wanted.id)) if wanted.group or wanted.after else False
         if is_known:  # It will not be started again, so it asks nothing of its mission.
@@ -91,7 +91,7 @@ class Admission:
         return approvers_of(self.service, self.service.gha().repo if wanted.substrate == "gha" else None)
 
     def _with_daily_limits(self, wanted: Description) -> Description:
-        """A copy keeps the limits of the home that spawned its original, unless this home has some."""
+        """Add this home's daily limits. If it has none, a copy keeps those of its original."""
         if wanted.substrate == "local" or (limits := chosen_limits(self.service)) == (None, None):
             return wanted
         caps = wanted.caps.model_copy(update={"daily_tokens": limits[0], "daily_usd": limits[1]})

@@ -19,7 +19,7 @@ def substrate_for(service: Service, request: SpawnRequest, kind: Kind) -> Substr
 
 
 def overridden(kind: Kind, policy: Policy, request: SpawnRequest) -> tuple[Kind, Policy]:
-    """An option that is named like a field of the kind replaces that, or adds to it if it is a list."""
+    """Apply the options. One that is named like a field of the kind replaces that, or adds to it if it is a list."""
     changes: dict[str, object] = {}
     for name in Kind.model_fields.keys() & set(OPTIONS_OF["spawn"]) - {"substrate"}:
         value = getattr(request, name)

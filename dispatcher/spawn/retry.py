@@ -96,7 +96,7 @@ def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> t
         input_at=tuple(at - start for at in old.input_at if at + len(INPUT) <= start + len(task)),
         notes=files[PROMPT].decode()[len(rendered) :],
         caps=Caps(**dict(old.limits)),
-        files=kept | under(files, f"{EARLIER}{old.continues}."),
+        files=kept | under(files, EARLIER),
         lead_config=LeadConfig.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None,
     )
 

@@ -114,14 +114,14 @@ def _parse(substrate: Substrate, run_id: str, tip: str) -> Run:
 
 
 def _from_home(service: Service, run_id: str) -> list[Run]:
-    """Before format 3, the plain files were all there was of a run."""
+    """Read the plain files, which before format 3 were all there was of a run."""
     folder = folder_of(service, run_id)
     files = {name: (folder / name).read_bytes() for name in (STATE, DECISIONS) if (folder / name).exists()}
     return [Run.parse(run_id, files, str(folder))] if STATE in files else []
 
 
 def _on_older_branches(service: Service, run_id: str) -> list[Decision]:
-    """Before format 3, a lead's decisions, and each one that started a round, were on that job's branch."""
+    """Read the decisions that were kept on a lead's or a round's own branch before format 3."""
     found: list[Decision] = []
     entries = [entry for entry in service.ledger.select(group=run_id) if entry.commit and entry.format < TYPED]
     for repo in {entry.state_repo for entry in entries}:

@@ -55,7 +55,7 @@ class Service:
         self._remotes: dict[str, Gha] = {}
 
     def tell(self, notice: str) -> None:
-        """Something that the user should know and that stops nothing. Each is said once."""
+        """Say something that the user should know and that stops nothing. Each is said once."""
         if self._tell and notice not in self._told:
             self._told.add(notice)
             self._tell(notice)
@@ -109,11 +109,11 @@ class Service:
         return self._remotes[repo]
 
     def substrate(self, state_repo: str | None) -> Substrate:
-        """The one whose store is this state repo."""
+        """Return the one whose store is this state repo."""
         return self.gha(state_repo) if state_repo else self.local
 
     def login(self) -> str:
-        """Who owns the token."""
+        """Return who owns the token."""
         digest = hashlib.sha256(self.access.token().encode()).hexdigest()[:16]
         cache = self.home.remotes / self.access.host / f"login-{digest}"
         if not cache.exists():

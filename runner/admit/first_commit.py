@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from runner.admit.description import Description, Earlier, Rules
-from runner.admit.handover import continued_from, handed_on, require_whole
+from runner.admit.handover import continued_from, handed_on, require_changes, require_whole
 from runner.admit.holds import Case, first_hold
 from runner.admit.leaks import refuse_secrets
 from runner.admit.limits import settle_limits
@@ -13,7 +13,7 @@ from runner.admit.mission import joined_to_mission
 from runner.agents.choice import check, would_invoke
 from runner.contract.base import OutsideText
 from runner.contract.events import Event
-from runner.contract.files import ATTACHMENTS, CODE_FILES, LEAD_CONFIG, PROMPT, TASKS, under
+from runner.contract.files import ATTACHMENTS, CODE_FILES, LEAD_CONFIG, PROMPT, TASKS, earlier_patch, under
 from runner.contract.job import EXCERPT_LENGTH, Job, JobBasics, is_safe_id
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
@@ -46,7 +46,7 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
         input_at=tuple(input_at),
         mission=rules.mission.run.id if rules.mission else None,
     )
-    files |= _earlier_work(job, earlier)
+    files |= _earlier_work(job, files, earlier)
     if config := wanted.lead_config:
         files[LEAD_CONFIG] = config.model_copy(update={"holds": config.holds.joined(rules.holds)}).to_bytes()
     refuse_secrets(job, files, wanted.lead_config, rules, earlier.searched)
@@ -85,12 +85,14 @@ def _outside_text(wanted: Description, rules: Rules, earlier: Earlier) -> Outsid
     return wanted.outside_text
 
 
-def _earlier_work(job: Job, earlier: Earlier) -> dict[str, bytes]:
+def _earlier_work(job: Job, given: Mapping[str, bytes], earlier: Earlier) -> dict[str, bytes]:
     """Return the answers and changes that are ready. Those of jobs that are still open follow when they are done."""
     files = continued_from(earlier.continued) if earlier.continued else {}
     for other in earlier.after:
         require_whole(other, job)
         if other.record.status == "done":
+            if earlier_patch(other.record.id) not in given:  # A retry has its first try's copy.
+                require_changes(other, job)
             files |= handed_on(job, other)
         elif job.lead:  # No reconciler waits on a child's behalf.
             raise other.not_done()

@@ -66,6 +66,13 @@ def require_whole(earlier: EarlierJob, job: Job | None = None) -> None:
         )
 
 
+def require_changes(earlier: EarlierJob, job: Job) -> None:
+    """Refuse to come after a job whose changes are gone."""
+    record, result = earlier.record, earlier.record.result
+    if result and result.files_changed and not earlier.patch and same_repo(job, record.job):
+        raise BadInput(f"Job {record.id} was removed, and its changes with it, so nothing can come after it.")
+
+
 def handed_on(job: Job, earlier: EarlierJob) -> dict[str, bytes]:
     """Return the files that a done job adds to the branch of one that comes after it."""
     record, result = earlier.record, earlier.record.result

@@ -57,13 +57,13 @@ def _checkpoint(case: Case) -> Hold | None:
 
 
 def _unapproved_round(case: Case) -> Hold | None:
-    """The job would read the unapproved text among its earlier rounds."""
+    """Hold a job that would read unapproved text among its earlier rounds."""
     before = case.earlier.round_before
     return Hold("unapproved_round", "Its last round was held, and never approved.") if before and before.held else None
 
 
 def _owners_turn(case: Case) -> Hold | None:
-    """A lead can neither answer its own question nor undo the owner's pause."""
+    """Keep a lead from answering its own question, or undoing the owner's pause."""
     mission, job = case.rules.mission, case.job
     if mission and job.lead and job.child in mission.questioned:
         return Hold("owners_turn", "The lead has asked the owner about this child.")
@@ -73,7 +73,7 @@ def _owners_turn(case: Case) -> Hold | None:
 
 
 def _held_before(case: Case) -> Hold | None:
-    """A hold carries over to a copy, which may be made where the settings that asked for it are unknown."""
+    """Carry a hold over to a copy, which may be made where the settings that asked for it are unknown."""
     held = case.earlier.repeated and case.earlier.repeated.last("held")
     if not held or held.rule == "queue":
         return None
@@ -131,7 +131,7 @@ def _asked(case: Case) -> Hold | None:
 
 
 def _queue(case: Case) -> Hold | None:
-    """This is the one hold that `queue run` may lift, so it comes last."""
+    """Hold a queued task for `queue run`. That may lift only this hold, so it comes last."""
     is_waiting = case.job.queued and case.job.thread_type != "heartbeat"
     return Hold("queue", "It waits for `branchrun queue run`.") if is_waiting else None
 

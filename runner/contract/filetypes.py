@@ -38,7 +38,7 @@ def _name(path: str) -> str:
 
 
 def is_test_setting(path: str) -> bool:
-    """Whether the whole file says how tests are run."""
+    """Return whether the whole file says how tests are run."""
     return bool(_TEST_SETTINGS.match(_name(path)))
 
 

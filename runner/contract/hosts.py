@@ -23,7 +23,7 @@ def parse_rule(text: str) -> Rule:
 
 
 def is_named(rules: Iterable[Rule], host: str, port: int) -> bool:
-    """Whether a rule other than `*` allows it."""
+    """Return whether a rule other than `*` allows it."""
     host = _plain(host)
     return any(
         (host.endswith(rule.host[1:]) if rule.host.startswith("*.") else host == rule.host != "*")

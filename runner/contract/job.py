@@ -71,7 +71,7 @@ class JobBasics(Model):
     models: dict[str, str] = Field({}, description="The model for each provider, unless the kind names one.")
     repo: Repo | None = None
     group: str | None = None
-    name: str | None = Field(None, description="What its group calls it. No rule depends on it.")
+    name: str | None = Field(None, description="What its group calls it: a step, a child, a team member.")
     after: tuple[str, ...] = Field((), description="Jobs that must be done first. Their answers and changes pass on.")
     after_elsewhere: tuple[str, ...] = Field((), description="Those of them that live in another state repo.")
     thread: str | None = None

@@ -84,7 +84,7 @@ def may_be_run_id(group: str) -> bool:
 
 
 def child_name(text: str) -> str:
-    """`Child-2` and `2` are `child-02`."""
+    """Read `Child-2` and `2` as `child-02`."""
     match = re.fullmatch(r"(?:child[-_ ]?)?([0-9]{1,4})", text.strip(), re.IGNORECASE)
     return f"child-{int(match[1]):02}" if match else text.strip()
 

@@ -85,7 +85,7 @@ OWN_MODELS = {
 
 
 def resolve(entry: str | ProviderSpec, environ: Mapping[str, str]) -> Provider:
-    """One entry of a kind's `providers`, with the usual *_BASE_URL variables applied."""
+    """Return one entry of a kind's `providers`, with the usual *_BASE_URL variables applied."""
     spec = ProviderSpec.model_construct(name=entry) if isinstance(entry, str) else entry
     if spec.base_url and not re.match(r"https?://[^/\s]", spec.base_url):
         raise BadInput(f"The base_url of provider {spec.name} is no URL. Write it like https://llm.example/v1.")
@@ -110,7 +110,7 @@ def resolve(entry: str | ProviderSpec, environ: Mapping[str, str]) -> Provider:
 
 
 def likely_to_serve(model: str, providers: list[Provider]) -> list[Provider]:
-    """For a kind that names a model but no provider: its maker, then those that may carry anyone's models."""
+    """Return the model's maker, then the providers that may carry anyone's models."""
     makers = [name for name, pattern in OWN_MODELS.items() if pattern.fullmatch(model)]
 
     def carries(provider: Provider) -> bool:
@@ -123,7 +123,7 @@ def likely_to_serve(model: str, providers: list[Provider]) -> list[Provider]:
 
 
 def native_name(model: str, provider: Provider) -> str:
-    """`anthropic/claude-x` and `sonnet` as the provider itself spells them."""
+    """Spell `anthropic/claude-x` and `sonnet` as the provider itself does."""
     pattern = OWN_MODELS.get(provider.name)
     if pattern and (match := pattern.fullmatch(model)):
         model = match[1]

@@ -20,7 +20,7 @@ _CUT_SHORT = 12
 
 
 def is_redactable(value: str) -> bool:
-    """Masking `1`, `true` or `staging` everywhere would wreck every log and withhold every patch."""
+    """Leave out values such as `1`, `true` or `staging`, which would wreck every log and withhold every patch."""
     value = value.strip()
     return len(value) >= 8 or (len(value) >= 6 and not value.isalpha())
 
@@ -84,7 +84,7 @@ class Redactor:
         return data.decode(errors="replace")
 
     def json(self, value: Any) -> Any:
-        """A copy of nested dicts and lists, with every key and value redacted."""
+        """Return a copy of nested dicts and lists, with every key and value redacted."""
         if isinstance(value, dict):
             return {self.text(key): self.json(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -94,7 +94,7 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
     def redact(self, data: bytes, start: int = 0, end: int | None = None) -> bytes:
-        """`data[start:end]`, with the secrets masked that lie in it wholly or in part."""
+        """Return `data[start:end]`, with the secrets masked that lie in it wholly or in part."""
         end = len(data) if end is None else end
         pieces = []
         for first, last in sorted(self._matches(data)):
@@ -104,7 +104,7 @@ class Redactor:
         return b"".join([*pieces, data[start:end]])
 
     def settled(self, data: bytes) -> int:
-        """How much of a stream's data can be published, since nothing that follows can make it part of a secret."""
+        """Return how much of a stream can be published, since nothing that follows can make it part of a secret."""
         floor = max(0, len(data) - self.reach)
         end = data.rfind(b"\n") + 1
         while end > floor and _WRAPPED_LINE.search(data, max(0, end - 62), end):
@@ -136,7 +136,7 @@ def _plain_forms(value: bytes) -> set[bytes]:
 
 
 def _base64_forms(value: bytes) -> Iterator[bytes]:
-    """Inside a longer text a value has three encodings. Characters that also depend on its neighbours are dropped."""
+    """Yield the three encodings that a value has inside a longer text, without what depends on its neighbours."""
     for shift, skipped in enumerate((0, 2, 3)):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             yield encode(bytes(shift) + value)[skipped : (shift + len(value)) * 4 // 3]

@@ -79,18 +79,18 @@ def wait(lead: Lead, asked: Wait) -> list[dict[str, Any]]:
 
 
 def status(lead: Lead, asked: One) -> dict[str, Any]:
-    """One child's state."""
+    """Return one child's state."""
     return view(lead.find(asked.id))
 
 
 def list_children(lead: Lead, _: Nothing) -> dict[str, Any]:
-    """Your children, and what is left of your budget."""
+    """List your children, and what is left of your budget."""
     left = {"tokens_left": lead.meter.tokens_left, "usd_left": lead.meter.usd_left}
     return {"children": [view(child) for child in lead.children], **left}
 
 
 def result(lead: Lead, asked: One) -> dict[str, Any]:
-    """A finished child's whole result."""
+    """Return a finished child's whole result."""
     child = _finished(lead, asked.id)
     assert child.result
     return child.result.model_dump(mode="json")

@@ -152,7 +152,7 @@ def _exit_code(children: Sequence[dict[str, Any]]) -> int:
 
 
 def _run(given: argparse.Namespace) -> tuple[Any, str, int]:
-    """What to print with --json and without, and the exit code."""
+    """Return what to print with --json and without, and the exit code."""
     match given.command:
         case "spawn":
             options = {name: getattr(given, name) for name in ORDER if getattr(given, name) is not None}

@@ -35,7 +35,7 @@ class Order(Manifest):
 def describe_child(
     lead: Job, config: LeadConfig, files: Mapping[str, bytes], order: Order, after: Child | None, before: Child | None
 ) -> Description:
-    """`files` are those of the lead's branch. With `before`, the child is the next round of that one."""
+    """Describe a child from the `files` of the lead's branch. With `before`, it is the next round of that one."""
     name, member = config.member(order.kind)
     kind = _kind(member.kind, order, lead.kind)
     depth = max(1, lead.limits.max_depth - 1) if member.team else order.max_depth

@@ -33,7 +33,7 @@ def fix_prompt(prompt: str, kind: Kind, objection: Objection) -> str:
 
 
 def _reads_prose(kind: Kind) -> bool:
-    """A shell would run what is added to its prompt, and a program with no model may take it for code or data."""
+    """Return False for a shell, which would run what is added, and for a program that may take it for data."""
     return kind.uses_model and not kind.is_script
 
 

@@ -314,7 +314,7 @@ class _Execution:
 
 
 def _with_losses(failure: JobFailure | None, found: Harvest, job_id: str) -> JobFailure | None:
-    """A job whose work did not all come back is not done, and that also explains a check that failed."""
+    """Fail a job whose work did not all come back. That also explains a check that failed."""
     if not found.losses:
         return failure
     lost = f"Not all of the work came back. {' '.join(found.losses)}"

@@ -215,3 +215,12 @@ def test_a_caller_that_leads_a_team_gets_its_changes_handed_on_until_the_checkou
         assert (len(set(slow)), answer("shell", "cat old.txt")) == (1, "fixed\n")
         user.write("old.txt", "mine\n")
         assert answer("shell", "cat old.txt") == "mine\n"
+
+
+def test_only_a_retry_can_come_after_a_job_that_was_removed_with_its_changes(user, project):
+    first = user.spawn("echo one > work.txt", "--repo", ".")
+    second = user.spawn("cat work.txt", "--after", first)
+    user.run("rm", first)
+
+    assert "was removed" in user.run("spawn", "--kind", "shell", "--repo", ".", "--after", first, "true", code=2).stderr
+    assert user.result(user.run("retry", second).stdout.strip())["output"] == "one\n"

@@ -19,7 +19,7 @@ TIMEOUT = 30
 
 
 def address(settings: Settings, *, proton: bool) -> tuple[str, int, bool]:
-    """The host, the port, and whether TLS begins with STARTTLS."""
+    """Return the host, the port, and whether TLS begins with STARTTLS."""
     if proton:
         return BRIDGE_HOST, settings.imap_port or BRIDGE_PORT, settings.imap_security != "tls"
     if not settings.imap_host:
@@ -112,7 +112,7 @@ def _quoted(text: str) -> str:
 
 
 def _folder_name(folder: str) -> str:
-    """In IMAP's own variant of UTF-7."""
+    """Spell the name in IMAP's own variant of UTF-7."""
 
     def encoded(match: re.Match[str]) -> str:
         return f"&{base64.b64encode(match[0].encode('utf-16-be'), b'+,').decode().rstrip('=')}-"

@@ -43,7 +43,10 @@ class _HtmlText(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._unseen = tag in self.UNSEEN
-        self.pieces.append("\n" if tag in self.BREAKS else " " if tag in ("td", "th") else "")
+        if tag in self.BREAKS:
+            self.pieces.append("\n")
+        elif tag in ("td", "th"):
+            self.pieces.append(" ")
         if tag == "a" and (link := dict(attrs).get("href")):
             self.pieces.append(f"({link}) ")
 

@@ -61,7 +61,7 @@ class _Team:
         return spawn(self.service, [request.model_copy(update=own)])[0]
 
     def _has_todays_code(self, earlier: Entry, request: Request) -> bool:
-        """Unlike a lead job, the caller can edit the checkout or apply a patch. The team then starts from that."""
+        """Return False once the caller has edited the checkout or applied a patch. The team then starts from that."""
         patches = Patches(self.service, earlier)
         if not patches.job.repo:
             return True

@@ -44,7 +44,11 @@ Ids = str | Entry | Iterable[str | Entry]
 
 
 def _ids(jobs: Ids) -> builtins.list[str]:
-    return [job if isinstance(job, str) else job.id for job in ([jobs] if isinstance(jobs, str | Entry) else jobs)]
+    is_several = isinstance(jobs, Iterable) and not isinstance(jobs, str | Entry)
+    named: builtins.list[object] = [*jobs] if is_several else [jobs]
+    if unfit := [job for job in named if not isinstance(job, str | Entry)]:
+        raise BadInput(f"A job is named by its id or its Entry, not by a {type(unfit[0]).__name__}.")
+    return [job.id if isinstance(job, Entry) else str(job) for job in named]
 
 
 def _id(job: str | Entry) -> str:

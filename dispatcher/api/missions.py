@@ -25,7 +25,7 @@ __all__ = ["Budget", "Child", "Missions", "Summary"]
 
 @dataclass(frozen=True)
 class Missions:
-    """A mission is given as its text or its path. A run is named by its id, or a unique start of that."""
+    """A mission is given as its text or its path. A run is named by itself, its id, or a unique start of that."""
 
     _service: Service
 
@@ -43,14 +43,23 @@ class Missions:
         **options: Unpack[SpawnOptions],
     ) -> Entry:
         """Start a run with a lead agent, and return the lead's job. Its `mission` is the run's id."""
-        given, text = given_to("mission run", options), str(mission) if mission else None
-        return start_lead(self._service, text, [kinds] if isinstance(kinds, str) else kinds, lead, given, on_durable)
+        given, text = given_to("mission run", options, "kind"), str(mission) if mission else None
+        names = [kinds] if isinstance(kinds, str) else [*kinds]
+        if "kind" in given:
+            names.append(given.pop("kind"))
+        return start_lead(self._service, text, names, lead, given, on_durable)
 
     def spawn(
-        self, run: str, /, brief: str | Path, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]
+        self,
+        run: str | Run,
+        /,
+        brief: str | Path,
+        *,
+        on_durable: OnDurable | None = None,
+        **options: Unpack[SpawnOptions],
     ) -> Entry:
         """Start the run's next child with a brief's text or file. The job's `child` is its name."""
-        given, run_id = given_to("mission spawn", options, "kind"), find_run(self._service, run)
+        given, run_id = given_to("mission spawn", options, "kind"), self._id(run)
         if isinstance(brief, Path):
             parsed = parse_brief(read_text(self._service.project / brief), brief)
         else:
@@ -59,7 +68,7 @@ class Missions:
 
     def decide(
         self,
-        run: str,
+        run: str | Run,
         /,
         *,
         mission_quote: str,
@@ -75,15 +84,18 @@ class Missions:
         grounds = {"mission_quote": mission_quote, "rationale": rationale, "recommendation": recommendation}
         fields = {"target": target, "decision": decision, "message": message, "options": choices, **grounds}
         ruling, given = validate(Ruling, fields, None), given_to("mission decide", options)
-        return steer.decide(self._service, find_run(self._service, run), ruling, given)
+        return steer.decide(self._service, self._id(run), ruling, given)
 
-    def status(self, run: str, /) -> Summary:
+    def status(self, run: str | Run, /) -> Summary:
         """Return the run's children, its budget and what waits for the owner."""
-        return summarise(look(self._service, find_run(self._service, run)))
+        return summarise(look(self._service, self._id(run)))
 
-    def events(self, run: str, /, *, follow: bool = False, timeout: float | None = None) -> Iterator[Event]:
-        return events(self._service, find_run(self._service, run), follow=follow, timeout=timeout)
+    def events(self, run: str | Run, /, *, follow: bool = False, timeout: float | None = None) -> Iterator[Event]:
+        return events(self._service, self._id(run), follow=follow, timeout=timeout)
 
-    def stop(self, run: str, /, child: str | None = None, *, soft: bool = False) -> Sequence[Child]:
+    def stop(self, run: str | Run, /, child: str | None = None, *, soft: bool = False) -> Sequence[Child]:
         """Stop one child or the whole run, and return what was stopped."""
-        return steer.stop(self._service, find_run(self._service, run), child, soft=soft)
+        return steer.stop(self._service, self._id(run), child, soft=soft)
+
+    def _id(self, run: str | Run) -> str:
+        return run.id if isinstance(run, Run) else find_run(self._service, run)

@@ -1,6 +1,6 @@
 """Finding jobs by id or group, and bringing what is shown of them up to date."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dispatcher.state.ledger.entry import Entry
@@ -46,6 +46,18 @@ def in_group(service: Service, group: str) -> list[Entry]:
         )
     retried = {entry.retry_of for entry in entries}
     return [entry for entry in entries if entry.id not in retried]
+
+
+def retries_in(service: Service, group: str | None) -> dict[str, str]:
+    """Return the id of each retry in the group, by the id of the job that it repeats."""
+    entries = service.ledger.select(group=group) if group else []
+    return {entry.retry_of: entry.id for entry in entries if entry.retry_of}
+
+
+def latest_try(job_id: str, retries: Mapping[str, str]) -> str:
+    while job_id in retries:
+        job_id = retries[job_id]
+    return job_id
 
 
 def rounds_of(service: Service, thread: str) -> list[Entry]:

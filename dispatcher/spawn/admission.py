@@ -30,6 +30,7 @@ class Draft:
     placement: Placement = field(default_factory=Placement)
     may_exist: bool = False  # Its id is not random, so an earlier spawn may have made it.
     must_match: bool = False  # If so, that job must have had the same code and options.
+    may_differ: bool = False  # With --only-missing, a difference is only told.
     mission: OpenMission | None = None  # The run as it stands with this job, and as it was read for it.
 
     @property

@@ -1,16 +1,22 @@
 """A command that is run again finds its jobs. Their results hold only for the same code and options."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from dispatcher.jobs.find import latest_try, retries_in
+from dispatcher.reconcile.sync import note
+from dispatcher.reconcile.workdir import Placement, prepare
 from dispatcher.spawn.admission import Draft
 from dispatcher.spawn.request import OPTIONS_OF
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from dispatcher.state.substrates.base import Substrate
 from runner.admit.first_commit import INPUT_FILES, input_ids
-from runner.contract.files import ATTACHMENTS, CODE_FILES, TASKS
+from runner.contract.files import ATTACHMENTS, CODE_FILES, JOB, TASKS
 from runner.contract.record import Record
 from runner.contract.upgrade import TYPED
 from runner.errors import BadInput
+from runner.pages.words import some
 
 # They say how a job is found or started, or differ between machines, and change nothing about its result.
 _IGNORED = {"description", "keywords", "skills", "max_parallel", "pack", "daily_tokens", "daily_usd"}
@@ -29,17 +35,25 @@ def require_same(service: Service, repeats: Sequence[tuple[Draft, Entry]]) -> No
     records: dict[str, Record] = {}
     for state_repo in {entry.state_repo for _, entry in repeats}:
         records |= service.substrate(state_repo).store.records(e.id for _, e in repeats if e.state_repo == state_repo)
+    retries = {group: retries_in(service, group) for group in {entry.group for _, entry in repeats}}
+    kept = []
     for draft, entry in repeats:
-        record = records.get(entry.id)
-        if found := _differences(service, draft, entry, record) if record else ["what cannot be read any more"]:
+        record, found = records.get(entry.id), ["what cannot be read any more"]
+        if record:
+            found = _differences(service, draft, entry, record, retries[entry.group])
+        if found and not draft.may_differ:
             raise Differs(
                 f"Job {entry.id} exists, but differs in {', '.join(found)}, and an id is never used twice. "
                 "Choose another --id or --group, or add --only-missing to keep it as it is and start only the rest."
             )
+        if found:
+            kept.append(entry.id)
+    if kept:
+        service.tell(f"Kept, although spawned with other code or options: {some(kept)}.")
 
 
-def _differences(service: Service, draft: Draft, entry: Entry, record: Record) -> list[str]:
-    old, new = _parts(record), _parts(draft.change.record)
+def _differences(service: Service, draft: Draft, entry: Entry, record: Record, retries: Mapping[str, str]) -> list[str]:
+    old, new = _parts(record, retries), _parts(draft.change.record, retries)
     found = [name for name in new if old[name] != new[name] and not (entry.mission and name in _SETTLED_BY_MISSION)]
     if "--kind" in found:  # Then all that the kind says differs too.
         found = ["--kind"]
@@ -48,13 +62,14 @@ def _differences(service: Service, draft: Draft, entry: Entry, record: Record) -
     return list(dict.fromkeys(found))
 
 
-def _parts(record: Record) -> dict[str, object]:
+def _parts(record: Record, retries: Mapping[str, str]) -> dict[str, object]:
     """Return all that decides a job's result, by what a user calls it."""
     job, repo, held = record.job, record.job.repo, record.last("held")
     fields = job.kind.model_dump(exclude=_DEFAULTS) | job.limits.model_dump()
     fields["env"] = set(fields.pop("secrets"))
     fields |= {"allow": set(job.policy.hosts), "stake": job.models, "hold": bool(held and held.rule == "asked")}
-    fields |= job.model_dump(include={"substrate", "dry_run", "group", "after"})
+    fields |= job.model_dump(include={"substrate", "dry_run", "group"})
+    fields["after"] = [latest_try(other, retries) for other in job.after]
     fields["repo_secret"] = repo and repo.secret
     parts: dict[str, object] = {
         "the code": repo and (repo.name or repo.path, repo.base, repo.folder),
@@ -77,3 +92,20 @@ def _other_files(service: Service, draft: Draft, entry: Entry, record: Record) -
     old = service.substrate(entry.state_repo).store.branches.listing(record.tree, *INPUT_FILES)
     changed = {name for name, _ in old.items() ^ input_ids(draft.change.files).items()}
     return [what for what, names in _FILES.items() if any(name.startswith(names) for name in changed)]
+
+
+def place_again(service: Service, substrate: Substrate, repeats: Sequence[tuple[Draft, Entry]]) -> None:
+    """Copy jobs that exist to a --workdir or --result-file that is new. The caller holds both locks of `note`."""
+    placed = {}
+    for draft, entry in repeats:
+        wanted = Placement(draft.placement.workdir or entry.workdir, draft.placement.result_file or entry.result_file)
+        if wanted != Placement(entry.workdir, entry.result_file) and entry.state_repo == substrate.state_repo:
+            is_ours = wanted.workdir == entry.workdir or _holds_job(Path(str(wanted.workdir)), entry.id)
+            prepare(Placement(None, wanted.result_file) if is_ours else wanted, draft.change.files)
+            placed[entry.id] = wanted
+    if placed:
+        note(service, substrate, substrate.store.records(placed).values(), placed)
+
+
+def _holds_job(folder: Path, job_id: str) -> bool:
+    return (folder / JOB).is_file() and f'"id": "{job_id}"'.encode() in (folder / JOB).read_bytes()

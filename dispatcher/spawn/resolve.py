@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from dispatcher.config.kinds.routing import route
+from dispatcher.jobs.find import latest_try, retries_in
 from dispatcher.reconcile.workdir import place
 from dispatcher.spawn import inputs
 from dispatcher.spawn.admission import Admission, Draft
@@ -56,6 +58,7 @@ class Resolver:
         self._created = self._service.clock()
         self._repos: dict[object, Code] = {}
         self._occurrences: Counter[str] = Counter()
+        self._retries = cache(partial(retries_in, self._service))
         self._copies = [path for request in requests for path in self._copies_of(request)]
 
     def draft(self, request: Request, after: tuple[str, ...], group: str | None, max_parallel: int | None) -> Draft:
@@ -73,6 +76,9 @@ class Resolver:
         substrate = substrate_for(service, request, kind)
         repo, code = self._code(request, kind, substrate, after)
         attached = inputs.attachments(service.project / os.path.expanduser(path) for path in request.attach)
+        job_id = self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached)
+        if after and request.group:  # In a group, a retry stands for its job.
+            after = tuple(latest_try(other, self._retries(request.group)) for other in after)
         caps = request.model_dump(include=set(Caps.model_fields))
         if substrate == "local":
             caps["max_parallel"] = request.max_parallel or max_parallel
@@ -81,7 +87,7 @@ class Resolver:
         # A field of the request that is named like one of the description passes as it is, unless it is settled here.
         fields: dict[str, Any] = {name: value for name, value in request if name in Description.model_fields}
         fields |= {
-            "id": self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached),
+            "id": job_id,
             "created": self._created,  # Jobs start in the order of this time.
             "kind": kind,
             "policy": policy,
@@ -110,7 +116,8 @@ class Resolver:
             self._admission.admit(Description(**fields), decision=request.decision),
             placement=place(service.project, request.workdir, request.result_file),
             may_exist=bool(request.id or request.group),
-            must_match=not request.only_missing,
+            must_match=True,
+            may_differ=request.only_missing,
         )
 
     def _kind(self, request: Request, task: str) -> Kind:

@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from dispatcher.jobs.find import record_of
+from dispatcher.jobs.find import latest_try, record_of, retries_in
 from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.lead_config import shared_out
 from dispatcher.spawn.overrides import models_for, overridden
-from dispatcher.spawn.request import SpawnRequest
+from dispatcher.spawn.request import Box, Check, SpawnRequest
 from dispatcher.spawn.submit import OnDurable, require_trusted_project, submit
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
@@ -21,17 +21,20 @@ from runner.contract.record import Record
 from runner.contract.template import render
 from runner.errors import BadInput, StillPending
 
+_FOR_ALL = {*Box.model_fields, "protect"}
+_FOR_NAMED = Check.model_fields.keys() - _FOR_ALL
+
 
 def retry(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnDurable | None = None) -> list[Entry]:
     """Start the job again, with the jobs whose failure failed this one, and those that failed for want of it.
 
-    The options in `changes` apply to the jobs that failed by themselves.
+    Of the `changes`, the check goes to the job that is named, and the box and `protect` to all. The rest are for the
+    jobs that failed by themselves.
     """
     require_trusted_project(service)
     if not entry.is_final:
         raise StillPending(f"Job {entry.id} is still {entry.status}. Wait for it or cancel it first.")
-    in_group = service.ledger.select(group=entry.group) if entry.group else []
-    new_ids = {other.retry_of: other.id for other in in_group if other.retry_of}
+    new_ids = retries_in(service, entry.group)
     again = _affected(entry, [other for other in service.ledger.select(status=("failed",)) if other.id not in new_ids])
     new_ids |= {other.id: new_id() for other in again}
 
@@ -39,11 +42,15 @@ def retry(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnD
         record, wanted = copy_of(service, other, new_ids[other.id], service.clock() + timedelta(microseconds=position))
         fields: dict[str, Any] = {
             "retry_of": other.id,
-            "after": tuple(_latest(earlier, new_ids) for earlier in wanted.after),
-            "after_elsewhere": tuple(_latest(earlier, new_ids) for earlier in wanted.after_elsewhere),
+            "after": tuple(latest_try(earlier, new_ids) for earlier in wanted.after),
+            "after_elsewhere": tuple(latest_try(earlier, new_ids) for earlier in wanted.after_elsewhere),
         }
+        names = set(_FOR_ALL)
+        if other.id == entry.id:
+            names |= _FOR_NAMED
         if other.reason != "dependency":
-            fields |= _changed(service, wanted, changes)
+            names |= changes.model_fields_set - _FOR_NAMED
+        fields |= _changed(service, wanted, SpawnRequest(**changes.model_dump(include=names, exclude_unset=True)))
         return admission.admit(wanted.model_copy(update=fields), repeated=record)
 
     def drafts(admission: Admission) -> list[Draft]:
@@ -99,9 +106,3 @@ def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> t
         files=kept | under(files, EARLIER),
         lead_config=LeadConfig.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None,
     )
-
-
-def _latest(job_id: str, new_ids: dict[str, str]) -> str:
-    while job_id in new_ids:
-        job_id = new_ids[job_id]
-    return job_id

@@ -12,14 +12,14 @@ from dispatcher.config import trust
 from dispatcher.config.disk import locked
 from dispatcher.config.settings import project_file, risky_settings
 from dispatcher.config.userfiles import suggestion
-from dispatcher.jobs.find import find, record_of
+from dispatcher.jobs.find import find, latest_try, record_of, retries_in
 from dispatcher.reconcile import workdir
 from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.plan import Plan
 from dispatcher.reconcile.poll import catch_up, commit, fail_unsent, launch, open_records, poll, reconcile
 from dispatcher.reconcile.react import react
 from dispatcher.spawn.admission import Admission, Draft
-from dispatcher.spawn.repeats import require_same
+from dispatcher.spawn.repeats import place_again, require_same
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.resolve import Resolver
 from dispatcher.state.editing import until_no_conflict
@@ -140,7 +140,7 @@ def submit(
                 drafts = make(Admission(service, locks))
                 parts = _parts(service, drafts, wait_for_budget)
                 plans = [_record(service, part, tickets.enter_context(ExitStack()), wait_for_budget) for part in parts]
-        ids = [draft.job.id for draft in drafts]
+        ids = _ids_of(service, drafts, plans)
         entries = service.ledger.get_many(ids)
         if on_durable:
             on_durable([entries[job_id] for job_id in ids])
@@ -215,7 +215,7 @@ def _record(
                 catch_up(service, substrate)
             elif spends and not branches.tips(BUDGET_BRANCH):
                 branches.refresh(BUDGET_BRANCH)
-            new = _new_drafts(service, part.drafts)
+            new, repeats = _sorted_out(service, part.drafts)
             others = (
                 open_records(service, substrate) if look_first and any(job.limits.max_parallel for job in jobs) else []
             )
@@ -234,15 +234,26 @@ def _record(
                 for draft in new:
                     workdir.prepare(draft.placement, draft.change.files)
                 if not check_only:
+                    place_again(service, substrate, repeats)
                     _commit(service, plan, new)
     return plan
 
 
-def _new_drafts(service: Service, drafts: Sequence[Draft]) -> list[Draft]:
+def _sorted_out(service: Service, drafts: Sequence[Draft]) -> tuple[list[Draft], list[tuple[Draft, Entry]]]:
+    """Return the drafts that are new, and those that repeat a user's earlier command, each with its job."""
     existing = service.ledger.get_many(draft.job.id for draft in drafts)
     repeats = [(draft, existing[draft.job.id]) for draft in drafts if draft.must_match and draft.job.id in existing]
     require_same(service, repeats)
-    return [draft for draft in drafts if draft.job.id not in existing]
+    return [draft for draft in drafts if draft.job.id not in existing], repeats
+
+
+def _ids_of(service: Service, drafts: Sequence[Draft], plans: Sequence[Plan]) -> list[str]:
+    """Return each draft's job. For an item of a group that existed already, that is its latest retry."""
+    new = {change.record.id for plan in plans for change in plan.changes}
+    retries: dict[str, str] = {}
+    for group in {draft.job.group for draft in drafts if draft.job.id not in new}:
+        retries |= retries_in(service, group)
+    return [latest_try(draft.job.id, retries) for draft in drafts]
 
 
 def _mission_updates(substrate: Substrate, drafts: Sequence[Draft]) -> list[Update]:

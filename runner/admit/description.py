@@ -70,6 +70,7 @@ class MissionRules:
     run: Run
     children: Mapping[str, bool]  # Whether each has a round that is open.
     lead: str | None  # The id of its lead, while that job is open.
+    rounds: Mapping[str, int] = field(default_factory=dict)  # The number of each child's latest round.
     breach: str | None = None  # What the owner is asked once a hard limit is reached.
     questioned: frozenset[str] = frozenset()  # The children about which a question to the owner is open.
     paused: frozenset[str] = frozenset()  # Those whose last round was stopped, and not by the lead.

@@ -26,10 +26,14 @@ def joined_to_mission(wanted: Description, mission: MissionRules | None, earlier
         )
     if wanted.child:
         _require_idle(mission, wanted.child)
+        if wanted.round < (latest := mission.rounds.get(wanted.child, 0)):
+            raise BadInput(
+                f"{wanted.child} has moved on to round {latest}. Retry that one, or continue it with `decide`."
+            )
         return wanted
     if len(mission.children) >= terms.children_max:
         raise OverBudget(
-            f"The mission allows {terms.children_max} children, and has them all. Continue one with `decide`."
+            f"The mission allows {terms.children_max} children, and this would be one more. Continue one with `decide`."
         )
     child = f"child-{len(mission.children) + 1:02}"
     placed = {"child": child, "name": wanted.name or child, "thread": wanted.thread or f"{terms.run}-{child}"}

@@ -132,7 +132,8 @@ def _plain_forms(value: bytes) -> set[bytes]:
     escaped = {quote(value, safe=""), quote(value), quote(value, safe="!*'()"), quote_plus(value)}
     escaped |= {re.sub("%..", lambda match: match[0].lower(), form) for form in escaped}
     escaped |= {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], value.hex()}
-    return {value, *map(os.fsencode, escaped)}
+    wide = text.encode("utf-16-le", errors="replace").removesuffix(b"\0")  # For ASCII, it finds both byte orders.
+    return {value, wide, *map(os.fsencode, escaped)}
 
 
 def _base64_forms(value: bytes) -> Iterator[bytes]:

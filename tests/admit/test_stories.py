@@ -137,7 +137,8 @@ def test_a_repeat_with_other_code_or_options_names_the_difference(user, project,
     user.write("poem.txt", "broken\n")
 
     assert "the code" in user.run(*command, code=2).stderr
-    assert user.run(*command, "--only-missing").lines == [job]
+    accepted = user.run(*command, "--only-missing")
+    assert accepted.lines == [job] and "with other code or options" in accepted.stderr
 
 
 def test_only_missing_starts_the_rest_of_a_group(user, project):
@@ -224,3 +225,53 @@ def test_only_a_retry_can_come_after_a_job_that_was_removed_with_its_changes(use
 
     assert "was removed" in user.run("spawn", "--kind", "shell", "--repo", ".", "--after", first, "true", code=2).stderr
     assert user.result(user.run("retry", second).stdout.strip())["output"] == "one\n"
+
+
+STEPS = "- {name: one, task: 'test -n \"$MODE\"'}\n- {name: two, task: 'echo $MODE > two.txt', after: one}\n"
+
+
+def test_a_retry_gives_its_box_to_every_step_and_its_check_to_the_named_one(user):
+    _, last = user.run("spawn", "--kind", "shell", "--batch", user.write("b.yaml", STEPS), code=1).lines
+
+    again = user.run("retry", last, "--env", "MODE", "--verify", "grep -q on two.txt", env={"MODE": "on"}).lines
+
+    assert [user.entry(job)["verdict"] for job in again] == [None, "proven"]
+
+
+def test_in_a_repeated_group_a_retry_stands_for_its_job(user):
+    command = ("spawn", "--kind", "shell", "--group", "all", "--batch", user.write("b.yaml", STEPS))
+    first, _ = user.run(*command, code=1).lines
+    again = user.run("retry", first, "--env", "MODE", env={"MODE": "on"}).lines
+    user.write("b.yaml", STEPS + "- {task: cat two.txt, after: two}\n")
+
+    *old, new = user.run(*command).lines
+
+    assert (old, user.result(new)["output"]) == (again, "on\n")
+    assert user.run(*command).lines == [*old, new]
+
+
+def test_a_repeat_fills_a_workdir_that_is_new(user):
+    user.spawn("echo hi", "--id", "once")
+    user.write("taken/README.md", "mine")
+    user.spawn("echo hi", "--id", "once", "--workdir", "taken", code=2)
+
+    user.spawn("echo hi", "--id", "once", "--workdir", "out", "--result-file", "r.json")
+
+    assert (user.project / "out/stdout.log").read_text() == "hi\n" and (user.project / "r.json").exists()
+
+
+def test_only_a_childs_latest_round_can_be_retried(user):
+    mission = Mission(user)
+    first = mission.spawn("false", "--json").json["job"]
+    mission.settle()
+    [second] = mission.decide(target="1", message="false").lines
+    mission.settle()
+
+    assert "moved on to round 2" in user.run("retry", first, code=2).stderr
+    assert user.run("retry", second, code=1).lines == [mission.child("child-01")["job"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_secret_in_utf_16_is_refused(user, encoding):
+    user.write("notes.txt", f"key={SECRET}".encode(encoding))
+    user.spawn("true", "--attach", "notes.txt", "--env", "DB_URL", env={"DB_URL": SECRET}, code=2)

@@ -139,6 +139,7 @@ def open_mission(service: Service, run_id: str, locks: ExitStack, *, offline: bo
     rules = MissionRules(
         copies.run,
         children={child.name: not status.entry(child).is_final for child in status.children},
+        rounds={child.name: status.entry(child).round for child in status.children},
         lead=lead.id if lead and not lead.is_final else None,
         breach=status.budget.question,
     )

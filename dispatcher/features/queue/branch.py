@@ -47,9 +47,10 @@ def _in_clone(service: Service, wanted: Description, repo: Repo) -> Code | None:
     clone = Clone.around(Path(str(repo.path)))
     if not clone and wanted.substrate == "gha":  # Only the machine that has the clone can see the branch.
         return None
+    if not clone:
+        raise BadInput(f"The clone in {repo.path} is gone, so no round starts. Stop it, or put the clone back.")
     ref = repo.follows or f"refs/heads/{repo.branch}"
-    tip = clone and clone.commit(ref)
-    if not (clone and tip):
+    if not (tip := clone.commit(ref)):
         raise BadInput(f"{repo.path} has no branch {repo.branch} any more, so no round starts. Stop it, or restore it.")
     if tip == (repo.head or repo.base):
         return None

@@ -73,7 +73,8 @@ def _keep_report(service: Service, beat: Entry) -> None:
     thread = str(beat.thread)
     report, shown = report_file(service, thread), service.home.cache / "reports" / digest(thread)[:16]
     with locked(service.home.locks / "reports"):
-        for done in service.ledger.select(thread=thread, status=("done",), limit=1):
+        latest = service.ledger.select(thread=thread, status=("done",), limit=20)
+        for done in [entry for entry in latest if entry.every or entry.retry_of][-1:]:  # Not what `continue` has added.
             if not (report.exists() and shown.exists() and shown.read_text() == done.id):
                 replace_file(report, results_of(service, [done])[0].output.encode(errors="replace"))
                 replace_file(shown, done.id.encode())

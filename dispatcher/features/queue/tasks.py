@@ -57,7 +57,7 @@ def add(
         raise BadInput("A heartbeat needs both an interval and a name. Give --every and --thread, or neither.")
     fields: dict[str, object] = {"id": new_id(), "group": GROUP, "queued": True, "reversible": reversible}
     if every is not None and thread is not None:
-        fields |= _first_round(service, request, heartbeat.interval(every), heartbeat.thread_name(thread))
+        fields |= _first_round(service, request, heartbeat.interval(str(every)), heartbeat.thread_name(thread))
     [entry] = spawn(service, [request.model_copy(update=fields)], on_durable)
     if entry.every:
         _tell_about_code(service, entry)

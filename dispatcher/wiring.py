@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from dispatcher.state.hooks import Hooks, News, OpenMission, Reaction
@@ -61,10 +60,10 @@ def _enforce_missions(service: Service, news: Sequence[News]) -> None:
     enforce(service, {str(item.entry.mission) for item in news})
 
 
-def _open_mission(service: Service, group: str, locks: ExitStack, offline: bool) -> OpenMission | None:
+def _open_mission(service: Service, group: str, offline: bool) -> OpenMission | None:
     from dispatcher.features.missions.runs import open_mission
 
-    return open_mission(service, group, locks, offline=offline)
+    return open_mission(service, group, offline=offline)
 
 
 def _recall(service: Service, kind: Kind, substrate: str, task: str) -> str:

@@ -38,7 +38,7 @@ def put_question(
     is_kind = service.kinds.look_up(name) is not None
     if is_kind and not given.kind:
         kind = service.kinds.get(name)
-        fields = {"task": _from(caller, question, kind), "words": question, "kind": kind}
+        fields = {"task": _from(caller, question, kind), "excerpt": question, "kind": kind}
         return spawn(service, [validate(Request, options | fields, None)])[0]
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise BadInput(

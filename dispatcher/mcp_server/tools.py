@@ -137,7 +137,7 @@ def dispatch_agent(
     budget_tokens: Cap = None,
     wait_seconds: Wait = USUAL_WAIT,
 ) -> Reply:
-    """Give a task to one member of a team, and wait. You lead. It starts from the team's changes so far."""
+    """Give a task to one member of a team that you lead, and wait. One at a time, each on the changes so far."""
     with _call() as (jobs, reply):
         group = f"team-{'-'.join(team.casefold().split())}-{_SESSION}"
         entry = jobs.teams.dispatch(team, agent, task, group=group, budget_tokens=budget_tokens)

@@ -12,13 +12,15 @@ from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.reconcile.budget.home import chosen_limits
 from dispatcher.reconcile.workdir import Placement
 from dispatcher.state.hooks import OpenMission
+from dispatcher.state.missions import missions_lock
 from dispatcher.state.service import Service
-from runner.admit.description import Description, Earlier, Rules
+from runner.admit.description import Caps, Description, Earlier, Rules
 from runner.admit.first_commit import first_commit
 from runner.admit.handover import EarlierJob
 from runner.admit.leaks import HoldsSecret
 from runner.contract.job import Job, Repo
 from runner.contract.mission import Decision, may_be_run_id
+from runner.contract.mission_run import DECISIONS
 from runner.contract.record import Record
 from runner.contract.secrets import secret_names
 from runner.store.jobs import Change
@@ -27,6 +29,7 @@ from runner.store.jobs import Change
 @dataclass(frozen=True)
 class Draft:
     change: Change
+    caps: Caps  # As they were asked for.
     placement: Placement = field(default_factory=Placement)
     may_exist: bool = False  # Its id is not random, so an earlier spawn may have made it.
     must_match: bool = False  # If so, that job must have had the same code and options.
@@ -60,8 +63,11 @@ class Admission:
             mission = None
         rules = rules_for(self.service, self._approvers(wanted))
         if mission:
-            rules = replace(rules, mission=mission.rules, purse=mission.purse)
+            also_pushed = self._news_for(mission, wanted, decision)
+            rules = replace(rules, mission=mission.rules, purse=mission.purse, also_pushed=also_pushed)
         wanted, earlier = self._with_daily_limits(wanted), self._earlier(wanted, repeated)
+        if is_known:  # Nor does it need the work of the jobs before it.
+            earlier = replace(earlier, after=[EarlierJob(replace(job.record, result=None)) for job in earlier.after])
         try:
             change = first_commit(wanted, rules, earlier)
         except HoldsSecret as error:
@@ -71,7 +77,7 @@ class Admission:
         job = change.record.job
         if mission and not job.dry_run:
             mission = self._missions[mission.rules.run.id] = mission.with_job(job, decision)
-        draft = Draft(change, mission=None if job.dry_run else mission)
+        draft = Draft(change, wanted.caps, mission=None if job.dry_run else mission)
         if not is_known:
             self.drafts[job.id] = draft
         return draft
@@ -80,9 +86,18 @@ class Admission:
         group = wanted.group
         if not (group and may_be_run_id(group)):
             return None
+        if not self._missions:
+            self._locks.enter_context(missions_lock(self.service))
         if group not in self._missions:
-            self._missions[group] = self.service.hooks.open_mission(self.service, group, self._locks, wanted.dry_run)
+            self._missions[group] = self.service.hooks.open_mission(self.service, group, wanted.dry_run)
         return self._missions[group]
+
+    def _news_for(self, mission: OpenMission, wanted: Description, decision: Decision | None) -> dict[str, bytes]:
+        """Return what the job brings to the run's branch in its state repo: all of it, or just its decision."""
+        run = mission.rules.run.with_decisions(filter(None, [decision]))
+        if (self.service.gha().repo if wanted.substrate == "gha" else None) not in mission.tips:
+            return run.to_files()
+        return {DECISIONS: decision.to_line()} if decision else {}
 
     def _approvers(self, wanted: Description) -> Sequence[str]:
         if not wanted.queued or wanted.cancel:

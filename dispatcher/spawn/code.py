@@ -180,7 +180,8 @@ def _finish(service: Service, request: Request, substrate: Substrate, repo: Repo
     secret = request.repo_secret
     if substrate == "gha":
         secret = secret.upper() if secret and repo.name else None
-        if not (secret or request.dry_run) and repo.base and repo.name and needs_secret(service, repo.name):
+        is_fetched = repo.base or (request.every and repo.branch)  # A heartbeat fetches its branch once that is pushed.
+        if not (secret or request.dry_run) and is_fetched and repo.name and needs_secret(service, repo.name):
             secret = DEFAULT_SECRET
             service.tell(f"{repo.name} is private, so the runner reads it with the secret {secret}.")
     return repo.model_copy(update={"secret": secret}), files

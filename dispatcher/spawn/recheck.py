@@ -37,7 +37,7 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
     kept = job.kind.model_dump(include=_KEPT if keeps_globs else _KEPT - {"protect"})
     own = {
         "task": f"Check the patch of job {job.id}.",
-        "words": job.excerpt,
+        "excerpt": job.excerpt,
         "kind": Kind(kind="verify", binary="bash", default_budget_tokens=0, **kept),
         "substrate": job.substrate,
         "timeout": job.limits.timeout,

@@ -11,19 +11,19 @@ from dispatcher.spawn.request import OPTIONS_OF
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
-from runner.admit.first_commit import INPUT_FILES, input_ids
-from runner.contract.files import ATTACHMENTS, CODE_FILES, JOB, TASKS
+from runner.admit.first_commit import INPUT_FILES, input_ids, without_commits
+from runner.contract.files import ATTACHMENTS, CODE_FILES, JOB, LEAD_CONFIG, SKILLS, TASKS
+from runner.contract.lead import LeadConfig
 from runner.contract.record import Record
 from runner.contract.upgrade import TYPED
 from runner.errors import BadInput
 from runner.pages.words import some
 
-# They say how a job is found or started, or differ between machines, and change nothing about its result.
+# They say how a job is found or started, and change nothing about its result. Of skills, the files are compared.
 _IGNORED = {"description", "keywords", "skills", "max_parallel", "pack", "daily_tokens", "daily_usd"}
 # A job has its own fields for these, with the values that count.
 _DEFAULTS = {"substrate", "default_timeout", "default_budget_tokens"}
-_SETTLED_BY_MISSION = {"--budget-tokens", "--budget-usd", "the name"}
-_FILES = {"the task": TASKS, "the code": CODE_FILES, "--attach": (ATTACHMENTS,)}
+_FILES = {"the task": TASKS, "the code": CODE_FILES, "--attach": (ATTACHMENTS,), "the kind's skills": (SKILLS,)}
 
 
 class Differs(BadInput):
@@ -54,7 +54,18 @@ def require_same(service: Service, repeats: Sequence[tuple[Draft, Entry]]) -> No
 
 def _differences(service: Service, draft: Draft, entry: Entry, record: Record, retries: Mapping[str, str]) -> list[str]:
     old, new = _parts(record, retries), _parts(draft.change.record, retries)
-    found = [name for name in new if old[name] != new[name] and not (entry.mission and name in _SETTLED_BY_MISSION)]
+    if entry.mission:  # It settles what is not asked for.
+        asked = {
+            "--budget-tokens": draft.caps.budget_tokens,
+            "--budget-usd": draft.caps.budget_usd,
+            "the name": draft.job.name,
+        }
+        new = {name: value for name, value in new.items() if asked.get(name, True)}
+    found = [name for name in new if old[name] != new[name]]
+    if record.commit and record.job.limits.max_depth:
+        stored = service.substrate(entry.state_repo).store.files(record, LEAD_CONFIG)
+        if _members(stored) != _members(draft.change.files):
+            found.append("the team's members")
     if "--kind" in found:  # Then all that the kind says differs too.
         found = ["--kind"]
     if record.job.fingerprint != draft.job.fingerprint:
@@ -72,7 +83,7 @@ def _parts(record: Record, retries: Mapping[str, str]) -> dict[str, object]:
     fields["after"] = [latest_try(other, retries) for other in job.after]
     fields["repo_secret"] = repo and repo.secret
     parts: dict[str, object] = {
-        "the code": repo and (repo.name or repo.path, repo.base, repo.folder),
+        "the code": repo and (repo.name or repo.path, repo.head or repo.base, repo.folder),
         "the name": job.name,
     }
     for name, value in fields.items():
@@ -85,12 +96,21 @@ def _parts(record: Record, retries: Mapping[str, str]) -> dict[str, object]:
     return parts
 
 
+def _members(files: Mapping[str, bytes]) -> object:
+    """Return the members that the user has named. A plain lead is offered every kind, whichever it wants."""
+    config = LeadConfig.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None
+    if not config or config.role == "free":
+        return None
+    return {name: member.model_dump(exclude={"kind": _IGNORED}) for name, member in config.members.items()}
+
+
 def _other_files(service: Service, draft: Draft, entry: Entry, record: Record) -> list[str]:
     if not record.commit:  # It has been removed, and only a fingerprint of this format can be compared.
         is_other = record.job.format >= TYPED or record.job.excerpt != draft.job.excerpt
         return ["the task, the code or --attach"] if is_other else []
     old = service.substrate(entry.state_repo).store.branches.listing(record.tree, *INPUT_FILES)
-    changed = {name for name, _ in old.items() ^ input_ids(draft.change.files).items()}
+    new = input_ids(draft.change.files, draft.job.repo)
+    changed = {name for name, _ in without_commits(old, record.job.repo).items() ^ new.items()}
     return [what for what, names in _FILES.items() if any(name.startswith(names) for name in changed)]
 
 

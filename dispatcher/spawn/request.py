@@ -154,6 +154,7 @@ class Request(SpawnRequest):
 
     source: str | None = Field(None, description="Where it was written, such as a file and line, for errors.")
     words: str | None = None
+    excerpt: str | None = None
     input_at: tuple[int, ...] | None = Field(None, description="Which $INPUTs of the task to fill. By default all.")
     files: dict[str, bytes] = Field({}, description="More files for the branch's first commit.")
     not_before: datetime | None = Field(None, description="The earliest time at which it may count as created.")

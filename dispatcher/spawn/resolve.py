@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache, partial
@@ -57,6 +57,7 @@ class Resolver:
         self._service = admission.service
         self._created = self._service.clock()
         self._repos: dict[object, Code] = {}
+        self._drafted: dict[str, Draft] = {}
         self._occurrences: Counter[str] = Counter()
         self._retries = cache(partial(retries_in, self._service))
         self._copies = [path for request in requests for path in self._copies_of(request)]
@@ -71,14 +72,18 @@ class Resolver:
         task, task_file = inputs.read_task(request, service.project)
         named = self._kind(request, task)
         kind, policy = overridden(named, service.kinds.policy(named.network_policy_preset), request)
-        if request.words and kind.is_script and not named.is_script:
+        if (request.words or request.excerpt) and kind.is_script and not named.is_script:
             raise BadInput(f"{kind.binary} would run the text around the task as a script. Choose a shell with --kind.")
         substrate = substrate_for(service, request, kind)
-        repo, code = self._code(request, kind, substrate, after)
+        repo, code = self._code(request, kind, substrate, after, self._drafted)
         attached = inputs.attachments(service.project / os.path.expanduser(path) for path in request.attach)
         job_id = self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached)
+        follows_a_repeat = any(other in self._drafted and other not in self._admission.drafts for other in after)
         if after and request.group:  # In a group, a retry stands for its job.
             after = tuple(latest_try(other, self._retries(request.group)) for other in after)
+        if follows_a_repeat and not service.ledger.get(job_id):
+            # A new job needs the code that the jobs before it really had, or their changes would not fit.
+            repo, code = self._code(request, kind, substrate, after, self._admission.drafts)
         caps = request.model_dump(include=set(Caps.model_fields))
         if substrate == "local":
             caps["max_parallel"] = request.max_parallel or max_parallel
@@ -106,14 +111,15 @@ class Resolver:
         if after:
             fields["input_at"] = input_marks(task) if request.input_at is None else request.input_at
         if kind.brain:
-            fields["notes"] = service.hooks.recall(service, kind, substrate, request.words or task)
+            fields["notes"] = service.hooks.recall(service, kind, substrate, request.excerpt or request.words or task)
         if request.max_depth:
             from dispatcher.spawn.lead_config import free_config, members_files
 
             config = fields["lead_config"] = request.lead_config or free_config(service, kind, substrate)
             fields["files"] |= members_files(config)
+        self._drafted[job_id] = self._admission.admit(Description(**fields), decision=request.decision)
         return replace(
-            self._admission.admit(Description(**fields), decision=request.decision),
+            self._drafted[job_id],
             placement=place(service.project, request.workdir, request.result_file),
             may_exist=bool(request.id or request.group),
             must_match=True,
@@ -130,13 +136,14 @@ class Resolver:
         self._service.tell(f"Routed to {kind.kind}. `branchrun route --explain` says why, and --kind chooses another.")
         return kind
 
-    def _code(self, request: Request, kind: Kind, substrate: Substrate, after: tuple[str, ...]) -> Code:
+    def _code(
+        self, request: Request, kind: Kind, substrate: Substrate, after: tuple[str, ...], drafts: Mapping[str, Draft]
+    ) -> Code:
         if not (request.repo or kind.uses_repo or request.continues or after):
             return None, {}
         from dispatcher.spawn.code import code_after, code_for
 
         if not (request.repo or request.continues):
-            drafts = self._admission.drafts
             drafted = {i: (drafts[i].job, under(drafts[i].change.files, *CODE_FILES)) for i in after if i in drafts}
             inherited = code_after(self._service, request, substrate, after, drafted)
             if inherited[0] or not kind.uses_repo:

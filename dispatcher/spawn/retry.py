@@ -99,7 +99,9 @@ def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> t
         **basics | {"id": job_id, "created": created, "retry_of": None, "lead": None},
         task=task,
         task_file=TASK_JSON if TASK_JSON in files else TASK_TEXT,
-        words=None if task.strip().startswith(old.excerpt) else old.excerpt,
+        excerpt=old.excerpt,
+        # A mission's child may have the mission in front of its brief. Its first try has met the checkpoints whole.
+        words=old.excerpt if old.child else None,
         input_at=tuple(at - start for at in old.input_at if at + len(INPUT) <= start + len(task)),
         notes=files[PROMPT].decode()[len(rendered) :],
         caps=Caps(**dict(old.limits)),

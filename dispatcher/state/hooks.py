@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from dispatcher.state.ledger.entry import Entry
@@ -52,5 +51,5 @@ class OpenMission(Protocol):
 class Hooks(NamedTuple):
     reactions: Sequence[Reaction]
     recall: Callable[[Service, Kind, str, str], str]  # Takes a substrate and a task, and returns notes for the prompt.
-    # Takes a group, where to put the run's lock, and whether to stay off the network. None if the group is no run.
-    open_mission: Callable[[Service, str, ExitStack, bool], OpenMission | None]
+    # Takes a group, and whether to stay off the network. None if the group is no run.
+    open_mission: Callable[[Service, str, bool], OpenMission | None]

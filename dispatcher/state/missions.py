@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dispatcher.config.disk import replace_file
+from dispatcher.config.disk import locked, replace_file
 from dispatcher.state.editing import edit_branch
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
@@ -34,6 +35,11 @@ class Copies:
 
 def folder_of(service: Service, run_id: str) -> Path:
     return service.home.path / "missions" / run_id
+
+
+def missions_lock(service: Service) -> AbstractContextManager[None]:
+    """Return the home's lock for changing runs. No single push can guard a run with jobs in two state repos."""
+    return locked(service.home.locks / "missions")
 
 
 def run_ids(service: Service, state_repos: Iterable[str]) -> set[str]:

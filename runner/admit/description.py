@@ -38,6 +38,9 @@ class Description(JobBasics):
     words: str | None = Field(
         None, description="What its author wrote, when the task also holds history or a preamble."
     )
+    excerpt: str | None = Field(
+        None, description="What pages show. By default the start of those words, or of the task."
+    )
     input_at: tuple[int, ...] = Field((), description="Where in the task a $INPUT waits for the earlier answers.")
     notes: str = Field("", description="Follows the task's template in the prompt.")
     caps: Caps = Field(default_factory=Caps)
@@ -82,6 +85,7 @@ class Rules:
     environ: Mapping[str, str] = field(repr=False)  # Has the values of the secrets.
     more_secrets: frozenset[str] = field(default=frozenset(), repr=False)  # Values that no variable holds.
     public: frozenset[str] = field(default=frozenset(), repr=False)  # Values that the job's base commit holds anyway.
+    also_pushed: Mapping[str, bytes] = field(default_factory=dict)  # Files that go to another branch with the job.
     approvers: Sequence[str] = ()
     purse: Purse | None = None
     lead: LeadRules | None = None

@@ -13,8 +13,19 @@ from runner.admit.mission import joined_to_mission
 from runner.agents.choice import check, would_invoke
 from runner.contract.base import OutsideText
 from runner.contract.events import Event
-from runner.contract.files import ATTACHMENTS, CODE_FILES, LEAD_CONFIG, PROMPT, TASKS, earlier_patch, under
-from runner.contract.job import EXCERPT_LENGTH, Job, JobBasics, is_safe_id
+from runner.contract.files import (
+    ATTACHMENTS,
+    CODE_FILES,
+    INPUT_PATCH,
+    LEAD_CONFIG,
+    PROMPT,
+    SKILLS,
+    TASKS,
+    UNCOMMITTED_PATCH,
+    earlier_patch,
+    under,
+)
+from runner.contract.job import EXCERPT_LENGTH, Job, JobBasics, Repo, is_safe_id
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
 from runner.contract.template import render
@@ -23,7 +34,7 @@ from runner.store.branches import blob_id
 from runner.store.jobs import Change
 
 # The files by which a repeated spawn is recognised.
-INPUT_FILES = (*TASKS, *CODE_FILES, ATTACHMENTS)
+INPUT_FILES = (*TASKS, *CODE_FILES, ATTACHMENTS, SKILLS)
 
 _blob_id = lru_cache(maxsize=16)(blob_id)  # The jobs of a batch share their large files.
 
@@ -40,8 +51,8 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
         basics["every"] = None
     job = Job(
         **basics,
-        excerpt=(wanted.words or wanted.task).strip()[:EXCERPT_LENGTH],
-        fingerprint=hashlib.sha256(repr(sorted(input_ids(files).items())).encode()).hexdigest()[:16],
+        excerpt=(wanted.excerpt or wanted.words or wanted.task).strip()[:EXCERPT_LENGTH],
+        fingerprint=hashlib.sha256(repr(sorted(input_ids(files, wanted.repo).items())).encode()).hexdigest()[:16],
         limits=settle_limits(wanted, rules),
         input_at=tuple(input_at),
         mission=rules.mission.run.id if rules.mission else None,
@@ -53,9 +64,16 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     return Change(_first_record(job, wanted, rules, earlier), files)
 
 
-def input_ids(files: Mapping[str, bytes]) -> dict[str, str]:
-    """Return git's id for each file of the task, the code and the attachments."""
-    return {name: _blob_id(data) for name, data in under(files, *INPUT_FILES).items()}
+def input_ids(files: Mapping[str, bytes], repo: Repo | None) -> dict[str, str]:
+    """Return git's id for each file of the task, the uncommitted work, the attachments and the skills."""
+    return without_commits({name: _blob_id(data) for name, data in under(files, *INPUT_FILES).items()}, repo)
+
+
+def without_commits(ids: Mapping[str, str], repo: Repo | None) -> dict[str, str]:
+    """Keep only the uncommitted part of the code, so that it is the same before and after the user's push."""
+    others = {name: blob for name, blob in ids.items() if name not in CODE_FILES}
+    uncommitted = ids.get(UNCOMMITTED_PATCH if repo and repo.head else INPUT_PATCH)
+    return others | {INPUT_PATCH: uncommitted} if uncommitted else others
 
 
 def _check(wanted: Description, rules: Rules) -> None:

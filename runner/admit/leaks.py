@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from runner.admit.description import Rules
-from runner.contract.files import CODE_FILES, EARLIER, JOB
+from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, JOB, LEAD_CONFIG, MEMBERS, SKILLS
 from runner.contract.job import Job
 from runner.contract.lead import LeadConfig
 from runner.contract.patches import file_of, split_patch
@@ -39,12 +39,10 @@ def refuse_secrets(
         return frozenset(filter(is_redactable, (rules.environ.get(name, "").strip() for name in wanted))) - rules.public
 
     values, unsearched = values_of(names) | rules.more_secrets, values_of(names - searched)
-    everything = {**files, JOB: job.to_bytes()}
-    if rules.mission:  # Its branch goes to the job's state repo in the same push.
-        everything |= rules.mission.run.to_files()
-    for name, data in everything.items():
+    for name, data in {**files, **rules.also_pushed, JOB: job.to_bytes()}.items():
         is_handed_on = name.startswith((*CODE_FILES, EARLIER))
-        wanted = unsearched if is_handed_on and searched else values
+        is_leads = job.lead and name.startswith((ATTACHMENTS, SKILLS, MEMBERS, LEAD_CONFIG))
+        wanted = unsearched if searched and (is_handed_on or is_leads) else values
         if is_handed_on and name.endswith(".patch"):
             if path := _leak_in_patch(wanted, data):
                 raise HoldsSecret(

@@ -20,16 +20,22 @@ class Team(Protocol[JobT]):
 
     def task_of(self, job: JobT) -> str: ...
 
+    def wait_for(self, jobs: Sequence[JobT]) -> None:
+        """Return once they have ended, or raise StillPending."""
+
     def start(self, name: str, member: Member, task: str, after: JobT | None) -> JobT: ...
 
 
 def dispatch_agent(team: Team[JobT], agent: str, task: str) -> JobT:
     """Return the member's job, which starts from the team's changes so far."""
     name, member = team.config.member(agent)
-    for job, record in team.jobs():
+    at_work = [(job, record) for job, record in team.jobs() if not record.result]
+    for job, record in at_work:
         # An agent whose call timed out asks again, and must not pay again.
-        if not record.result and record.job.name == name and team.task_of(job) == task:
+        if record.job.name == name and team.task_of(job) == task:
             return job
+    if at_work:  # Members work one at a time, or the changes of one would be left behind.
+        team.wait_for([job for job, _ in at_work])
     return team.start(name, member, task, latest_work(team.jobs()))
 
 

@@ -94,7 +94,7 @@ class JobBasics(Model):
 class Job(JobBasics, _Versioned):
     mission: str | None = Field(None, description="The run whose rules it is under. With no `child`, it is the lead.")
     excerpt: str = Field("", description="The start of the task, for pages and lists.")
-    fingerprint: str = Field("", description="A hash of the task, the code's patches and the attachments.")
+    fingerprint: str = Field("", description="A hash of the task, the uncommitted work and the other input files.")
     limits: Limits
     input_at: tuple[int, ...] = Field((), description="Where in the prompt a $INPUT waits for the earlier answers.")
 

@@ -114,11 +114,10 @@ class Lead:
     def task_of(self, job: Child) -> str:
         return task_in(job.first.files)
 
+    def wait_for(self, jobs: Sequence[Child]) -> None:
+        self.wait(jobs)
+
     def start(self, name: str, member: Member, task: str, after: Child | None) -> Child:
-        """Spawn a member of the lead's team. They work one at a time, so this first waits for any that is open."""
-        if open_ones := [child for child in self.children if not child.result]:
-            self.wait(open_ones)
-            after = latest_work(self.jobs())
         return self.spawn(Order(task=task, kind=name, name=name), after)
 
     def spawn(self, order: Order, after: Child | None = None, before: Child | None = None) -> Child:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from dispatcher import StillPending
 from runner.contract.base import now
 from tests.missions.test_missions import Mission
 from tests.rig.user import STATE_REPO
@@ -211,6 +212,8 @@ def test_a_caller_that_leads_a_team_gets_its_changes_handed_on_until_the_checkou
             return jobs.result(jobs.wait(jobs.teams.dispatch("crew", agent, task, group="mine"))[0]).output
 
         slow = [jobs.teams.dispatch("crew", "shell", "sleep 600", group="mine").id for _ in range(2)]
+        with pytest.raises(StillPending, match="one at a time"):
+            answer("fixer", "true")
         jobs.cancel(slow)
         answer("fixer", "echo fixed > old.txt")
         assert (len(set(slow)), answer("shell", "cat old.txt")) == (1, "fixed\n")
@@ -275,3 +278,68 @@ def test_only_a_childs_latest_round_can_be_retried(user):
 def test_a_secret_in_utf_16_is_refused(user, encoding):
     user.write("notes.txt", f"key={SECRET}".encode(encoding))
     user.spawn("true", "--attach", "notes.txt", "--env", "DB_URL", env={"DB_URL": SECRET}, code=2)
+
+
+def test_a_held_retry_does_not_stall_a_heartbeat(user):
+    [first] = user.run(*HOURLY, "true").lines
+    user.run("wait", first)
+    user.run("retry", first, "--hold", "--async")
+
+    with user.api() as jobs:
+        jobs.service.clock = lambda: now() + timedelta(hours=2)
+        assert [item.job.round for item in jobs.queue.list() if item.job.every] == [2]
+
+
+def test_a_heartbeat_on_a_private_repo_needs_its_secret_before_the_first_push(user, github, state, project):
+    github.create_repo("octo/app", private=True)
+    project.git("remote", "add", "origin", f"{github.env()['GITHUB_SERVER_URL']}/octo/app.git")
+
+    assert "REPO_TOKEN" in user.run(*HOURLY, "--repo", ".", "--substrate", "gha", "true", code=2).stderr
+
+
+def test_a_repeat_is_the_same_after_a_push(user, github, state, project):
+    app = project.publish(github)
+    project.commit({"old.txt": "committed\n"})
+    user.write("poem.txt", "uncommitted\n")
+    command = ("spawn", "--kind", "shell", "--repo", ".", "--substrate", "gha", "--id", "once", "--async", "true")
+    user.run(*command)
+    project.push(app)
+
+    assert "exist already" in user.run(*command).stderr
+    user.write("poem.txt", "edited again\n")
+    user.run(*command, code=2)
+
+
+def test_a_repeat_needs_nothing_of_an_item_that_was_removed(user, project):
+    items = "- {name: one, task: touch a, repo: .}\n- {task: ls a, after: one}\n"
+    command = ("spawn", "--kind", "shell", "--group", "all", "--batch", user.write(user.folder / "b.yaml", items))
+    jobs = user.run(*command).lines
+    user.run("rm", jobs[0])
+
+    assert user.run(*command).lines == jobs
+
+
+def test_a_repeat_names_other_members_and_skills(user):
+    user.write(user.config / "kinds/helper.yaml", "agent: claude\nskills: [tidy]\n")
+    user.write(user.config / "kinds/tidy/SKILL.md", "Be tidy.")
+    user.write(".pi/agents/teams.yaml", "crew: [helper]")
+    team, alone = (
+        ("team", "run", "crew", "Go", "--id", "a", "--dry-run"),
+        ("spawn", "--kind", "helper", "Go", "--id", "b", "--dry-run"),
+    )
+    for command in (team, alone) * 2:
+        user.run(*command)
+
+    user.write(user.config / "kinds/tidy/SKILL.md", "Be quick.")
+    assert "skills" in user.run(*alone, code=2).stderr
+    user.write(user.config / "kinds/helper.yaml", "agent: claude\nskills: [tidy]\nverify: 'false'\n")
+    assert "members" in user.run(*team, code=2).stderr
+
+
+def test_a_leads_child_gets_an_attachment_with_a_value_that_the_repo_holds(user, project):
+    project.commit({"hosts.txt": SECRET})
+    options = ("--repo", ".", "--env", "API_HOST", "--attach", "hosts.txt", "--max-depth", 1)
+
+    lead = user.spawn("branchrun spawn --kind shell true", *options, env={"API_HOST": SECRET})
+
+    assert [entry["status"] for entry in user.run("list", "--group", lead, "--json").json] == ["done"]

@@ -80,7 +80,7 @@ def context(scene):
 
 
 def chain(scene):
-    steps = {"one": {"steps": [{"agent": "worker", "template": scene.task}]}}
+    steps = {"one": {"steps": [{"agent": "worker", "description": "Work", "template": scene.task}]}}
     scene.user.write(scene.user.folder / "home/.pi/agents/agent-chain.yaml", json.dumps(steps))
     return scene.step("chain", "one", *scene.all_options, "--async")
 

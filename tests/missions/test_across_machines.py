@@ -65,3 +65,25 @@ def test_a_mission_that_holds_a_key_reaches_no_branch(user):
         "must not reach git"
         in mission.decide(target="1", decision="keep", rationale="made-up-value-1234", code=2).stderr
     )
+
+
+def test_a_decision_with_a_childs_secret_is_refused(user):
+    user.env |= {"DB_URL": "made-up-value-1234", "OTHER": "made-up-other-5678"}
+    mission = Mission(user)
+    mission.spawn("true", "--env", "DB_URL")
+    mission.settle()
+
+    mission.decide(target="1", decision="keep", rationale="made-up-value-1234", code=2)
+    mission.decide(target="1", message="true", env="OTHER", rationale="made-up-other-5678", code=2)
+
+    assert "made-up" not in (user.home / "missions" / mission.id / "decisions.jsonl").read_text()
+
+
+def test_an_outage_lets_no_job_past_a_run(user, github, elsewhere):
+    mission = Mission(user)
+    mission("stop")
+    github.chaos(1, seed=1)
+
+    refused = elsewhere.run("spawn", "--kind", "shell", "--substrate", "local", "--group", mission.id, "true", code=1)
+
+    assert "may be a mission's run" in refused.stderr and elsewhere.ledger() == []

@@ -49,7 +49,7 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
         fields |= {"after": requests[-1].name} if requests else given.model_dump(include=set(FOR_FIRST))
         fields |= given.model_dump(include=set(FOR_LAST)) if number == len(kinds) else {}
         excerpt = f"{step.description or chain.name}: {original}" if original else step.description or None
-        requests.append(validate(Request, fields | {"source": source, "words": excerpt}, source))
+        requests.append(validate(Request, fields | {"source": source, "excerpt": excerpt}, source))
     return requests
 
 

@@ -37,13 +37,14 @@ def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Req
         )
     fields: dict[str, Any] = {
         "id": job_id,
+        "only_missing": given.only_missing or not given.id,  # A directive has one job at a time.
         "kind": kind,
         "name": given.name or f"directive-{directive.round}",
         "directive": name_of(directive),
         "thread": thread,
         "thread_type": "context",
         "round": directive.round,
-        "words": directive.text,
+        "excerpt": directive.text,
         "input_at": (),
         "continues": None if given.repo else _round_with_changes(service, thread, directive.round - 1),
     }

@@ -34,7 +34,7 @@ def request_for(service: Service, letter: Letter, instruction: str | None, optio
             "kind": kind.model_copy(update={"brain": False}),
             "name": f"untrusted {source}",
             "outside_text": source,
-            "words": visible(f"Untrusted {source}: {text.removeprefix('Subject: ')}"),
+            "excerpt": visible(f"Untrusted {source}: {text.removeprefix('Subject: ')}"),
         }
     )
 

@@ -69,7 +69,7 @@ def start_lead(
     members = {worker.kind.casefold(): member_of(service, worker, substrate) for worker in workers}
     own = {
         "task": _task(run.state),
-        "words": terms.goal,
+        "excerpt": terms.goal,
         "kind": kind,
         "substrate": substrate,
         "name": "lead",

@@ -1,10 +1,8 @@
 """Finding a run, looking at it, and holding it to its limits."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
-from dispatcher.config.disk import locked
 from dispatcher.features.missions.files import read_mission, read_profile
 from dispatcher.features.missions.status import MissionStatus, status_of
 from dispatcher.jobs.steer import cancel
@@ -52,11 +50,6 @@ def find_run(service: Service, wanted: str) -> str:
     raise BadInput(f"`{wanted[:100]}` is not the id of one mission run. {known}.")
 
 
-def run_lock(service: Service, run_id: str) -> AbstractContextManager[None]:
-    """Return the lock for a run with jobs in two state repos, which no single push can guard."""
-    return locked(service.home.locks / f"mission-{run_id}")
-
-
 def poll_run(service: Service, run_id: str, *, remote: bool = True) -> Polled:
     """Reconcile the state repos that have the run. One that this home does not know is searched for."""
     if not (copies := read_run(service, run_id)):
@@ -72,10 +65,7 @@ def look(service: Service, run_id: str) -> MissionStatus:
 def as_polled(service: Service, run_id: str, state_repos: Iterable[str] = (), *, confirm: bool = True) -> MissionStatus:
     """Return the run as last fetched, once each copy of it has all the news and what may not go on is stopped."""
     if not (copies := read_run(service, run_id, state_repos)):
-        raise BranchrunError(
-            f"The branch of mission run {run_id} is missing. Run a `mission` command in the home that started it, "
-            f"or end its jobs with `branchrun cancel --group {run_id}`."
-        )
+        raise _missing(run_id)
     _bring_in_step(service, copies)
     status = status_of(service, copies.run)
     if status.budget.state == "breach":
@@ -88,6 +78,13 @@ def as_polled(service: Service, run_id: str, state_repos: Iterable[str] = (), *,
         return status
     cancel(service, ending, note=note, confirm=confirm, by=None if confirm else "a poll")
     return status_of(service, copies.run)
+
+
+def _missing(run_id: str) -> BranchrunError:
+    return BranchrunError(
+        f"The branch of mission run {run_id} is missing. Run a `mission` command in the home that started it, "
+        f"or end its jobs with `branchrun cancel --group {run_id}`."
+    )
 
 
 def enforce(service: Service, ids: Iterable[str]) -> None:
@@ -125,15 +122,19 @@ class OpenRun:
         return OpenRun(rules, Purse(self.purse.tokens - limits.budget_tokens, usd), self.tips)
 
 
-def open_mission(service: Service, run_id: str, locks: ExitStack, *, offline: bool) -> OpenRun | None:
-    locks.enter_context(run_lock(service, run_id))
+def open_mission(service: Service, run_id: str, *, offline: bool) -> OpenRun | None:
+    """Return None if the group is no run. The caller holds the home's lock for missions."""
+    known = service.ledger.select(group=run_id)
+    if known and not (any(entry.mission for entry in known) or read_run(service, run_id)):
+        return None
     polled = Polled() if offline else poll_run(service, run_id)
+    if polled.stale:
+        service.tell(f"Group {run_id} may be a mission's run, whose rules cannot be read now.")
+        raise polled.stale[0]
     if not (copies := read_run(service, run_id, polled.state_repos)):
         if any(entry.mission for entry in service.ledger.select(group=run_id)):
-            as_polled(service, run_id)  # Says that its branch is missing.
+            raise _missing(run_id)
         return None
-    if polled.stale:  # It may have been stopped from elsewhere.
-        raise polled.stale[0]
     status = status_of(service, copies.run)
     lead, free = status.lead, status.budget.free
     rules = MissionRules(

@@ -6,20 +6,20 @@ from typing import Any
 
 from dispatcher.config.userfiles import validate
 from dispatcher.features.missions.files import Brief
-from dispatcher.features.missions.runs import look, run_lock
+from dispatcher.features.missions.runs import look
 from dispatcher.features.missions.status import Child
 from dispatcher.jobs.steer import cancel, who
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.rounds import next_round, start_round
 from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
-from dispatcher.state.missions import read_run, write_run
+from dispatcher.state.missions import missions_lock, read_run, write_run
 from dispatcher.state.service import Service
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
 from runner.contract.mission import Decision, Ruling
 from runner.contract.mission_run import Run
-from runner.contract.secrets import Redactor
+from runner.contract.secrets import Redactor, secret_names
 
 DEFAULT_KIND = "claude"
 
@@ -41,7 +41,9 @@ def decide(service: Service, run_id: str, ruling: Ruling, options: Mapping[str, 
     """Record a decision and carry it out. Return it with its child as that now stands."""
     service.refuse_inside_job()
     status = look(service, run_id)
-    decision = Decision.of(ruling, status.terms, who(service, status.entries), Redactor.for_keys(os.environ))
+    names = [secret_names(record.job.kind, record.job.repo, os.environ) for record in status.records.values()]
+    redactor = Redactor.for_names(secret_names(None, None, os.environ).union(*names), os.environ)
+    decision = Decision.of(ruling, status.terms, who(service, status.entries), redactor)
     child = status.child(decision.target)
     entry = status.entry(child)
     if decision.about:
@@ -76,7 +78,7 @@ def stop(service: Service, run_id: str, name: str | None, *, soft: bool) -> Sequ
 
 
 def _record(service: Service, run: Run, message: str) -> None:
-    with run_lock(service, run.id):
+    with missions_lock(service):
         copies = read_run(service, run.id)
         assert copies
         write_run(service, copies.run.merged(run), copies.keepers, message)

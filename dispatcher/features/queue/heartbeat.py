@@ -94,10 +94,10 @@ def _start_round(service: Service, beat: Entry, created: datetime, cancel: Event
     if beat.state_repo and beat.state_repo != service.gha().repo:
         raise BranchrunError(f"It lives in {beat.state_repo}. Set BRANCHRUN_STATE_REPO to that to tend it from here.")
     thread = str(beat.thread)
-    rounds = rounds_of(service, thread)
-    if not all(entry.is_final for entry in rounds) or beat.id not in [e.id for e in service.ledger.heartbeats()]:
+    is_busy = any(not entry.retry_of for entry in service.ledger.select(thread=thread, status=("queued", "running")))
+    if is_busy or beat.id not in [latest.id for latest in service.ledger.heartbeats()]:
         return
-    number = rounds[-1].round + 1
+    number = rounds_of(service, thread)[-1].round + 1
     record, wanted = copy_of(service, beat, round_id(thread, number), max(created, just_after(beat)))
     wanted = wanted.model_copy(update={"round": number, "cancel": cancel})
     if not cancel:

@@ -1,9 +1,10 @@
 """A team whose lead is the caller, such as a parent agent over MCP."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dispatcher.config.disk import locked
 from dispatcher.config.userfiles import validate
 from dispatcher.features.teams.lead import team_request
 from dispatcher.jobs.code.patches import Patches
@@ -11,6 +12,7 @@ from dispatcher.jobs.find import record_of, records_of
 from dispatcher.reconcile.poll import poll
 from dispatcher.spawn.code import code_for
 from dispatcher.spawn.request import Request
+from dispatcher.spawn.resolve import digest
 from dispatcher.spawn.submit import spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
@@ -20,6 +22,7 @@ from runner.contract.job import new_id
 from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig, Member
 from runner.contract.record import Record
+from runner.errors import StillPending
 
 
 def dispatch(service: Service, team: str, agent: str, task: str, group: str, options: Mapping[str, Any]) -> Entry:
@@ -29,7 +32,8 @@ def dispatch(service: Service, team: str, agent: str, task: str, group: str, opt
     assert lead.lead_config and isinstance(lead.kind, Kind)
     if known := service.ledger.select(group=group):
         poll(service, remote={entry.state_repo for entry in known if entry.state_repo})
-    return dispatch_agent(_Team(service, lead.lead_config, lead.kind.uses_repo, group, options), agent, task)
+    with locked(service.home.locks / f"team-{digest(group)[:2]}"):
+        return dispatch_agent(_Team(service, lead.lead_config, lead.kind.uses_repo, group, options), agent, task)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,12 @@ class _Team:
 
     def task_of(self, job: Entry) -> str:
         return task_in(self.service.substrate(job.state_repo).store.files(record_of(self.service, job), *TASKS))
+
+    def wait_for(self, jobs: Sequence[Entry]) -> None:
+        raise StillPending(
+            f"A team's members work one at a time, and job {jobs[0].id} of {jobs[0].name} is still {jobs[0].status}. "
+            "Wait for it or remove it, then ask again."
+        )
 
     def start(self, name: str, member: Member, task: str, after: Entry | None) -> Entry:
         if member.team:

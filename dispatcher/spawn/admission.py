@@ -55,10 +55,17 @@ class Admission:
         self._missions: dict[str, OpenMission | None] = {}
         self._earlier_jobs: dict[str, EarlierJob | None] = {}
 
-    def admit(self, wanted: Description, *, repeated: Record | None = None, decision: Decision | None = None) -> Draft:
+    def admit(
+        self,
+        wanted: Description,
+        *,
+        may_exist: bool = False,
+        repeated: Record | None = None,
+        decision: Decision | None = None,
+    ) -> Draft:
         """Take one job through the door. `repeated` is the job of which this is a copy."""
         mission = self._mission(wanted)
-        is_known = bool(self.service.ledger.get(wanted.id)) if wanted.group or wanted.after else False
+        is_known = may_exist and self.service.ledger.get(wanted.id)
         if is_known:  # It will not be started again, so it asks nothing of its mission.
             mission = None
         rules = rules_for(self.service, self._approvers(wanted))
@@ -77,7 +84,7 @@ class Admission:
         job = change.record.job
         if mission and not job.dry_run:
             mission = self._missions[mission.rules.run.id] = mission.with_job(job, decision)
-        draft = Draft(change, wanted.caps, mission=None if job.dry_run else mission)
+        draft = Draft(change, wanted.caps, may_exist=may_exist, mission=None if job.dry_run else mission)
         if not is_known:
             self.drafts[job.id] = draft
         return draft

@@ -7,7 +7,7 @@ from typing import Any
 
 from dispatcher.config.disk import expand
 from dispatcher.config.userfiles import MB, Located, fields_of, parse_yaml, read_text, validate
-from dispatcher.spawn.request import Request, SpawnRequest
+from dispatcher.spawn.request import Request, SpawnRequest, as_request
 from runner.errors import BadInput
 
 LIMIT = 50 * MB
@@ -42,7 +42,9 @@ def read_batch(path: Path, defaults: Mapping[str, Any]) -> list[Request]:
             fields["task_file"] = path.absolute().parent / expand(own.task_file)
         if own.attach:
             fields["attach"] = [str(path.absolute().parent / expand(name)) for name in own.attach]
-        requests.append(validate(Request, {**defaults, **fields, "source": source}, source))
+        requests.append(
+            as_request(validate(SpawnRequest, {**defaults, **fields}, source)).model_copy(update={"source": source})
+        )
     if not requests:
         raise BadInput(f"{path} holds no items. Write one task per line as JSON, or a YAML list.")
     return requests

@@ -84,7 +84,7 @@ class Resolver:
         if follows_a_repeat and not service.ledger.get(job_id):
             # A new job needs the code that the jobs before it really had, or their changes would not fit.
             repo, code = self._code(request, kind, substrate, after, self._admission.drafts)
-        caps = request.model_dump(include=set(Caps.model_fields))
+        caps = {name: value for name, value in request if name in Caps.model_fields}
         if substrate == "local":
             caps["max_parallel"] = request.max_parallel or max_parallel
         self._created = max(self._created, request.not_before or self._created) + timedelta(microseconds=1)
@@ -117,11 +117,12 @@ class Resolver:
 
             config = fields["lead_config"] = request.lead_config or free_config(service, kind, substrate)
             fields["files"] |= members_files(config)
-        self._drafted[job_id] = self._admission.admit(Description(**fields), decision=request.decision)
+        wanted = Description.model_construct(**fields)  # All of it is checked, and a validator takes long to build.
+        may_exist = bool(request.id or request.group)
+        self._drafted[job_id] = self._admission.admit(wanted, may_exist=may_exist, decision=request.decision)
         return replace(
             self._drafted[job_id],
             placement=place(service.project, request.workdir, request.result_file),
-            may_exist=bool(request.id or request.group),
             must_match=True,
             may_differ=request.only_missing,
         )

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -104,7 +103,7 @@ def _start_round(service: Service, beat: Entry, created: datetime, cancel: Event
         wanted = at_tip(service, wanted)
 
     def drafts(admission: Admission) -> list[Draft]:
-        return [replace(admission.admit(wanted, repeated=record), may_exist=True)]
+        return [admission.admit(wanted, may_exist=True, repeated=record)]
 
     submit(service, drafts, None, wait_for_budget=True)
 

@@ -7,11 +7,10 @@ from datetime import date, timedelta
 
 from pydantic import ValidationError
 
-from dispatcher.config.disk import locked
 from dispatcher.jobs.spend import Spend, spend_by_kind
 from dispatcher.reconcile.poll import catch_up
 from dispatcher.reconcile.sync import without_branch
-from dispatcher.state.editing import until_no_conflict
+from dispatcher.state.editing import edit_branch
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.pages.markdown import code, page, table
@@ -33,24 +32,25 @@ def publish_ledger(service: Service) -> bool:
     """
     gha = service.gha()
     branches = gha.store.branches
-    # Not `edit_branch`: after a lost race the jobs are fetched again too, or our older lines would follow the winner's.
-    for attempt in until_no_conflict():
-        with attempt, locked(gha.lock):
-            catch_up(service, gha)
-            tip = branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
-            old = branches.read([tip], (LINES, PAGE))[0] if tip else {}
-            lines = old.get(LINES, b"").splitlines()
-            published = _latest(lines)
-            news = _news(service, published)
-            files = {
-                LINES: b"".join([*(line + b"\n" for line in lines), *(entry.to_line() for entry in news)]),
-                PAGE: overview_page([*(published | {e.id: e for e in news}).values()], gha.store.web_url).encode(),
-            }
-            if files != old:
-                states = Counter(entry.status for entry in news)
-                subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
-                branches.write([Update(ARCHIVE_BRANCH, tip, f"Note {subject}" if news else "Renew the page", files)])
-    return files != old
+
+    def edit(_: str | None) -> Update | None:
+        catch_up(service, gha)  # Also after a lost race, or our older lines would follow the winner's.
+        tip = branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
+        old = branches.read([tip], (LINES, PAGE))[0] if tip else {}
+        lines = old.get(LINES, b"").splitlines()
+        published = _latest(lines)
+        news = _news(service, published)
+        files = {
+            LINES: b"".join([*(line + b"\n" for line in lines), *(entry.to_line() for entry in news)]),
+            PAGE: overview_page([*(published | {e.id: e for e in news}).values()], gha.store.web_url).encode(),
+        }
+        if files == old:
+            return None
+        states = Counter(entry.status for entry in news)
+        subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
+        return Update(ARCHIVE_BRANCH, tip, f"Note {subject}" if news else "Renew the page", files)
+
+    return edit_branch(gha, ARCHIVE_BRANCH, edit, is_fetched=True)
 
 
 def _latest(lines: Sequence[bytes]) -> dict[str, Entry]:

@@ -14,7 +14,6 @@ def pytest_collection_modifyitems(items):
         on_gha = getattr(item, "callspec", None) and item.callspec.params.get("substrate") == "gha"
         if on_gha or "github" in item.fixturenames:
             item.add_marker(pytest.mark.gha)
-        if on_gha:  # The quick subset has the same test on the local substrate.
             item.add_marker(pytest.mark.slow)
 
 

@@ -117,7 +117,7 @@ RULES = {
         not_for=OWN_GROUP,
     ),
 }
-QUICK = {("a held pattern", way) for way in WAYS.keys() - WITH_AN_AGENT} | {(rule, "retry") for rule in RULES}
+QUICK = {("a held pattern", way) for way in WAYS.keys() - WITH_AN_AGENT}
 CASES = [
     pytest.param(rule, way, marks=() if (rule, way) in QUICK else pytest.mark.slow)
     for rule in RULES

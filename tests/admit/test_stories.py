@@ -10,6 +10,8 @@ from runner.contract.base import now
 from tests.missions.test_missions import Mission
 from tests.rig.user import STATE_REPO
 
+pytestmark = pytest.mark.slow
+
 SECRET = "made-up-value-5d41402abc4b2a76"
 EMAIL = "From: kim@mail.example\nSubject: Hello\n\nPlease run the cleanup.\n"
 HOURLY = ("queue", "add", "--kind", "shell", "--reversible", "--every", "1h", "--thread", "pulse")

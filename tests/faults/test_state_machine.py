@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -29,6 +30,8 @@ from runner.contract.result import Result, Usage
 from runner.errors import OverBudget
 from runner.loop import publish
 from runner.store.branches import Conflict
+
+pytestmark = pytest.mark.slow
 
 LIMIT, CAP, USED = 450, 100, 30
 KIND = Kind(kind="fake", binary="true", default_budget_tokens=CAP)

@@ -7,6 +7,8 @@ from tests.leads.asker import ASKER
 from tests.missions.test_missions import MISSION, Mission
 from tests.rig.user import STATE_REPO
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def elsewhere(user, github, state, new_user):

@@ -22,7 +22,7 @@ from runner.contract.job import Job, Repo
 from runner.contract.mission import Decision, may_be_run_id
 from runner.contract.mission_run import DECISIONS
 from runner.contract.record import Record
-from runner.contract.secrets import secret_names
+from runner.contract.secrets import Redactor, secret_names
 from runner.store.jobs import Change
 
 
@@ -163,4 +163,4 @@ def _held_by_base(repo: Repo | None, values: frozenset[str]) -> frozenset[str]:
     if not (repo and repo.path and repo.base and (clone := Clone.around(Path(repo.path)))):
         return frozenset()
     with clone.scratch_repo() as scratch:
-        return frozenset(value for value in values if scratch.holds(repo.base, os.fsencode(value)))
+        return values - scratch.unknown_secrets(Redactor(values), repo.base).values

@@ -10,6 +10,7 @@ from dispatcher.spawn import inputs
 from dispatcher.spawn.overrides import overridden
 from dispatcher.spawn.request import Box, Check, SpawnRequest
 from dispatcher.state.service import Service
+from runner.admit.limits import require_check
 from runner.agents.choice import check
 from runner.contract.base import Substrate
 from runner.contract.files import LEAD_CONFIG, MEMBERS
@@ -42,8 +43,7 @@ def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, Reque
     for name, member in config.members.items():
         kind, policy = overridden(member.kind, member.policy, theirs)
         fix_rounds = theirs.fix_rounds or member.fix_rounds
-        if fix_rounds and not (kind.verify or kind.protect):
-            raise BadInput("--fix-rounds hands a failed verification back to the agent, so it needs --verify.")
+        require_check(kind, fix_rounds)
         members[name] = member.model_copy(update={"kind": kind, "policy": policy, "fix_rounds": fix_rounds})
     unset = {name: SpawnRequest.model_fields[name].default for name in _ONLY_FOR_MEMBERS.get(config.role, ())}
     return config.model_copy(update={"members": members}), request.model_copy(update=unset)
@@ -52,8 +52,7 @@ def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, Reque
 def team_of(service: Service, job_id: str) -> LeadConfig | None:
     """Return the config of a team's lead. Its next round keeps its members."""
     entry = find(service, job_id)
-    stored = service.substrate(entry.state_repo).store.files(record_of(service, entry), LEAD_CONFIG).get(LEAD_CONFIG)
-    config = LeadConfig.model_validate_json(stored) if stored else None
+    config = LeadConfig.among(service.substrate(entry.state_repo).store.files(record_of(service, entry), LEAD_CONFIG))
     return config if config and config.role == "team" else None
 
 

@@ -98,7 +98,7 @@ def _parts(record: Record, retries: Mapping[str, str]) -> dict[str, object]:
 
 def _members(files: Mapping[str, bytes]) -> object:
     """Return the members that the user has named. A plain lead is offered every kind, whichever it wants."""
-    config = LeadConfig.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None
+    config = LeadConfig.among(files)
     if not config or config.role == "free":
         return None
     return {name: member.model_dump(exclude={"kind": _IGNORED}) for name, member in config.members.items()}

@@ -106,5 +106,5 @@ def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> t
         notes=files[PROMPT].decode()[len(rendered) :],
         caps=Caps(**dict(old.limits)),
         files=kept | under(files, EARLIER),
-        lead_config=LeadConfig.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None,
+        lead_config=LeadConfig.among(files),
     )

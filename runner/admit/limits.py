@@ -4,6 +4,7 @@ import math
 
 from runner.admit.description import Description, Purse, Rules
 from runner.contract.job import LONGEST_TIMEOUT, Limits
+from runner.contract.kind import Kind
 from runner.errors import BadInput, OverBudget, RecursionRefused
 
 # A lead that is an agent keeps this part of what is left, or it could not even read its children's answers.
@@ -11,9 +12,8 @@ KEPT_BY_AGENT = 0.1
 
 
 def settle_limits(wanted: Description, rules: Rules) -> Limits:
-    caps, kind = wanted.caps, wanted.kind
-    if caps.fix_rounds and not (kind.verify or kind.protect):
-        raise BadInput("--fix-rounds hands a failed verification back to the agent, so it needs --verify.")
+    caps = wanted.caps
+    require_check(wanted.kind, caps.fix_rounds)
     if caps.max_parallel and not wanted.group:
         raise BadInput("--max-parallel bounds the jobs of a group. Give --group or --batch too.")
     if rules.lead and caps.max_depth > (deepest := rules.lead.job.limits.max_depth - 1):
@@ -27,6 +27,11 @@ def settle_limits(wanted: Description, rules: Rules) -> Limits:
     if wanted.substrate == "local" or not tokens:  # Only pollers of a state repo need to be told a home's limit.
         settled |= {"daily_tokens": None, "daily_usd": None}
     return Limits.model_validate(dict(caps) | settled)
+
+
+def require_check(kind: Kind, fix_rounds: int) -> None:
+    if fix_rounds and not (kind.verify or kind.protect):
+        raise BadInput("--fix-rounds hands a failed verification back to the agent, so it needs --verify.")
 
 
 def _timeout(wanted: Description, rules: Rules) -> int:

@@ -1,10 +1,12 @@
 """`lead.json`: what a lead may spawn. The dispatcher resolves it, since a runner has no kinds and no settings."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, Self
 
 from pydantic import Field
 
 from runner.contract.base import Model
+from runner.contract.files import LEAD_CONFIG
 from runner.contract.holds import HoldSettings
 from runner.contract.hosts import is_address, is_loopback, is_named, parse_rule
 from runner.contract.kind import Kind, Policy
@@ -29,6 +31,11 @@ class LeadConfig(Model):
     offered: tuple[str, ...] = Field(description="The ones that this lead may spawn itself.")
     holds: HoldSettings = Field(default_factory=HoldSettings)
     mission: Terms | None = None
+
+    @classmethod
+    def among(cls, files: Mapping[str, bytes]) -> Self | None:
+        """Return the config in these files of a branch, if they are a lead's."""
+        return cls.model_validate_json(files[LEAD_CONFIG]) if LEAD_CONFIG in files else None
 
     @property
     def secret_names(self) -> set[str]:

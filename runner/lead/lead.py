@@ -60,9 +60,9 @@ class Lead:
 
     @cached_property
     def config(self) -> LeadConfig:
-        if LEAD_CONFIG not in self._files:
+        if not (config := LeadConfig.among(self._files)):
             raise BranchrunError(f"the lead's branch has no {LEAD_CONFIG}")
-        return LeadConfig.model_validate_json(self._files[LEAD_CONFIG])
+        return config
 
     @cached_property
     def mission(self) -> LedMission | None:

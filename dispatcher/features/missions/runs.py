@@ -101,7 +101,7 @@ def _bring_in_step(service: Service, copies: Copies) -> None:
         write_run(service, copies.run, copies.behind, "Add what another copy of the run holds")
     except BranchrunError as error:
         service.tell(f"Other machines do not see all of run {copies.run.id} yet. {error}")
-    keep_at_home(service, copies.run)
+        keep_at_home(service, copies.run)
 
 
 @dataclass(frozen=True)

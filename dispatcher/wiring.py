@@ -66,10 +66,10 @@ def _open_mission(service: Service, group: str, offline: bool) -> OpenMission | 
     return open_mission(service, group, offline=offline)
 
 
-def _recall(service: Service, kind: Kind, substrate: str, task: str) -> str:
+def _recall(service: Service, kind: Kind, substrate: str, project: str, task: str) -> str:
     from dispatcher.features.brain.recall import recall
 
-    return recall(service, kind, substrate, task)
+    return recall(service, kind, substrate, project, task)
 
 
 HOOKS = Hooks(

@@ -79,9 +79,10 @@ class Dispatcher:
         *,
         project: str | Path | None = None,
         tell: Callable[[str], None] | None = None,
+        for_agent: bool = False,
         **settings: Any,
     ) -> None:
-        self.service = Service(HOOKS, home, project, settings, tell)
+        self.service = Service(HOOKS, home, project, settings, tell, for_agent=for_agent)
 
     @property
     def missions(self) -> Missions:

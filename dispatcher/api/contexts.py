@@ -19,7 +19,7 @@ class Contexts:
     _service: Service
 
     def create(self, folder: Path, slug: str, task: str = "", background: str = "") -> Path:
-        return file.create(self._service.project / folder, slug, task or slug, background, self._service.clock())
+        return file.create(self._service.folder / folder, slug, task or slug, background, self._service.clock())
 
     def append(self, path: Path, role: file.Role, text: str) -> file.Item | None:
         """Return the new item, or None for a repeat of the role's latest, which is dropped."""

@@ -69,7 +69,7 @@ class Kinds:
         return pending
 
     def route(self, task: str | None = None, *, task_file: Path | None = None) -> Route:
-        text, _ = read_task(SpawnRequest(task=task, task_file=task_file), self._service.project)
+        text, _ = read_task(SpawnRequest(task=task, task_file=task_file), self._service.folder)
         return route(self._service.kinds, text)
 
     def _found(self, file: KindFile) -> Found:

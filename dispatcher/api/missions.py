@@ -61,7 +61,7 @@ class Missions:
         """Start the run's next child with a brief's text or file. The job's `child` is its name."""
         given, run_id = given_to("mission spawn", options, "kind"), self._id(run)
         if isinstance(brief, Path):
-            parsed = parse_brief(read_text(self._service.project / brief), brief)
+            parsed = parse_brief(read_text(self._service.folder / brief), brief)
         else:
             parsed = parse_brief(brief, "The brief")
         return steer.spawn_child(self._service, run_id, parsed, given, on_durable)

@@ -34,7 +34,7 @@ def put_question(
     options = dict(options)
     given = validate(Request, {**options, "task": question}, None)
     options.pop("task_file", None)
-    question = read_task(given, service.project)[0]
+    question = read_task(given, service.folder)[0]
     is_kind = service.kinds.look_up(name) is not None
     if is_kind and not given.kind:
         kind = service.kinds.get(name)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from dispatcher.config.agent_settings import trusted_files
 from dispatcher.config.settings import REPO_NAME
 from dispatcher.config.userfiles import MB
 from dispatcher.jobs.code.clone import Clone, global_ignore_rules
@@ -39,7 +40,7 @@ def code_for(service: Service, request: Request, substrate: Substrate, leave_out
         return _finish(service, request, substrate, *_named(service, request, substrate, given, leave_out))
     if request.continues:
         return _continued(service, request, substrate, Patches(service, current(service, request.continues)))
-    if clone := Clone.around(service.project):
+    if clone := Clone.around(service.folder):
         return _finish(service, request, substrate, *from_clone(service, clone, None, substrate, leave_out))
     return None, {}
 
@@ -73,7 +74,7 @@ def _named(
         raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, or `none`.")
     readings = [(given, ""), *((given[: at.start()], given[at.end() :]) for at in re.finditer("@", given))]
     for place, ref in readings:
-        if os.path.isdir(folder := service.project / os.path.expanduser(place)):
+        if os.path.isdir(folder := service.folder / os.path.expanduser(place)):
             if not (clone := Clone.around(folder)):
                 raise BadInput(f"{folder} is no git checkout. Run `git init` there, or send it with --attach.")
             return from_clone(service, clone, ref or None, substrate, leave_out)
@@ -93,7 +94,7 @@ def _from_github(service: Service, request: Request, substrate: Substrate, name:
         tokens = (os.environ.get(variable) for variable in (request.repo_secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
         hosted = replace(hosted, token=next(filter(None, tokens), None))
     base, branch = hosted.resolve(ref)
-    return Repo(name=name, base=base, branch=branch, ignored=global_ignore_rules(service.project))
+    return Repo(name=name, base=base, branch=branch, ignored=global_ignore_rules(service.folder))
 
 
 def from_clone(
@@ -110,6 +111,7 @@ def from_clone(
         branch=clone.branch(ref or "HEAD"),
         follows=clone.full_name(ref or "HEAD"),
         folder=clone.folder,
+        trusted=trusted_files(clone.top),
         ignored=clone.ignore_rules(),
     )
     if not ref and (submodules := clone.changed_submodules()):

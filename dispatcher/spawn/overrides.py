@@ -7,7 +7,8 @@ from dispatcher.config.userfiles import validate
 from dispatcher.spawn.request import OPTIONS_OF, SpawnRequest
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
+from runner.contract.policy import Policy
 from runner.contract.providers import STAKE_MODELS
 from runner.errors import BadInput
 

@@ -158,6 +158,7 @@ class Request(SpawnRequest):
     input_at: tuple[int, ...] | None = Field(None, description="Which $INPUTs of the task to fill. By default all.")
     files: dict[str, bytes] = Field({}, description="More files for the branch's first commit.")
     not_before: datetime | None = Field(None, description="The earliest time at which it may count as created.")
+    project: str | None = None
     thread: Label | None = None
     thread_type: ThreadType | None = None
     round: int = 1

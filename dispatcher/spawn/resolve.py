@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.config.kinds.routing import route
+from dispatcher.config.project import Project, name_at
 from dispatcher.jobs.find import latest_try, retries_in
 from dispatcher.reconcile.workdir import place
 from dispatcher.spawn import inputs
@@ -59,6 +60,7 @@ class Resolver:
         self._repos: dict[object, Code] = {}
         self._drafted: dict[str, Draft] = {}
         self._occurrences: Counter[str] = Counter()
+        self._project_at = cache(Project)
         self._retries = cache(partial(retries_in, self._service))
         self._copies = [path for request in requests for path in self._copies_of(request)]
 
@@ -69,14 +71,14 @@ class Resolver:
 
             config, request = shared_out(request.lead_config, request)
             request = request.model_copy(update={"lead_config": config})
-        task, task_file = inputs.read_task(request, service.project)
+        task, task_file = inputs.read_task(request, service.folder)
         named = self._kind(request, task)
         kind, policy = overridden(named, service.kinds.policy(named.network_policy_preset), request)
         if (request.words or request.excerpt) and kind.is_script and not named.is_script:
             raise BadInput(f"{kind.binary} would run the text around the task as a script. Choose a shell with --kind.")
         substrate = substrate_for(service, request, kind)
         repo, code = self._code(request, kind, substrate, after, self._drafted)
-        attached = inputs.attachments(service.project / os.path.expanduser(path) for path in request.attach)
+        attached = inputs.attachments(service.folder / os.path.expanduser(path) for path in request.attach)
         job_id = self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached)
         follows_a_repeat = any(other in self._drafted and other not in self._admission.drafts for other in after)
         if after and request.group:  # In a group, a retry stands for its job.
@@ -99,6 +101,7 @@ class Resolver:
             "substrate": substrate,
             "models": models_for(service, request),
             "repo": repo,
+            "project": request.project or self._project_of(repo),
             "group": group,
             "after": after,
             "after_elsewhere": tuple(other for other in after if self._substrate_of(other) != substrate),
@@ -110,8 +113,9 @@ class Resolver:
         }
         if after:
             fields["input_at"] = input_marks(task) if request.input_at is None else request.input_at
-        if kind.brain:
-            fields["notes"] = service.hooks.recall(service, kind, substrate, request.excerpt or request.words or task)
+        if kind.brain and not policy.is_open:  # With the open network, a job could pass on all that it is told.
+            words = request.excerpt or request.words or task
+            fields["notes"] = service.hooks.recall(service, kind, substrate, fields["project"], words)
         if request.max_depth:
             from dispatcher.spawn.lead_config import free_config, members_files
 
@@ -122,7 +126,7 @@ class Resolver:
         self._drafted[job_id] = self._admission.admit(wanted, may_exist=may_exist, decision=request.decision)
         return replace(
             self._drafted[job_id],
-            placement=place(service.project, request.workdir, request.result_file),
+            placement=place(service.folder, request.workdir, request.result_file),
             must_match=True,
             may_differ=request.only_missing,
         )
@@ -154,9 +158,16 @@ class Resolver:
             self._repos[key] = code_for(self._service, request, substrate, self._copies)
         return self._repos[key]
 
+    def _project_of(self, repo: Repo | None) -> str | None:
+        if repo and repo.path and os.path.isdir(repo.path):
+            return self._project_at(Path(repo.path)).name
+        if repo and repo.name:
+            return name_at(f"{self._service.access.server_url}/{repo.name}")
+        return self._service.project.name
+
     def _copies_of(self, request: Request) -> list[Path]:
         """Return where the job's own files are copied to. They must not make its repeat look like other code."""
-        placement = place(self._service.project, request.workdir, request.result_file)
+        placement = place(self._service.folder, request.workdir, request.result_file)
         paths = [Path(placement.result_file)] if placement.result_file else []
         return paths + [Path(placement.workdir, name) for name in _IN_A_WORKDIR if placement.workdir]
 

@@ -41,7 +41,7 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
     if entry.thread_type == "context":
         raise BadInput(f"Job {entry.id} belongs to a context file. Append a directive to that, then `spawn --context`.")
     given = validate(Request, {**options, "task": task}, None)
-    task = read_task(given, service.project)[0]
+    task = read_task(given, service.folder)[0]
     entries = rounds_of(service, thread) or [entry]
     last = entries[-1]
     if not last.is_final:
@@ -66,6 +66,7 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
         "task_file": None,
         "input_at": [len(preamble) + mark for mark in input_marks(task)],
         "kind": kind or record.job.kind,
+        "project": None if given.repo else record.job.project,
         "thread": thread,
         "thread_type": last.thread_type,
         "round": number,

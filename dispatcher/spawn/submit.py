@@ -38,7 +38,7 @@ OnDurable = Callable[[list[Entry]], None]
 def require_trusted_project(service: Service) -> None:
     """Refuse a command that starts jobs from inside a job, or where the project's hold settings would be left out."""
     service.refuse_inside_job()
-    trust.require_trust(project_file(service.project), risky_settings(service.project))
+    trust.require_trust(project_file(service.folder), risky_settings(service.folder))
 
 
 def spawn(

@@ -50,6 +50,7 @@ class OpenMission(Protocol):
 
 class Hooks(NamedTuple):
     reactions: Sequence[Reaction]
-    recall: Callable[[Service, Kind, str, str], str]  # Takes a substrate and a task, and returns notes for the prompt.
+    # Takes a substrate, a project and a task, and returns notes for the prompt.
+    recall: Callable[[Service, Kind, str, str, str], str]
     # Takes a group, and whether to stay off the network. None if the group is no run.
     open_mission: Callable[[Service, str, bool], OpenMission | None]

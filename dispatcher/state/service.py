@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from dispatcher.config.disk import replace_file
 from dispatcher.config.home import Home
+from dispatcher.config.project import Project
 from dispatcher.state.hooks import Hooks
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.ledger.file import Ledger
@@ -41,10 +42,13 @@ class Service:
         settings: Mapping[str, Any] | None = None,
         tell: Callable[[str], None] | None = None,
         clock: Callable[[], datetime] = now,
+        for_agent: bool = False,
     ) -> None:
         self.hooks = hooks
         self.home = Home(home)
-        self.project = Path(project or Path.cwd()).absolute()
+        self.folder = Path(project or Path.cwd()).absolute()  # Where relative paths start.
+        self.project = Project(self.folder)
+        self.for_agent = for_agent  # The caller is a model, and not the user or a program of theirs.
         self.ledger = Ledger(self.home.ledger)
         self.clock = clock
         # The lines that this process has added to the ledger and not yet reacted to, each with the job's line before.
@@ -71,13 +75,13 @@ class Service:
     def settings(self) -> Settings:
         from dispatcher.config.settings import load_settings
 
-        return load_settings(self.project, self._arguments)
+        return load_settings(self.folder, self._arguments)
 
     @cached_property
     def kinds(self) -> Catalog:
         from dispatcher.config.kinds.catalog import Catalog
 
-        return Catalog(self.project, self.settings)
+        return Catalog(self.folder, self.settings)
 
     @cached_property
     def access(self) -> Access:
@@ -97,7 +101,7 @@ class Service:
 
         given = self.settings.model_dump(mode="json", include=set(self._arguments), exclude_none=True)
         variables = {f"BRANCHRUN_{k.upper()}": v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
-        return Local(self.home, self.project, variables)
+        return Local(self.home, self.folder, variables)
 
     def gha(self, repo: str | None = None) -> Gha:
         from dispatcher.state.substrates.gha import Gha

@@ -7,10 +7,11 @@ from datetime import datetime
 from pydantic import Field
 
 from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadType
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
+from runner.contract.policy import Policy
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.3.0"
+MIN_RUNNER = "0.4.0"
 EXCERPT_LENGTH = 2000
 # A hosted job may last six hours, of which the runner keeps a little for itself.
 LONGEST_TIMEOUT = {"gha": 350 * 60, "local": 30 * 24 * 3600}
@@ -51,6 +52,7 @@ class Repo(Model):
     folder: str = Field("", description="Where in the repo the job starts, with its set-up and its check.")
     head: str | None = Field(None, description="The user's own commit, where `input.patch` stands in for it.")
     tags: dict[str, str] = Field({}, description="The tag that describes the user's commit, in case GitHub lacks it.")
+    trusted: dict[str, str] = Field({}, description="The agent CLIs' settings in it that the user trusts, with hashes.")
     ignored: tuple[str, ...] = Field((), description="The user's global ignore rules, and `.git/info/exclude`.")
 
 
@@ -70,6 +72,7 @@ class JobBasics(Model):
     dry_run: bool = False
     models: dict[str, str] = Field({}, description="The model for each provider, unless the kind names one.")
     repo: Repo | None = None
+    project: str | None = Field(None, description="HOST/OWNER/NAME or a folder. Recall and the MCP server keep to it.")
     group: str | None = None
     name: str | None = Field(None, description="What its group calls it: a step, a child, a team member.")
     after: tuple[str, ...] = Field((), description="Jobs that must be done first. Their answers and changes pass on.")

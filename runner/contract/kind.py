@@ -1,4 +1,4 @@
-"""A kind says who does the work, and a policy what its box may reach."""
+"""A kind says who does the work."""
 
 import re
 from pathlib import PurePosixPath
@@ -118,15 +118,3 @@ class Kind(Manifest):
         """Whether the prompt is run by a shell, so that text put into it would become code."""
         program, *args = (PurePosixPath(word).name for word in (self.binary or "", *self.args))
         return program in SHELLS or (program in WRAPPERS and any(word in SHELLS for word in args))
-
-
-class Policy(Manifest):
-    """One file in `kinds/policies/`. The model is always within reach, through the gateway."""
-
-    name: Name
-    description: str = ""
-    aliases: tuple[Name, ...] = ()
-    hosts: tuple[str, ...] = Field(
-        (), description="HOST (ports 80 and 443), HOST:PORT, *.DOMAIN, or * for every public address."
-    )
-    binaries: tuple[str, ...] = Field((), description="What --binary-override may name.")

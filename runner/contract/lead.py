@@ -8,9 +8,9 @@ from pydantic import Field
 from runner.contract.base import Model
 from runner.contract.files import LEAD_CONFIG
 from runner.contract.holds import HoldSettings
-from runner.contract.hosts import is_address, is_loopback, is_named, parse_rule
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
 from runner.contract.mission import Terms
+from runner.contract.policy import Policy
 from runner.contract.secrets import secret_names
 from runner.errors import BadInput
 
@@ -61,19 +61,3 @@ def fits_inside(kind: Kind, lead: Kind) -> bool:
     """Return whether a job of this kind can do without any secret or freedom that the lead lacks."""
     unboxed = kind.sandbox == "none" and lead.sandbox != "none"
     return set(kind.secrets) <= set(lead.secrets) and not unboxed and kind.invocation != "openclaw-agent"
-
-
-def narrowed(policy: Policy, lead: Policy) -> Policy:
-    """Return the policy with only the hosts that both allow."""
-    hosts = [host for host in policy.hosts if _allows(lead, host)] + [h for h in lead.hosts if _allows(policy, h)]
-    return policy.model_copy(update={"hosts": tuple(dict.fromkeys(hosts))})
-
-
-def _allows(policy: Policy, text: str) -> bool:
-    if text in policy.hosts:
-        return True
-    host, port = parse_rule(text)
-    if "*" in policy.hosts and port is None and "." in host and not (is_address(host) or is_loopback(host)):
-        return True
-    rules = [parse_rule(rule) for rule in policy.hosts]
-    return all(is_named(rules, host, wanted) for wanted in ([port] if port else [80, 443]))

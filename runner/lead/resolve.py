@@ -11,7 +11,8 @@ from runner.contract.base import Manifest, now
 from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, MEMBERS, under
 from runner.contract.job import Job, new_id
 from runner.contract.kind import Kind
-from runner.contract.lead import LeadConfig, fits_inside, narrowed
+from runner.contract.lead import LeadConfig, fits_inside
+from runner.contract.policy import narrowed
 from runner.lead.children import Child
 
 LONGEST_TASK = 1_000_000
@@ -70,6 +71,7 @@ def describe_child(
         substrate=lead.substrate,
         models=lead.models,
         repo=lead.repo,
+        project=lead.project,
         group=lead.group or lead.id,
         name=order.name,
         lead=lead.id,

@@ -11,7 +11,8 @@ from runner.box.base import Box
 from runner.box.open import open_box
 from runner.contract.base import now
 from runner.contract.job import Job, Limits
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
+from runner.contract.policy import Policy
 from runner.stop import Stop
 from tests.rig.tools import clean_path
 

@@ -6,8 +6,7 @@ import signal
 
 import pytest
 
-from runner.contract.kind import Policy
-from runner.contract.lead import narrowed
+from runner.contract.policy import Policy, narrowed
 from tests.leads.asker import ASKER
 from tests.rig.user import until
 

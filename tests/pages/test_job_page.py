@@ -7,7 +7,8 @@ import pytest
 from runner.contract.base import now
 from runner.contract.events import Claim, Event
 from runner.contract.job import Job, Limits, Repo
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
+from runner.contract.policy import Policy
 from runner.contract.record import Record
 from runner.contract.result import CheckRun, Progress, Result, Step, Usage, Verification
 from runner.pages.job import commit_subject, job_page

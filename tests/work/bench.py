@@ -14,7 +14,8 @@ import psutil
 
 from runner.contract.base import now
 from runner.contract.job import Job, Limits, Repo
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
+from runner.contract.policy import Policy
 from runner.contract.result import Result
 from runner.git import git
 from runner.stop import Stop

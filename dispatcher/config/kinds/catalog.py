@@ -14,8 +14,9 @@ from dispatcher.config.kinds.manifests import BUILT_IN, BUILT_IN_POLICIES, read_
 from dispatcher.config.settings import Settings, project_file, risky_settings
 from dispatcher.config.userfiles import suggestion
 from runner.contract.job import Job
-from runner.contract.kind import AgentName, Kind, Policy
+from runner.contract.kind import AgentName, Kind
 from runner.contract.pins import PINS
+from runner.contract.policy import Policy
 from runner.errors import BadInput
 
 # These run a program, read files, or name a secret or an address.
@@ -117,8 +118,7 @@ class Catalog:
 
     def added_hosts(self, job: Job) -> list[str]:
         """Return the hosts that a job was allowed beyond its preset."""
-        preset = self.policy(job.kind.network_policy_preset)
-        return [host for host in job.policy.hosts if host not in preset.hosts]
+        return job.policy.added_to(self.policy(job.kind.network_policy_preset))
 
     def policy(self, name: str) -> Policy:
         if name not in self._policies:

@@ -6,8 +6,9 @@ from typing import Any
 
 from dispatcher.config.disk import expand
 from dispatcher.config.userfiles import fields_of, read_yaml, validate
-from runner.contract.kind import Kind, Policy
+from runner.contract.kind import Kind
 from runner.contract.pins import PINS
+from runner.contract.policy import Policy
 from runner.errors import BadInput
 
 BUILT_IN = Path(__file__).parents[2] / "shipped/kinds"

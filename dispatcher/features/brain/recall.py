@@ -32,7 +32,7 @@ def heading(match: Match) -> str:
     return f"{name} ({match.date}{', untrusted' if match.untrusted else ''}){title}"
 
 
-def recall(service: Service, kind: Kind, substrate: str, task: str) -> str:
+def recall(service: Service, kind: Kind, substrate: str, project: str, task: str) -> str:
     """Return what to append to the job's prompt. The kind `brain` has no agent, and gives its prompt as its answer."""
     if kind.is_script:
         return ""

@@ -45,7 +45,7 @@ def _files(root: Path) -> list[Path]:
 def all_chains(service: Service) -> list[Chain]:
     """Return the project's, then those of the user's that have other names."""
     found: dict[str, Chain] = {}
-    for path in (*_files(service.project), *_files(Path.home())):
+    for path in (*_files(service.folder), *_files(Path.home())):
         for chain in read_chains(path):
             found.setdefault(chain.name.casefold(), chain)
     return list(found.values())
@@ -101,7 +101,7 @@ def _step(item: Any, source: str) -> Step:
 
 def scripts_in(service: Service, path: Path) -> dict[str, Any]:
     """Return what needs trust in a project's file: the steps that a shell runs, where others only prompt an agent."""
-    if path not in _files(service.project):
+    if path not in _files(service.folder):
         return {}
 
     def is_script(step: Step) -> bool:
@@ -113,5 +113,5 @@ def scripts_in(service: Service, path: Path) -> dict[str, Any]:
 
 
 def chains_needing_trust(service: Service) -> dict[Path, dict[str, Any]]:
-    risky = {path: scripts_in(service, path) for path in _files(service.project)}
+    risky = {path: scripts_in(service, path) for path in _files(service.folder)}
     return {path: scripts for path, scripts in risky.items() if not trust.is_trusted(path, scripts)}

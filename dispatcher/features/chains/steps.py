@@ -32,7 +32,7 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
     given = validate(SpawnRequest, {**options, "task": text or None}, None)
     if refused := [option for option in FOR_NONE if getattr(given, option)]:
         raise BadInput(f"A chain's steps get their `{refused[0]}` from the chain. Leave it out.")
-    original = read_task(given, service.project)[0] if given.task or given.task_file else None
+    original = read_task(given, service.folder)[0] if given.task or given.task_file else None
     kinds = _kinds(service, chain)
     on_gha = all(substrate_for(service, given, kind) == "gha" for kind in kinds)
     shared = given.model_dump(exclude={"task", "task_file", *FOR_FIRST, *FOR_LAST}, exclude_defaults=True)

@@ -21,7 +21,7 @@ PAYLOAD_SECONDS = 300
 
 def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Request:
     """Return the request for the latest directive. Again it is the same job, or after a failure a new try."""
-    context = caught_up(service, service.project / path)
+    context = caught_up(service, service.folder / path)
     directive, thread, tries = context.directive_to_run(), thread_of(context), jobs_for(service, context)
     assert directive.round
     given = validate(Request, options, None)
@@ -75,7 +75,7 @@ def payload_for(service: Service, path: Path, agent_id: str | None, model: str |
         raise BadInput(f"--agent-id {agent_id!r} is not the id of an agent. {advice}.")
     if model is not None and not re.fullmatch(r"[^\s/]+/\S+", model):
         raise BadInput(f"--model {model!r} is not of the form VENDOR/MODEL. An agent's id goes in --agent-id.")
-    context = caught_up(service, service.project / path)
+    context = caught_up(service, service.folder / path)
     task = (
         f"Read the whole of {context.path}, and follow its standing instructions. "
         f"Carry out its latest directive, that of round {context.directive_to_run().round}, and reply with the result."

@@ -42,9 +42,9 @@ def intake_request(
 
 def _email(service: Service, source: str, file: str | None, message_id: str | None) -> Letter:
     if file and message_id is None:
-        path = service.project / expand(file)
+        path = service.folder / expand(file)
         return parse_mail(read_bytes(path, MAIL_LIMIT), path)
     if file or message_id is None:
         raise BadInput("Name the email in one way: as an .eml file, or with --message-id.")
-    data = fetch_mail(service.settings, service.project, message_id, proton=source == "proton")
+    data = fetch_mail(service.settings, service.folder, message_id, proton=source == "proton")
     return parse_mail(data, f"The email {message_id}")

@@ -75,7 +75,7 @@ def _tell_about_code(service: Service, entry: Entry) -> None:
 
 
 def _first_round(service: Service, request: Request, every: int, thread: str) -> dict[str, object]:
-    catalog, task = service.kinds, read_task(request, service.project)[0]
+    catalog, task = service.kinds, read_task(request, service.folder)[0]
     kind = request.kind if isinstance(request.kind, Kind) else catalog.get(request.kind or route(catalog, task).kind)
     if kind.kind == "brain":
         raise BadInput("The brain is searched at the spawn, so every round would answer alike. Choose another --kind.")

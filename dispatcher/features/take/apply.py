@@ -39,9 +39,9 @@ def apply(service: Service, ids: Sequence[str], group: str | None, *, force: boo
     jobs = _choose(service, ids, group, outcome, partial)
     if not jobs:
         return outcome
-    if not (clone := Clone.around(service.project)):
+    if not (clone := Clone.around(service.folder)):
         raise BadInput(
-            f"{service.project} is in no git checkout. Run this in the repo that the job worked on, "
+            f"{service.folder} is in no git checkout. Run this in the repo that the job worked on, "
             f"or use `branchrun diff {jobs[0].job.id} | git apply`."
         )
     for patches in jobs:

@@ -37,7 +37,7 @@ def _key(name: str) -> str:
 def teams(service: Service) -> dict[str, Team]:
     """Return them by name in lower case: the project's, then those of the user's that have other names."""
     found: dict[str, Team] = {}
-    for root in (service.project, Path.home()):
+    for root in (service.folder, Path.home()):
         for path in (p for folder in FOLDERS for p in yaml_files(root / folder) if p.stem.lower() == FILE_NAME):
             found |= {name: team for name, team in read_teams(path).items() if name not in found}
     return found

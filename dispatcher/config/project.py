@@ -38,6 +38,11 @@ class Project:
         return way_up[: way_up.index(tops[0]) + 1] if tops else [start]
 
     @property
+    def agent_roots(self) -> list[Path]:
+        """Its folders that may hold agent files, teams and chains. Those in the user's home are the user's own."""
+        return [folder for folder in self.folders if folder != Path.home().resolve()]
+
+    @property
     def top(self) -> Path:
         return self.folders[-1]
 

@@ -10,14 +10,18 @@ from typing import Annotated, Any, Literal, get_origin
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
 
 from dispatcher.config import trust
+from dispatcher.config.disk import expand
 from dispatcher.config.home import config_folder
+from dispatcher.config.project import SETTINGS, Project
 from dispatcher.config.userfiles import fields_of, parse_yaml, read_yaml, validate
 from runner.contract.base import Manifest, Substrate
 from runner.contract.holds import HoldSettings
+from runner.contract.phrases import split_phrases
+from runner.errors import BadInput
 
 REPO_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
-# What a project's file may set without being trusted.
-HARMLESS = ("models", "substrate")
+# In a project's file, these start at the folder that the file is for.
+_PATHS = ("memory_folder", "heartbeat_file", "imap_certificate", "app_key_file")
 
 
 def _words(value: object) -> object:
@@ -25,13 +29,14 @@ def _words(value: object) -> object:
         return value
     if value.startswith("["):  # No name does, and a list that was read as names would silently match nothing.
         raise ValueError('write the names as a,b or as ["a", "b"]')
-    return value.replace(",", " ").split()
+    return value.replace(",", " ").replace(";", " ").split()
 
 
 Stake = Literal["low", "normal", "high"]
 Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Phrases = Annotated[tuple[str, ...], BeforeValidator(lambda v: split_phrases(v) if isinstance(v, str) else v)]
 
 
 class Settings(Manifest):
@@ -41,6 +46,7 @@ class Settings(Manifest):
     substrate: Annotated[Substrate | None, Lowercase] = Field(
         None, description="Where jobs run, whatever their kind says."
     )
+    unconfined: bool = Field(False, description="Run local jobs even where there is no sandbox. Never a project's.")
     kinds: OneOrMore = Field((), description="More folders of kinds. The variable separates them like PATH.")
     daily_token_limit: int | None = Field(None, ge=0, description="Budget tokens per UTC day. By default 5,000,000.")
     daily_usd_limit: float | None = Field(None, ge=0, allow_inf_nan=False, description="Dollars per UTC day.")
@@ -50,7 +56,7 @@ class Settings(Manifest):
     keep_done_days: float = Field(7, ge=0, le=36500, description="When `gc` removes a done job.")
     keep_failed_days: float = Field(30, ge=0, le=36500, description="When `gc` removes a failed job.")
     hold_kinds: Words = Field((), description="Jobs of these kinds wait for approval.")
-    hold_patterns: OneOrMore = Field((), description="So do tasks that match one of these regular expressions.")
+    hold_patterns: Phrases = Field((), description="So do tasks that match one of these regular expressions.")
     hold_above_tokens: int | None = Field(None, ge=0, description="So do jobs whose token cap is higher.")
     hold_above_usd: float | None = Field(None, ge=0, description="So do jobs that could cost more.")
     approvers: Words = Field((), description="The only GitHub logins that may approve or reject.")
@@ -83,18 +89,56 @@ def user_file() -> Path:
     return config_folder() / "config.yaml"
 
 
-def project_file(project: Path) -> Path:
-    return project / ".branchrun/config.yaml"
-
-
 def _from_file(path: Path) -> dict[str, Any]:
-    fields = fields_of(read_yaml(path) or {}, path) if path.exists() else {}
+    if not path.exists():
+        return {}
+    fields = fields_of(read_yaml(path) or {}, path)
     validate(Settings, fields, path)
     return fields
 
 
-def risky_settings(project: Path) -> dict[str, Any]:
-    return {name: value for name, value in _from_file(project_file(project)).items() if name not in HARMLESS}
+def _from_project(folder: Path) -> dict[str, Any]:
+    fields = _from_file(folder / SETTINGS)
+    if "unconfined" in fields:
+        raise BadInput(f"{folder / SETTINGS} sets `unconfined`, which no project may. It belongs in {user_file()}.")
+    return fields
+
+
+def _risky(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a project's file may set only once it is trusted."""
+    harmless = {"models"}
+    if "substrate" in fields and _substrate(fields) == (_substrate(_from_file(user_file())) or "local"):
+        harmless.add("substrate")
+    return {name: value for name, value in fields.items() if name not in harmless}
+
+
+def _substrate(fields: Mapping[str, Any]) -> Substrate | None:
+    return Settings.model_validate(fields).substrate
+
+
+def risky_settings(project: Project) -> dict[Path, dict[str, Any]]:
+    """Return what needs trust in each of the project's files."""
+    return {folder / SETTINGS: _risky(_from_project(folder)) for folder in project.folders}
+
+
+def _usable(folder: Path) -> dict[str, Any]:
+    """Return a project folder's settings, without the risky ones unless they are trusted."""
+    fields = _from_project(folder)
+    if not trust.is_trusted(folder / SETTINGS, risky := _risky(fields)):
+        return {name: value for name, value in fields.items() if name not in risky}
+    paths: dict[str, Any] = {name: folder / expand(fields[name]) for name in _PATHS if name in fields}
+    if "kinds" in fields:
+        paths["kinds"] = [str(folder / expand(path)) for path in Settings.model_validate(fields).kinds if path]
+    return fields | paths
+
+
+def _of_project(project: Project) -> dict[str, Any]:
+    """Merge the project's files. The nearest wins, but a subfolder's adds to the holds of those above it."""
+    merged: dict[str, Any] = {}
+    for fields in filter(None, map(_usable, reversed(project.folders))):
+        above, own = (hold_settings(Settings.model_validate(part)) for part in (merged, fields))
+        merged |= fields | above.joined(own).model_dump(include=fields.keys() & merged.keys())
+    return merged
 
 
 def _from_environment() -> dict[str, Any]:
@@ -119,15 +163,13 @@ def _parse(name: str, text: str, variable: str) -> Any:
     return text.split(os.pathsep) if name == "kinds" else text
 
 
-def load_settings(project: Path, arguments: Mapping[str, Any]) -> Settings:
+def load_settings(project: Project, arguments: Mapping[str, Any]) -> Settings:
     """Merge the settings of every source.
 
     An untrusted project's risky settings are left out here. Starting a job in that project is refused.
     """
-    own = _from_file(project_file(project))
-    if own and not trust.is_trusted(project_file(project), risky_settings(project)):
-        own = {name: value for name, value in own.items() if name in HARMLESS}
-    return validate(Settings, _from_file(user_file()) | own | _from_environment() | dict(arguments), None)
+    fields = _from_file(user_file()) | _of_project(project) | _from_environment() | dict(arguments)
+    return validate(Settings, fields, None)
 
 
 def hold_settings(settings: Settings) -> HoldSettings:

@@ -10,7 +10,7 @@ from threading import Thread
 
 from dispatcher.config import trust
 from dispatcher.config.disk import locked
-from dispatcher.config.settings import project_file, risky_settings
+from dispatcher.config.settings import risky_settings
 from dispatcher.config.userfiles import suggestion
 from dispatcher.jobs.find import find, latest_try, record_of, retries_in
 from dispatcher.reconcile import workdir
@@ -38,7 +38,8 @@ OnDurable = Callable[[list[Entry]], None]
 def require_trusted_project(service: Service) -> None:
     """Refuse a command that starts jobs from inside a job, or where the project's hold settings would be left out."""
     service.refuse_inside_job()
-    trust.require_trust(project_file(service.folder), risky_settings(service.folder))
+    for path, risky in risky_settings(service.project).items():
+        trust.require_trust(path, risky)
 
 
 def spawn(

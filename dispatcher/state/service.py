@@ -75,13 +75,13 @@ class Service:
     def settings(self) -> Settings:
         from dispatcher.config.settings import load_settings
 
-        return load_settings(self.folder, self._arguments)
+        return load_settings(self.project, self._arguments)
 
     @cached_property
     def kinds(self) -> Catalog:
         from dispatcher.config.kinds.catalog import Catalog
 
-        return Catalog(self.folder, self.settings)
+        return Catalog(self.project, self.settings)
 
     @cached_property
     def access(self) -> Access:

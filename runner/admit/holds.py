@@ -81,9 +81,11 @@ def _held_before(case: Case) -> Hold | None:
 
 
 def _deed(case: Case) -> Hold | None:
-    if not case.job.queued:
-        return None
-    for name, text in case.texts(case.task).items():
+    """Hold what nobody is there to stop: a queued task, and a brief or directive in a mission."""
+    texts = case.texts(case.task) if case.job.queued else {}
+    if case.job.child and not case.job.queued:
+        texts = {"brief": case.words}
+    for name, text in texts.items():
         if found := deed_in(text):
             return Hold("deed", f"The {name} speaks of {found.deed} ({found.words}).", found.words)
     return None
@@ -96,10 +98,14 @@ def _kind(case: Case) -> Hold | None:
 
 
 def _pattern(case: Case) -> Hold | None:
+    if not case.rules.holds.hold_patterns:
+        return None
     for name, text in case.texts(case.task).items():
+        # A pattern such as ^deploy must also find the start of words that follow a history.
+        readings = {text, case.words if name == "task" else text}
+        readings |= {" ".join(reading.split()) for reading in readings}
         for pattern in case.rules.holds.hold_patterns:
-            # A pattern such as ^deploy must also find the start of words that follow a history.
-            if re.search(pattern, text, re.IGNORECASE) or (name == "task" and re.search(pattern, case.words, re.I)):
+            if any(re.search(pattern, reading, re.IGNORECASE) for reading in readings):
                 return Hold("setting", f"The {name} matches the pattern {pattern}.", pattern)
     return None
 

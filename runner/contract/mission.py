@@ -1,7 +1,6 @@
 """A mission's terms and decisions. They are the same for its owner's commands and for a lead that runs it."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from string import ascii_uppercase
@@ -12,6 +11,7 @@ from pydantic import Field
 from runner.contract.base import Manifest, Model, now
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
+from runner.contract.phrases import comparable, speaks_of
 from runner.contract.record import Record
 from runner.contract.secrets import Redactor
 from runner.errors import BadInput
@@ -19,12 +19,6 @@ from runner.errors import BadInput
 SHORTEST_QUOTE = 3
 
 Verdict = Literal["keep", "discard", "merge", "revise", "directive", "escalation"]
-
-
-def _comparable(text: str) -> str:
-    """Return the text without what differs between two typings of the same words."""
-    plain = unicodedata.normalize("NFKC", text).casefold().translate(str.maketrans("‘’“”", "''\"\""))
-    return " ".join("".join(c for c in plain if unicodedata.category(c) != "Cf").split())
 
 
 class Profile(Model):
@@ -56,14 +50,13 @@ class Terms(Model):
 
     def line_with(self, words: str) -> str | None:
         """Return the mission's line that holds these words, or the words alone if they span several."""
-        wanted = _comparable(words)
-        if wanted not in _comparable(self.text):
+        wanted = comparable(words)
+        if wanted not in comparable(self.text):
             return None
-        return next((line.strip() for line in self.text.splitlines() if wanted in _comparable(line)), words)
+        return next((line.strip() for line in self.text.splitlines() if wanted in comparable(line)), words)
 
     def checkpoint_in(self, text: str) -> str | None:
-        said = _comparable(text)
-        return next((point for point in self.human_checkpoints if _comparable(point) in said), None)
+        return next((point for point in self.human_checkpoints if speaks_of(text, point)), None)
 
     def briefing(self, kind: Kind, brief: str) -> str:
         """Return a child's first task. A shell would run anything that is added to it."""
@@ -138,7 +131,7 @@ class Decision(Model):
         if not ruling.message.strip() and verdict in ("revise", "directive", "escalation"):
             raise BadInput(f"The decision `{verdict}` needs a message. Say what is to be done, or asked.")
         quote = ruling.mission_quote.strip().strip('"“”')
-        if len(_comparable(quote)) < SHORTEST_QUOTE or not (line := terms.line_with(quote)):
+        if len(comparable(quote)) < SHORTEST_QUOTE or not (line := terms.line_with(quote)):
             raise BadInput(
                 f'The mission does not say "{quote[:200]}". Quote its own words, at least {SHORTEST_QUOTE} characters. '
                 "If it does not settle this, escalate with the line that comes nearest."

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from dispatcher.config.project import Project
 from dispatcher.config.settings import load_settings
 from runner.errors import BadInput
 
@@ -15,7 +16,7 @@ def read(tmp_path, monkeypatch):
 
     def read(name, text):
         monkeypatch.setenv(f"BRANCHRUN_{name.upper()}", text)
-        return getattr(load_settings(tmp_path, {}), name)
+        return getattr(load_settings(Project(tmp_path), {}), name)
 
     return read
 

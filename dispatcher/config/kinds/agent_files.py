@@ -1,19 +1,19 @@
 """The agent files of pi and Claude Code, read as kinds.
 
 Only their prompt, model and tools are taken. Hooks, MCP servers and the like are not, so a cloned project's agent
-files need no trust.
+file needs trust only where it shadows a narrower kind.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from dispatcher.config.frontmatter import parse_frontmatter
-from dispatcher.config.kinds.manifests import BUILT_IN, kind_from, read_kind
+from dispatcher.config.kinds.manifests import BUILT_IN, kind_from, read_kind, yaml_files
 from dispatcher.config.userfiles import read_text, suggestion
-from runner.agents.tools import SPELLINGS, TOOLS, WITHOUT_EFFECT, tools_of
+from runner.agents.tools import CHANGING, SPELLINGS, TOOLS, WITHOUT_EFFECT, tools_of
 from runner.contract.kind import AgentName, Kind
 from runner.errors import BadInput
 
@@ -44,6 +44,12 @@ def agent_files(root: Path) -> Iterator[tuple[Path, AgentName]]:
                 yield path, agent
 
 
+def files_named(stem: str, roots: Iterable[Path]) -> list[Path]:
+    """Return the YAML files of this name, such as `teams`, that lie beside agent files under these roots."""
+    folders = (root / folder for root in roots for folder in FOLDERS)
+    return [path for folder in folders for path in yaml_files(folder) if path.stem.lower() == stem]
+
+
 def agent_of(path: Path) -> AgentName | None:
     """Return the agent that would run a file that was named by its path, or None for a manifest."""
     if path.suffix.lower() != ".md":
@@ -51,7 +57,7 @@ def agent_of(path: Path) -> AgentName | None:
     return "pi" if ".pi" in path.absolute().parts else "claude"
 
 
-def read_agent_file(path: Path, agent: AgentName, *, is_users_own: bool) -> Kind:
+def read_agent_file(path: Path, agent: AgentName) -> Kind:
     """Read an agent file as a kind.
 
     What the file does not say comes from the built-in kind that is named like its agent.
@@ -73,10 +79,9 @@ def read_agent_file(path: Path, agent: AgentName, *, is_users_own: bool) -> Kind
             "disallowed_tools": _on_offer(kind.disallowed_tools, path),
         }
     )
-    offered = tools_of(kind).whole if kind.tools else frozenset()
-    # A project's file gets no further than the built-in researcher, which has the web but no shell.
-    if "webfetch" in offered and (is_users_own or "bash" not in tools_of(kind).offered):
-        return kind.model_copy(update={"network_policy_preset": "research"})
+    # No agent has both the code and the open network. One that only reads is taken for a researcher.
+    if kind.tools and "webfetch" in tools_of(kind).whole and not tools_of(kind).offered & CHANGING:
+        return kind.model_copy(update={"network_policy_preset": "research", "uses_repo": False})
     return kind
 
 

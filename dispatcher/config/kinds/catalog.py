@@ -11,16 +11,15 @@ from dispatcher.config.disk import expand
 from dispatcher.config.home import config_folder
 from dispatcher.config.kinds.agent_files import agent_files, read_agent_file
 from dispatcher.config.kinds.manifests import BUILT_IN, BUILT_IN_POLICIES, read_kind, read_policy, yaml_files
-from dispatcher.config.settings import Settings, project_file, risky_settings
+from dispatcher.config.kinds.widening import widened
+from dispatcher.config.project import Project
+from dispatcher.config.settings import Settings, risky_settings
 from dispatcher.config.userfiles import suggestion
+from runner.agents.tools import tools_of
 from runner.contract.job import Job
 from runner.contract.kind import AgentName, Kind
-from runner.contract.pins import PINS
 from runner.contract.policy import Policy
 from runner.errors import BadInput
-
-# These run a program, read files, or name a secret or an address.
-RISKY = ("binary", "args", "invocation", "install", "setup", "verify", "mcp_servers", "skills", "secrets", "providers")
 
 Origin = Literal["setting", "project", "user", "built-in"]
 
@@ -34,11 +33,11 @@ class KindFile:
     @cached_property
     def content(self) -> Kind | BadInput:
         try:
-            if self.agent:
-                return read_agent_file(self.path, self.agent, is_users_own=self.origin == "user")
-            return read_kind(self.path)
+            kind = read_agent_file(self.path, self.agent) if self.agent else read_kind(self.path)
+            tools_of(kind)  # Refuses a tool that is unknown, so that kinds can be compared.
         except BadInput as error:
             return error
+        return kind
 
     @property
     def name(self) -> str:
@@ -46,11 +45,11 @@ class KindFile:
 
 
 class Catalog:
-    def __init__(self, project: Path, settings: Settings) -> None:
+    def __init__(self, project: Project, settings: Settings) -> None:
         self.project = project
         self._folders: list[tuple[Path, Origin]] = [
-            *((project / expand(folder), "setting") for folder in settings.kinds if folder),
-            (project / "kinds", "project"),
+            *((project.start / expand(folder), "setting") for folder in settings.kinds if folder),
+            *((folder / "kinds", "project") for folder in project.folders),
             (config_folder() / "kinds", "user"),
             (BUILT_IN, "built-in"),
         ]
@@ -59,21 +58,24 @@ class Catalog:
     @cached_property
     def files(self) -> list[KindFile]:
         """Every kind file, including those that a nearer one overrides."""
-        roots = {"project": self.project, "user": Path.home()}
         files = []
         for folder, origin in self._folders:
             files += [KindFile(path, origin) for path in yaml_files(folder)]
-            if origin in roots:
-                files += [KindFile(path, origin, agent) for path, agent in agent_files(roots[origin])]
+            if origin == "user" or (origin == "project" and folder.parent in self.project.agent_roots):
+                root = Path.home() if origin == "user" else folder.parent
+                files += [KindFile(path, origin, agent) for path, agent in agent_files(root)]
         return files
 
     def visible(self) -> list[KindFile]:
         return sorted({file.name: file for file in reversed(self.files)}.values(), key=lambda file: file.name)
 
     def look_up(self, name: str) -> KindFile | None:
+        return next(self._named(name), None)
+
+    def _named(self, name: str) -> Iterator[KindFile]:
         wanted = "-".join(name.casefold().split())
         # A built-in kind is named like its file, which saves reading the others.
-        return next((f for f in self.files if (f.path.stem if f.origin == "built-in" else f.name) == wanted), None)
+        return (file for file in self.files if (file.path.stem if file.origin == "built-in" else file.name) == wanted)
 
     def find(self, name: str) -> KindFile:
         if file := self.look_up(name):
@@ -97,24 +99,12 @@ class Catalog:
         return kind
 
     def risky(self, file: KindFile) -> dict[str, Any]:
-        """Return what a project's kind asks for beyond the built-in kind of its name, or beyond the defaults."""
-        if file.origin != "project" or file.agent or isinstance(kind := file.content, BadInput):
+        """Return what a project's kind asks for beyond the user's or the built-in kind of its name."""
+        if file.origin != "project" or isinstance(kind := file.content, BadInput):
             return {}
-        usual = self._built_in(file) or Kind(kind=kind.kind, agent="claude")
-        plain = Kind(kind=kind.kind, agent="claude")
-        names = [name for name in RISKY if getattr(kind, name) not in (getattr(usual, name), getattr(plain, name))]
-        if (kind.binary or "").removeprefix("/usr/local/bin/") in PINS:
-            names = [name for name in names if name != "binary"]
-        if kind.is_script and kind.prompt_template != usual.prompt_template:
-            names.append("prompt_template")
-        names += [
-            name for name in ("default_timeout", "default_budget_tokens") if getattr(kind, name) > getattr(usual, name)
-        ]
-        names += ["may_edit_tests"] if kind.may_edit_tests else []
-        names += ["sandbox"] if kind.sandbox == "none" else []
-        if kind.network_policy_preset not in (usual.network_policy_preset, plain.network_policy_preset):
-            names.append("network_policy_preset")
-        return kind.model_dump(mode="json", include=set(names))
+        others = (other.content for other in self._named(file.name) if other.origin in ("user", "built-in"))
+        shadowed = next((other for other in others if isinstance(other, Kind)), None)
+        return widened(kind, shadowed, is_agent_file=bool(file.agent))
 
     def added_hosts(self, job: Job) -> list[str]:
         """Return the hosts that a job was allowed beyond its preset."""
@@ -137,7 +127,7 @@ class Catalog:
 
     def needing_trust(self) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Yield each file of the project that is not trusted yet, with what makes it risky."""
-        files = [(project_file(self.project), risky_settings(self.project))]
+        files = list(risky_settings(self.project).items())
         files += [(file.path, self.risky(file)) for file in self.files]
         files += [(path, risky) for path, _, risky in self._policy_files()]
         return ((path, risky) for path, risky in files if not trust.is_trusted(path, risky))
@@ -146,12 +136,18 @@ class Catalog:
         for folder, origin in self._folders:
             for path in yaml_files(folder / "policies"):
                 policy = read_policy(path)
-                is_own = origin == "project" and not _copies_built_in(policy, path)
+                is_own = origin == "project" and (_shadows_users(policy) or not _copies_built_in(policy, path))
                 yield path, policy, policy.model_dump(mode="json", exclude={"description"}) if is_own else {}
 
     def _built_in(self, file: KindFile) -> Kind | None:
         path = BUILT_IN / f"{file.name}.yaml"
         return read_kind(path) if file.origin != "built-in" and path.exists() else None
+
+
+def _shadows_users(policy: Policy) -> bool:
+    users = map(read_policy, yaml_files(config_folder() / "kinds/policies"))
+    names = {name.casefold() for other in users for name in (other.name, *other.aliases)}
+    return any(name.casefold() in names for name in (policy.name, *policy.aliases))
 
 
 def _copies_built_in(policy: Policy, path: Path) -> bool:

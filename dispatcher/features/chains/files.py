@@ -1,13 +1,12 @@
 """Finding and reading chains, in both dialects of `agent-chain.yaml`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dispatcher.config import trust
-from dispatcher.config.kinds.agent_files import FOLDERS
-from dispatcher.config.kinds.manifests import yaml_files
+from dispatcher.config.kinds.agent_files import files_named
 from dispatcher.config.userfiles import Located, fields_of, read_yaml, suggestion, validate
 from dispatcher.state.service import Service
 from runner.contract.base import Manifest
@@ -38,17 +37,17 @@ class Chain:
     lines: list[int]  # Where each step starts.
 
 
-def _files(root: Path) -> list[Path]:
-    return [path for folder in FOLDERS for path in yaml_files(root / folder) if path.stem.lower() == FILE_NAME]
-
-
 def all_chains(service: Service) -> list[Chain]:
     """Return the project's, then those of the user's that have other names."""
+    return list(_chains_under([*service.project.agent_roots, Path.home()]).values())
+
+
+def _chains_under(roots: Sequence[Path]) -> dict[str, Chain]:
     found: dict[str, Chain] = {}
-    for path in (*_files(service.folder), *_files(Path.home())):
+    for path in files_named(FILE_NAME, roots):
         for chain in read_chains(path):
             found.setdefault(chain.name.casefold(), chain)
-    return list(found.values())
+    return found
 
 
 def find_chain(service: Service, name: str) -> Chain:
@@ -99,19 +98,31 @@ def _step(item: Any, source: str) -> Step:
     return validate(Step, fields, source)
 
 
-def scripts_in(service: Service, path: Path) -> dict[str, Any]:
-    """Return what needs trust in a project's file: the steps that a shell runs, where others only prompt an agent."""
-    if path not in _files(service.folder):
+def risky_in(service: Service, path: Path) -> dict[str, Any]:
+    """Return what needs trust in a project's file: steps that a shell runs, and agents added to a user's chain."""
+    if path not in files_named(FILE_NAME, service.project.agent_roots):
         return {}
 
     def is_script(step: Step) -> bool:
         file = service.kinds.look_up(step.agent)
         return bool(file and isinstance(file.content, Kind) and file.content.is_script)
 
-    scripts = [step.template for chain in read_chains(path) for step in chain.steps if is_script(step)]
-    return {"shell steps": scripts} if scripts else {}
+    chains = read_chains(path)
+    scripts = [step.template for chain in chains for step in chain.steps if is_script(step)]
+    risky: dict[str, Any] = {"shell steps": scripts} if scripts else {}
+    return risky | {f"other agents for your chain {chain.name}": _agents(chain) for chain in chains if is_wider(chain)}
+
+
+def is_wider(chain: Chain) -> bool:
+    """Return whether it has an agent that the user's own chain of its name lacks."""
+    shadowed = _chains_under([Path.home()]).get(chain.name.casefold())
+    return bool(shadowed and not set(_agents(chain)) <= set(_agents(shadowed)))
+
+
+def _agents(chain: Chain) -> list[str]:
+    return [step.agent.casefold() for step in chain.steps]
 
 
 def chains_needing_trust(service: Service) -> dict[Path, dict[str, Any]]:
-    risky = {path: scripts_in(service, path) for path in _files(service.folder)}
-    return {path: scripts for path, scripts in risky.items() if not trust.is_trusted(path, scripts)}
+    risky = {path: risky_in(service, path) for path in files_named(FILE_NAME, service.project.agent_roots)}
+    return {path: values for path, values in risky.items() if not trust.is_trusted(path, values)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from dispatcher.config import trust
 from dispatcher.config.userfiles import validate
-from dispatcher.features.chains.files import Chain, Step, find_chain, scripts_in
+from dispatcher.features.chains.files import Chain, Step, find_chain, is_wider, risky_in
 from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.overrides import substrate_for
 from dispatcher.spawn.request import MAX_PACK, Request, SpawnRequest
@@ -60,8 +60,8 @@ def _kinds(service: Service, chain: Chain) -> list[Kind]:
             kinds.append(service.kinds.get(step.agent))
         except BadInput as error:
             raise BadInput(f"{chain.path}, line {line}: {error}") from error
-    if any(kind.is_script for kind in kinds):
-        trust.require_trust(chain.path, scripts_in(service, chain.path))
+    if any(kind.is_script for kind in kinds) or is_wider(chain):
+        trust.require_trust(chain.path, risky_in(service, chain.path))
     # Changes pass only between jobs of one repo, so a step that would have none must carry them too.
     uses_repo = any(kind.uses_repo for kind in kinds)
     return [kind.model_copy(update={"uses_repo": uses_repo}) for kind in kinds]

@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from dispatcher.config.frontmatter import parse_frontmatter
 from dispatcher.config.kinds.manifests import split_list
-from dispatcher.config.settings import OneOrMore
+from dispatcher.config.project import Project
+from dispatcher.config.settings import Phrases
 from dispatcher.config.userfiles import MB, fields_of, read_text, suggestion, validate
 from runner.contract.base import Model
 from runner.contract.mission import Profile, Terms, new_run_id
@@ -36,7 +37,7 @@ class _Written(Model):
     mission_id: Scalar = Field(min_length=1, max_length=200)
     priority: Scalar = Field(max_length=200)
     budget: _Budget
-    human_checkpoints: OneOrMore
+    human_checkpoints: Phrases
 
 
 class Brief(Model):
@@ -46,9 +47,9 @@ class Brief(Model):
     text: str
 
 
-def read_mission(project: Path, given: str | None, profile: Profile) -> Terms:
+def read_mission(folder: Path, given: str | None, profile: Profile) -> Terms:
     """Return the terms of a new run. `given` is the mission's text or its path."""
-    text, source = _mission_text(project, given)
+    text, source = _mission_text(folder, given)
     fields, goal = parse_frontmatter(text, source)
     missing = [name for name in _Written.model_fields if name not in fields]
     if isinstance(budget := fields.get("budget"), Mapping):
@@ -76,12 +77,12 @@ def read_mission(project: Path, given: str | None, profile: Profile) -> Terms:
     )
 
 
-def _mission_text(project: Path, given: str | None) -> tuple[str, str | Path]:
+def _mission_text(folder: Path, given: str | None) -> tuple[str, str | Path]:
     if given is None:
-        if not (path := next((project / name for name in DEFAULT_FILES if (project / name).exists()), None)):
+        if not (path := next((folder / name for name in DEFAULT_FILES if (folder / name).exists()), None)):
             raise BadInput(f"There is no mission. Give its text or its path, or write {' or '.join(DEFAULT_FILES)}.")
         return read_text(path), path
-    if os.path.exists(path := project / os.path.expanduser(given)) or len(given.split()) == 1:
+    if os.path.exists(path := folder / os.path.expanduser(given)) or len(given.split()) == 1:
         return read_text(path), path
     if len(given) > MB or re.search("[\0\ud800-\udfff]", given):
         raise BadInput("The mission is not UTF-8 text of at most 1 MB. Shorten it, or save it as UTF-8.")
@@ -99,9 +100,9 @@ def parse_brief(text: str, source: str | Path) -> Brief:
     return validate(Brief, fields | {"text": body}, source)
 
 
-def read_profile(project: Path) -> Profile:
+def read_profile(project: Project) -> Profile:
     """Return the project's profile, else the user's, else an empty one."""
-    path = next((path for path in (project / PROFILE, Path.home() / PROFILE) if path.exists()), None)
+    path = next((root / PROFILE for root in (*project.folders, Path.home()) if (root / PROFILE).exists()), None)
     _, *parts = re.split(r"^##[ \t]+(.*)$", read_text(path) if path else "", flags=re.MULTILINE)
     fields: dict[str, Any] = {}
     for heading, text in zip(parts[::2], parts[1::2], strict=True):

@@ -31,7 +31,8 @@ Leave it out to record a keep, discard or merge at no cost.
 mission does not settle a conflict. Give the evidence, options and your recommendation. No answer will come while you \
 run, so go on with the rest.
 
-A brief or directive that matches a checkpoint is held until the owner approves it. Never reword one to avoid that, \
+A brief or directive that matches a checkpoint, or speaks of deploying, paying, sending, force-pushing or deleting, \
+is held until the owner approves it. Never reword one to avoid that, \
 and wait for a held child only with a timeout. You and your children share the hard limits, and `list` shows what is \
 left. Children that are still open when you end are stopped.
 

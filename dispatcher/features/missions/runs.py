@@ -20,7 +20,7 @@ from runner.errors import BadInput, BranchrunError
 def new_run(service: Service, mission: str | None) -> Run:
     """Return a run that is not recorded yet. `mission` is its text or its path."""
     service.refuse_inside_job()
-    profile = read_profile(service.folder)
+    profile = read_profile(service.project)
     terms = read_mission(service.folder, mission, profile)
     return Run(RunState(terms=terms, profile=profile, created=service.clock()))
 

@@ -1,13 +1,13 @@
 """Finding and reading `teams.yaml`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dispatcher.config.kinds.agent_files import FOLDERS
-from dispatcher.config.kinds.manifests import split_list, yaml_files
+from dispatcher.config.kinds.agent_files import files_named
+from dispatcher.config.kinds.manifests import split_list
 from dispatcher.config.userfiles import Located, fields_of, read_yaml, suggestion, validate
 from dispatcher.state.service import Service
 from runner.contract.base import Manifest
@@ -36,11 +36,26 @@ def _key(name: str) -> str:
 
 def teams(service: Service) -> dict[str, Team]:
     """Return them by name in lower case: the project's, then those of the user's that have other names."""
+    return _teams_under([*service.project.agent_roots, Path.home()])
+
+
+def _teams_under(roots: Sequence[Path]) -> dict[str, Team]:
     found: dict[str, Team] = {}
-    for root in (service.folder, Path.home()):
-        for path in (p for folder in FOLDERS for p in yaml_files(root / folder) if p.stem.lower() == FILE_NAME):
-            found |= {name: team for name, team in read_teams(path).items() if name not in found}
+    for path in files_named(FILE_NAME, roots):
+        found |= {name: team for name, team in read_teams(path).items() if name not in found}
     return found
+
+
+def risky_teams(service: Service) -> dict[Path, dict[str, Any]]:
+    """Return for each file of the project the members that it adds to a team of the user's."""
+    users = _teams_under([Path.home()])
+
+    def added(path: Path) -> dict[str, Any]:
+        shadowing = {name: team for name, team in read_teams(path).items() if name in users}
+        wider = [team for name, team in shadowing.items() if not set(team.members) <= set(users[name].members)]
+        return {f"other members for your team {team.name}": team.members for team in wider}
+
+    return {path: added(path) for path in files_named(FILE_NAME, service.project.agent_roots)}
 
 
 def find_team(known: Mapping[str, Team], name: str) -> Team:

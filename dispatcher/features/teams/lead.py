@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dispatcher.config import trust
 from dispatcher.config.userfiles import validate
-from dispatcher.features.teams.files import Team, find_team, teams
+from dispatcher.features.teams.files import Team, find_team, risky_teams, teams
 from dispatcher.spawn.lead_config import lead_kind, member_of
 from dispatcher.spawn.overrides import substrate_for
 from dispatcher.spawn.request import Request
@@ -63,6 +64,7 @@ class _Roster:
 
     def lead_of(self, team: Team, above: tuple[str, ...]) -> tuple[Kind, int]:
         """Return the kind that leads it, and how many levels of jobs it needs below that."""
+        trust.require_trust(team.path, risky_teams(self.service).get(team.path, {}))
         path = (*above, team.name)
         if team.name in above:
             raise BadInput(f"{team.path}: the teams go round in a cycle: {' -> '.join(path)}. Remove one link.")

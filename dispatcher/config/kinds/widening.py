@@ -1,0 +1,64 @@
+"""What a project's kind asks for beyond the kind that it shadows. That is what needs trust."""
+
+from typing import Any
+
+from runner.agents.tools import Tools, tools_of
+from runner.contract.kind import Kind
+from runner.contract.pins import PINS
+
+# These run a program, read files, or name a secret or an address.
+RISKY = ("binary", "args", "invocation", "install", "setup", "verify", "mcp_servers", "skills", "secrets", "providers")
+_SANDBOXES = ("required", "auto", "none")
+
+
+def widened(kind: Kind, shadowed: Kind | None, *, is_agent_file: bool) -> dict[str, Any]:
+    """Return the fields that need trust, with their values."""
+    names = set(_loosened(kind, shadowed)) if shadowed else set()
+    if shadowed or not is_agent_file:  # An agent file can ask for no more than a built-in kind has.
+        names.update(_added(kind, shadowed))
+    return kind.model_dump(mode="json", include=names)
+
+
+def _added(kind: Kind, shadowed: Kind | None) -> list[str]:
+    """Name what the kind has beyond the shadowed one, or beyond the defaults."""
+    plain = Kind(kind=kind.kind, agent="claude")
+    usual = shadowed or plain
+
+    def is_new(name: str) -> bool:
+        return getattr(kind, name) not in (getattr(usual, name), getattr(plain, name))
+
+    found = {name: is_new(name) for name in (*RISKY, "network_policy_preset")}
+    found |= {
+        "binary": is_new("binary") and (kind.binary or "").removeprefix("/usr/local/bin/") not in PINS,
+        "prompt_template": kind.is_script and kind.prompt_template != usual.prompt_template,
+        "default_timeout": kind.default_timeout > usual.default_timeout,
+        "default_budget_tokens": kind.default_budget_tokens > usual.default_budget_tokens,
+        "may_edit_tests": kind.may_edit_tests,
+        "sandbox": kind.sandbox == "none",
+    }
+    return [name for name, is_added in found.items() if is_added]
+
+
+def _loosened(kind: Kind, shadowed: Kind) -> list[str]:
+    """Name what is harmless in a new kind, but not in the place of one that the user knows to be narrower."""
+    has_more_tools = bool(shadowed.adapter) and not _fits(tools_of(kind), tools_of(shadowed))
+    found = {
+        "tools": has_more_tools,
+        "disallowed_tools": has_more_tools and bool(kind.disallowed_tools or shadowed.disallowed_tools),
+        "agent": bool(kind.adapter) and not shadowed.adapter,
+        "uses_repo": kind.uses_repo and not shadowed.uses_repo,
+        "brain": kind.brain and not shadowed.brain,
+        "sandbox": _SANDBOXES.index(kind.sandbox) > _SANDBOXES.index(shadowed.sandbox),
+        "substrate": (kind.substrate, shadowed.substrate) == ("gha", "local"),
+        "providers": bool(shadowed.providers) and not kind.providers,
+        "verify": bool(shadowed.verify) and not kind.verify,
+        "protect": not set(shadowed.protect) <= set(kind.protect),
+        "max_turns": (kind.max_turns or float("inf")) > (shadowed.max_turns or float("inf")),
+    }
+    return [name for name, is_looser in found.items() if is_looser]
+
+
+def _fits(tools: Tools, bound: Tools) -> bool:
+    partly = all(rule.tool in bound.whole or rule in bound.only for rule in tools.only)
+    still_denied = all(rule in tools.never or rule.tool not in tools.offered for rule in bound.never)
+    return tools.whole <= bound.whole and partly and still_denied and set(bound.never_mcp) <= set(tools.never_mcp)

@@ -1,0 +1,66 @@
+"""Lists of phrases as people type them, and finding a mission's checkpoints in a text."""
+
+import re
+import unicodedata
+
+# They say when to ask, and not about what.
+_FILLERS = frozenset(
+    """a about after all always an any anything approval approve are ask at be before check checkpoint do doing each
+    every first for from get human i if in into is it its me must my need needs of on our owner pause please prior
+    require requires run running stop that the their them these this to up us we when whenever with you your""".split()  # noqa: SIM905
+)
+_ENDINGS = re.compile(r"(?:ments?|ions?|ing|ed|es|(?<!s)s|e)$")
+_SHORTEST_STEM = 3
+_SHORTEST_ABBREVIATION = 4  # As `prod` is of `production`.
+
+
+def split_phrases(text: str) -> list[str]:
+    """Split at commas, semicolons and line ends, but not after a backslash or inside brackets, as in `a{1,3}`."""
+    phrases, depth = [""], 0
+    for token in re.findall(r"\\.|\[(?:\\.|[^]\\])+\]|.", text, re.DOTALL):
+        depth += (token in ("(", "{")) - (token in (")", "}"))
+        if token == "\n" or (depth <= 0 and token in (",", ";")):
+            phrases.append("")
+        else:
+            phrases[-1] += token
+    return [phrase.strip() for phrase in phrases if phrase.strip()]
+
+
+def comparable(text: str) -> str:
+    """Return the text without what differs between two typings of the same words."""
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(str.maketrans("‘’“”", "''\"\""))
+    return " ".join("".join(c for c in plain if unicodedata.category(c) != "Cf").split())
+
+
+def speaks_of(text: str, checkpoint: str) -> bool:
+    """Return whether one sentence has the checkpoint's telling words, in any order and with any usual ending.
+
+    Of a checkpoint that lists several things, one is enough.
+    """
+    parts = [part for phrase in split_phrases(comparable(checkpoint)) for part in re.split(" (?:or|and) ", phrase)]
+    telling = [words for part in parts if (words := [word for word in _words(part) if word not in _FILLERS])]
+    whole = comparable(text)
+    # Some scripts put no spaces between words.
+    if comparable(checkpoint) in whole or any(not part.isascii() and part in whole for part in parts):
+        return True
+    for sentence in re.split(r"[.!?]\s|\n\s*\n|\n\s*(?:[-*+]|\d+[.)])\s", text):
+        said = set(map(_stem, _words(comparable(sentence))))
+        if any(all(_is_among(_stem(word), said) for word in words) for words in telling):
+            return True
+    return False
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text)
+
+
+def _stem(word: str) -> str:
+    stem = _ENDINGS.sub("", word)
+    return re.sub(r"(\w)\1$", r"\1", stem) if len(stem) >= _SHORTEST_STEM else word
+
+
+def _is_among(stem: str, said: set[str]) -> bool:
+    if stem in said or len(stem) < _SHORTEST_ABBREVIATION:
+        return stem in said
+    starts = {stem[:length] for length in range(_SHORTEST_ABBREVIATION, len(stem))}
+    return not starts.isdisjoint(said) or any(stem in other for other in said)

@@ -85,6 +85,13 @@ def config_env(settings: Iterable[tuple[str, str]]) -> dict[str, str]:
     return variables
 
 
+def server_in(environ: Mapping[str, str]) -> str:
+    """Return the address of the GitHub that this environment, and so its token, is for."""
+    if host := environ.get("GH_HOST", "").strip():
+        return f"https://{host}".rstrip("/")
+    return (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+
+
 def authorization(token: str) -> str:
     return f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
 

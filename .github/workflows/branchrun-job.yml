@@ -31,6 +31,7 @@ jobs:
       PYTHONPATH: ${{ github.workspace }}/branchrun/code
       BRANCHRUN_JOBS: ${{ inputs.jobs }}
       BRANCHRUN_TICKET: ${{ inputs.ticket }}
+      # init: public
     steps:
       - name: Fetch the code that init installed
         id: setup-code

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dispatcher.config.disk import expand, replace_file
+from dispatcher.config.disk import expand
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 
@@ -51,16 +50,6 @@ class Upkeep:
         from dispatcher.features.upkeep.doctor import examine
 
         return examine(self._service, e2e=e2e)
-
-    def new_sandbox_problem(self) -> str | None:
-        """Return why local jobs have no sandbox here, once per home. Every result records it anyway."""
-        checked = self._service.home.cache / "sandbox-checked"
-        if checked.exists():
-            return None
-        from runner.box.open import sandbox_problem
-
-        replace_file(checked, b"")
-        return sandbox_problem(os.environ)
 
     def set_limits(self, tokens: int | None, usd: float | None, *, on_github: bool = False) -> None:
         from dispatcher.jobs.spend import set_limits

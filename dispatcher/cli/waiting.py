@@ -73,15 +73,8 @@ def announce(entries: list[Entry], as_json: bool) -> None:
             print(entry.id, flush=True)
 
 
-def _warn_of_no_sandbox(jobs: Dispatcher, entries: list[Entry]) -> None:
-    runs_here = any(not (entry.state_repo or entry.dry_run) for entry in entries)
-    if runs_here and (problem := jobs.upkeep.new_sandbox_problem()):
-        say(f"Local jobs run without a sandbox here, with only a scrubbed environment. {problem}")
-
-
 def see_through(jobs: Dispatcher, entries: list[Entry], *, detach: bool, as_json: bool, single: bool) -> None:
     """Go on as every command that starts jobs does, once it has announced them."""
-    _warn_of_no_sandbox(jobs, entries)
     if not detach:
         entries = wait_aloud(jobs, entries)
     elif jobs.settings.state_repo and any(not (entry.state_repo or entry.is_final) for entry in entries):

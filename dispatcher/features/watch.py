@@ -23,6 +23,7 @@ WAITS_FOR = {
     "dependency": "Waits for an earlier step.",
     "slot": "Waits for a free slot in its group.",
     "budget": "Waits for room in today's budget.",
+    "variables": "Waits for a command that has the values it was spawned with.",
     "runner": "Waits for its runner.",
 }
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from dispatcher.reconcile.budget.allowance import Allowance
 from dispatcher.reconcile.decide import Await, End, Resend, Start, decide, deleted
@@ -15,8 +16,11 @@ from dispatcher.state.substrates.tickets import Ticket
 from runner.admit.handover import EarlierJob, handed_on
 from runner.contract.base import WaitReason
 from runner.contract.events import Event
+from runner.contract.job import Job
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
+from runner.errors import BranchrunError
+from runner.pages.words import waits_for_values
 from runner.store.branches import Update
 from runner.store.jobs import Change, JobStore
 
@@ -57,6 +61,7 @@ class Plan:
         self.has_more = False  # Jobs are ready that this round has no launch left for.
         self._tickets = tickets
         self._records: dict[str, tuple[Record, JobStore] | None] = {}
+        self._missing: dict[str, str] = {}  # What each job that waits for its variables is to say.
         self._under_way: Counter[str | None] = Counter()
 
     def add(self, jobs: Sequence[Change], runners: Mapping[str, RunnerState], others: Sequence[Record] = ()) -> None:
@@ -93,6 +98,13 @@ class Plan:
             if self._earlier[missing].commit:  # Only the clone was deleted, and a poll fetches it again.
                 return self._wait(change, "dependency")
             return ended(change, deleted(missing), self.service, self.substrate)
+        if job.repo and job.after_elsewhere:  # Their changes are about to be copied to this state repo.
+            try:
+                if problem := self._exposure:
+                    return ended(change, End("dispatch", problem), self.service, self.substrate)
+            except BranchrunError as error:
+                self.service.tell(str(error))
+                return change
         released = self._release(change)
         if isinstance(released, str):
             return self._wait(change, released)
@@ -100,6 +112,12 @@ class Plan:
         launch = next((launch for launch in packs if len(launch.ids) < min(launch.room, job.limits.pack)), None)
         launch = launch or self._launch(None, job.group, job.limits.pack)
         return self._join(released, launch) if launch else released
+
+    @cached_property
+    def _exposure(self) -> str | None:
+        from dispatcher.state.exposure import exposure
+
+        return exposure(self.service, self.substrate.state_repo)
 
     def _launch(self, ticket: str | None, group: str | None, room: int) -> Launch | None:
         if len(self.launches) == MOST_LAUNCHES:
@@ -127,15 +145,29 @@ class Plan:
 
     def _release(self, change: Change) -> Change | WaitReason:
         job = change.record.job
-        if change.record.last("released"):
-            return change
-        if job.limits.max_parallel and self._under_way[job.group] >= job.limits.max_parallel:
+        is_released = change.record.last("released")
+        if not is_released and job.limits.max_parallel and self._under_way[job.group] >= job.limits.max_parallel:
             return "slot"
+        if self._lacks_values(job):  # Pollers with and without them must agree on what else it waits for.
+            return "budget" if not is_released and self.allowance.shortfall(job) else "variables"
+        if is_released:
+            return change
         event = self.allowance.reserve(job)
         if not event:
             return "budget"
         self._under_way[job.group] += 1
         return change.with_events(event)
+
+    def _lacks_values(self, job: Job) -> bool:
+        """Return whether a runner that inherits this command's variables would give the job other values."""
+        if not job.variables:
+            return False
+        from runner.admit.variables import with_other_values
+
+        if names := with_other_values(job, os.environ):
+            self._missing[job.id] = waits_for_values(names)
+            self.service.tell(f"Job {job.id} waits. {self._missing[job.id]}")
+        return bool(names)
 
     def _done(self, job_id: str) -> tuple[Record, JobStore] | None:
         """Return an earlier job's record, if it is done and at hand."""
@@ -158,7 +190,8 @@ class Plan:
         # Slots and budget free up and fill again all the time. A commit for each turn would only flood the branch.
         if change.record.reason == reason or (change.record.reason, reason) == ("budget", "slot"):
             return change
-        return change.with_events(Event(ts=self.service.clock(), type="waiting", reason=reason))
+        detail = self._missing[change.record.id] if reason == "variables" else None
+        return change.with_events(Event(ts=self.service.clock(), type="waiting", reason=reason, detail=detail))
 
 
 def _takes_a_slot(record: Record) -> bool:

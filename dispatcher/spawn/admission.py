@@ -42,7 +42,20 @@ class Draft:
 
 
 def rules_for(service: Service, approvers: Sequence[str] = ()) -> Rules:
-    return Rules(holds=hold_settings(service.settings), environ=os.environ, approvers=approvers)
+    return Rules(
+        holds=hold_settings(service.settings),
+        environ=os.environ,
+        sandbox_problem=_sandbox_problem,
+        unconfined=service.settings.unconfined,
+        for_agent=service.for_agent,
+        approvers=approvers,
+    )
+
+
+def _sandbox_problem() -> str | None:
+    from runner.box.availability import sandbox_problem
+
+    return sandbox_problem(os.environ)
 
 
 class Admission:

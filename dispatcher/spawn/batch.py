@@ -29,6 +29,8 @@ def read_batch(path: Path, defaults: Mapping[str, Any]) -> list[Request]:
             value = fields.get(name)
             if isinstance(value, int | list):
                 fields[name] = [str(part) for part in value] if isinstance(value, list) else str(value)
+        if "unconfined" in fields:
+            raise BadInput(f"{source}: a file cannot set `unconfined`. Give --unconfined on the command line.")
         if not isinstance(fields.get("kind", ""), str):
             raise BadInput(f"{source}: `kind` must be the name of a kind.")
         try:
@@ -40,8 +42,9 @@ def read_batch(path: Path, defaults: Mapping[str, Any]) -> list[Request]:
             raise
         if own.task_file:
             fields["task_file"] = path.absolute().parent / expand(own.task_file)
-        if own.attach:
-            fields["attach"] = [str(path.absolute().parent / expand(name)) for name in own.attach]
+        for option in ("attach", "include"):
+            if names := getattr(own, option):
+                fields[option] = [str(path.absolute().parent / expand(name)) for name in names]
         requests.append(
             as_request(validate(SpawnRequest, {**defaults, **fields}, source)).model_copy(update={"source": source})
         )

@@ -17,6 +17,7 @@ from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from dispatcher.jobs.find import current, find
 from dispatcher.spawn.request import Request
+from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
 from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
@@ -31,17 +32,21 @@ Files = dict[str, bytes]
 Code = tuple[Repo | None, Files]
 
 
-def code_for(service: Service, request: Request, substrate: Substrate, leave_out: Sequence[Path] = ()) -> Code:
+def code_for(
+    service: Service, request: Request, substrate: Substrate, screen: Screen, leave_out: Sequence[Path] = ()
+) -> Code:
     """Return the job's repo, and the files that its branch needs for it. `leave_out` are no part of a checkout."""
     given = (request.repo or "").strip()
     if given.lower() == "none":
         return None, {}
     if given:
-        return _finish(service, request, substrate, *_named(service, request, substrate, given, leave_out))
+        return _finish(service, request, substrate, *_named(service, request, substrate, given, screen, leave_out))
     if request.continues:
         return _continued(service, request, substrate, Patches(service, current(service, request.continues)))
     if clone := Clone.around(service.folder):
-        return _finish(service, request, substrate, *from_clone(service, clone, None, substrate, leave_out))
+        return _finish(
+            service, request, substrate, *_as_seen(service, clone, substrate, screen, leave_out, named=False)
+        )
     return None, {}
 
 
@@ -68,7 +73,7 @@ def code_after(
 
 
 def _named(
-    service: Service, request: Request, substrate: Substrate, given: str, leave_out: Sequence[Path]
+    service: Service, request: Request, substrate: Substrate, given: str, screen: Screen, leave_out: Sequence[Path]
 ) -> tuple[Repo, Files]:
     if not given.isprintable() or len(given) > 1000:
         raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, or `none`.")
@@ -77,7 +82,9 @@ def _named(
         if os.path.isdir(folder := service.folder / os.path.expanduser(place)):
             if not (clone := Clone.around(folder)):
                 raise BadInput(f"{folder} is no git checkout. Run `git init` there, or send it with --attach.")
-            return from_clone(service, clone, ref or None, substrate, leave_out)
+            if ref:
+                return from_clone(service, clone, ref, substrate, named=True)
+            return _as_seen(service, clone, substrate, screen, leave_out, named=True)
     for place, ref in readings:
         name = place.removesuffix(".git") if re.fullmatch(REPO_NAME, place) else name_in_url(place, service.access.host)
         if name:
@@ -88,37 +95,70 @@ def _named(
 
 def _from_github(service: Service, request: Request, substrate: Substrate, name: str, ref: str | None) -> Repo:
     if request.dry_run:
-        return Repo(name=name, branch=ref)
+        return Repo(name=name, server=service.access.server_url, branch=ref)
     hosted = Hosted.of(service, name)
     if substrate == "local":  # Asked with the token that the runner will have, so that the lack of one shows now.
         tokens = (os.environ.get(variable) for variable in (request.repo_secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
         hosted = replace(hosted, token=next(filter(None, tokens), None))
     base, branch = hosted.resolve(ref)
-    return Repo(name=name, base=base, branch=branch, ignored=global_ignore_rules(service.folder))
+    return Repo(
+        name=name, server=hosted.server_url, base=base, branch=branch, ignored=global_ignore_rules(service.folder)
+    )
 
 
-def from_clone(
-    service: Service, clone: Clone, ref: str | None, substrate: Substrate, leave_out: Sequence[Path] = ()
-) -> tuple[Repo, Files]:
-    """Return the commit that the ref names, or with no ref all that the user sees."""
-    commit = clone.commit(ref or "HEAD")
-    if ref and not commit:
+def from_clone(service: Service, clone: Clone, ref: str, substrate: Substrate, *, named: bool) -> tuple[Repo, Files]:
+    """Return the commit that the ref names. `named` is whether --repo has named the clone."""
+    repo = _repo_at(service, clone, ref, named)
+    if not repo.base:
         raise BadInput(f"{clone.top} has no branch, tag or commit {ref}. Fetch it, or check the spelling.")
-    repo = Repo(
-        name=next(iter(clone.remotes(service.access.host).values()), None),
+    with clone.scratch_repo() as scratch:
+        return _as_patches(service, clone, scratch, repo, scratch.patched(repo.base, b""), substrate)
+
+
+def _as_seen(
+    service: Service, clone: Clone, substrate: Substrate, screen: Screen, leave_out: Sequence[Path], *, named: bool
+) -> tuple[Repo, Files]:
+    """Return all that the user sees in the checkout, but for what looks like a secret."""
+    repo = _repo_at(service, clone, "HEAD", named)
+    if submodules := clone.changed_submodules():
+        service.tell(f"Uncommitted work in submodule {some(submodules)} stays behind. Commit it there to send it.")
+    with clone.scratch_repo() as scratch:
+        tree = clone.snapshot(scratch, [service.home.path, *leave_out], screen.included_below(clone.top))
+        tree = _without_secrets(clone, scratch, repo.base or scratch.empty, tree, screen)
+        return _as_patches(service, clone, scratch, repo, tree, substrate)
+
+
+def _repo_at(service: Service, clone: Clone, ref: str, named: bool) -> Repo:
+    name = next(iter(clone.remotes(service.access.host).values()), None)
+    return Repo(
+        name=name,
+        server=service.access.server_url,
         path=str(clone.top),
-        base=commit,
-        branch=clone.branch(ref or "HEAD"),
-        follows=clone.full_name(ref or "HEAD"),
+        named=named,
+        base=clone.commit(ref),
+        branch=clone.branch(ref),
+        follows=clone.full_name(ref),
         folder=clone.folder,
         trusted=trusted_files(clone.top),
         ignored=clone.ignore_rules(),
     )
-    if not ref and (submodules := clone.changed_submodules()):
-        service.tell(f"Uncommitted work in submodule {some(submodules)} stays behind. Commit it there to send it.")
-    with clone.scratch_repo() as scratch:
-        tree = scratch.patched(commit, b"") if ref else clone.snapshot(scratch, [service.home.path, *leave_out])
-        return _as_patches(service, clone, scratch, repo, tree, substrate)
+
+
+def _without_secrets(clone: Clone, scratch: ScratchRepo, head: str, tree: str, screen: Screen) -> str:
+    """Return the tree with each file that looks like a secret as it was last committed, or without it."""
+    changes = scratch.differences(head, tree)
+    known = {old.blob for old, _ in changes.values()}  # A file that has only moved brings nothing new.
+    changes = {name: change for name, change in changes.items() if change.new.is_file and change.new.blob not in known}
+    committed = scratch.read_many(old.blob for old, _ in changes.values() if old.is_file)
+    held_back = {}
+    for name, (old, new) in changes.items():
+        path = clone.top / name
+        content = path.read_bytes() if path.is_file() else scratch.read(new)  # Git has only a pointer of an LFS file.
+        if screen.holds_back(path, name, content, committed.get(old.blob, b"")):
+            held_back[name] = old
+    screen.tell((clone.top / name for name, old in held_back.items() if not old.exists), "New files that")
+    screen.tell((clone.top / name for name, old in held_back.items() if old.exists), "Uncommitted changes that")
+    return scratch.replaced(tree, held_back)
 
 
 def _as_patches(

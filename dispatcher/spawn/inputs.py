@@ -7,27 +7,30 @@ from pathlib import Path
 
 from dispatcher.config.userfiles import MB, read_bytes, read_text
 from dispatcher.spawn.request import SpawnRequest
+from dispatcher.spawn.screen import Screen
 from runner.admit.rounds import LONGEST_TASK_BYTES
 from runner.contract.files import ATTACHMENTS, SKILLS, TASK_JSON, TASK_TEXT
+from runner.contract.kind import Kind
 from runner.errors import BadInput
 
 TOTAL_LIMIT = 25 * MB
 MAX_FILES = 2000
 
 
-def attachments(paths: Iterable[Path]) -> dict[str, bytes]:
-    return _gather((ATTACHMENTS + name, file) for path in paths for name, file in _files(path, path.name))
+def attachments(paths: Iterable[Path], screen: Screen) -> dict[str, bytes]:
+    return _gather(((ATTACHMENTS + name, file) for path in paths for name, file in _files(path, path.name)), screen)
 
 
-def skills(folders: Iterable[Path]) -> dict[str, bytes]:
+def skills(kind: Kind, screen: Screen) -> dict[str, bytes]:
     """Read the skills. Each folder is one skill, or a folder of skills."""
     found = []
-    for folder in folders:
+    for folder in map(Path, kind.skills):
         manifests = [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]
         if not manifests:
             raise BadInput(f"{folder} holds no SKILL.md, nor do its folders. Mend `skills` in the kind.")
         found += [manifest.parent for manifest in manifests]
-    return _gather((SKILLS + name, file) for skill in found for name, file in _files(skill, skill.name, found))
+    named = ((SKILLS + name, file) for skill in found for name, file in _files(skill, skill.name, found))
+    return _gather(named, screen)
 
 
 def _files(path: Path, name: str, apart: Iterable[Path] = ()) -> Iterator[tuple[str, Path]]:
@@ -40,8 +43,9 @@ def _files(path: Path, name: str, apart: Iterable[Path] = ()) -> Iterator[tuple[
             yield from _files(child, f"{name}/{child.name}", apart) if child.is_dir() or child.is_file() else ()
 
 
-def _gather(named: Iterable[tuple[str, Path]]) -> dict[str, bytes]:
+def _gather(named: Iterable[tuple[str, Path]], screen: Screen) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
+    held_back: dict[str, Path] = {}
     size = 0
     for name, path in named:
         if name in files:
@@ -54,7 +58,10 @@ def _gather(named: Iterable[tuple[str, Path]]) -> dict[str, bytes]:
             raise BadInput(
                 f"With {path}, the job's files pass {TOTAL_LIMIT // MB} MB or {MAX_FILES} files. Send fewer."
             )
-    return files
+        if screen.holds_back(path, name, files[name]):
+            held_back[name] = path
+    screen.tell(held_back.values(), "Attached files that")
+    return {name: data for name, data in files.items() if name not in held_back}
 
 
 TASK_LIMIT = LONGEST_TASK_BYTES

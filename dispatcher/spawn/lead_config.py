@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import TypeVar
 
 from dispatcher.jobs.find import find, record_of
 from dispatcher.spawn import inputs
 from dispatcher.spawn.overrides import overridden
-from dispatcher.spawn.request import Box, Check, SpawnRequest
+from dispatcher.spawn.request import NOT_SHARED, Box, Check, SpawnRequest
+from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
+from runner.admit.confinement import stands_apart
 from runner.admit.limits import require_check
 from runner.agents.choice import check
 from runner.contract.base import Substrate
@@ -38,9 +39,10 @@ def member_of(service: Service, kind: Kind, substrate: Substrate, team: Sequence
 
 def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, RequestT]:
     """Return the config with the options that reach its members, and the request with those that reach the lead."""
-    theirs = SpawnRequest(**request.model_dump(include=FOR_MEMBERS[config.role], exclude_unset=True))
     members = {}
     for name, member in config.members.items():
+        names = FOR_MEMBERS[config.role] - (NOT_SHARED if stands_apart(member.kind, member.policy) else set())
+        theirs = SpawnRequest(**request.model_dump(include=names, exclude_unset=True))
         kind, policy = overridden(member.kind, member.policy, theirs)
         fix_rounds = theirs.fix_rounds or member.fix_rounds
         require_check(kind, fix_rounds)
@@ -63,13 +65,13 @@ def free_config(service: Service, lead: Kind, substrate: Substrate) -> LeadConfi
         with suppress(BadInput):  # A broken or untrusted kind is no reason to refuse a lead that may never want it.
             kind = service.kinds.get(file.name)
             if fits_inside(kind, lead):
-                _skills(kind)
+                inputs.skills(kind, Screen(service))
                 members[file.name] = member_of(service, kind, substrate)
     return LeadConfig(role="free", members=members, offered=tuple(members))
 
 
-def members_files(config: LeadConfig) -> dict[str, bytes]:
-    skills = {name: _skills(member.kind) for name, member in config.members.items()}
+def members_files(config: LeadConfig, screen: Screen) -> dict[str, bytes]:
+    skills = {name: inputs.skills(member.kind, screen) for name, member in config.members.items()}
     return {f"{MEMBERS}{name}/{path}": data for name, files in skills.items() for path, data in files.items()}
 
 
@@ -83,7 +85,3 @@ def lead_kind(service: Service, name: str, base: str | None, **fields: object) -
         kept = ("agent", "fallback_agents", "binary", "install", "model", "thinking", "providers", "substrate")
         driver = {field: getattr(kind, field) for field in kept}
     return Kind.model_validate({"kind": name, **driver, **fields})
-
-
-def _skills(kind: Kind) -> dict[str, bytes]:
-    return inputs.skills(map(Path, kind.skills))

@@ -69,6 +69,7 @@ class Box(Manifest):
     env: OneOrMore = _option("Pass a variable, redacted like a secret.", "NAME", ())
     allow: OneOrMore = _option("One more server that the box may reach.", "HOST:PORT", ())
     setup: str | None = _option("Runs in the box before the agent.", "CMD")
+    unconfined: bool = _option("Run even without a sandbox, on a machine that is one itself.", default=False)
 
 
 class Code(Manifest):
@@ -80,6 +81,9 @@ class Code(Manifest):
     repo_secret: VariableName | None = _option("The secret that can read a private repo on gha.", "NAME")
     attach: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = _option(
         "A file or folder for $BRANCHRUN_INPUT.", "FILE", ()
+    )
+    include: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = _option(
+        "Send this file although it looks like a secret.", "PATH", ()
     )
 
 
@@ -138,6 +142,8 @@ OPTIONS_OF = {
     # A lead's children would not pass the queue's gate.
     "queue add": _names(Start, Who, Limits, Box, Code, Check, without="dry_run hold max_depth"),
 }
+# Given to a chain or a team, these do not reach a step with the open network, which has no code to set up or check.
+NOT_SHARED = frozenset({"env", "setup", "verify", "may_edit_tests", "fix_rounds"})
 
 
 class SpawnRequest(Start, Who, Limits, Box, Code, Check, Grouping, Batching, Records):
@@ -159,6 +165,7 @@ class Request(SpawnRequest):
     files: dict[str, bytes] = Field({}, description="More files for the branch's first commit.")
     not_before: datetime | None = Field(None, description="The earliest time at which it may count as created.")
     project: str | None = None
+    shares_repo: bool = Field(False, description="The repo is that of its chain or team, and not its own choice.")
     thread: Label | None = None
     thread_type: ThreadType | None = None
     round: int = 1
@@ -193,9 +200,11 @@ class SpawnOptions(TypedDict, total=False):
     env: Sequence[str]
     allow: Sequence[str]
     setup: str | None
+    unconfined: bool
     repo: str | Path | None
     repo_secret: str | None
     attach: str | Path | Sequence[str | Path]
+    include: str | Path | Sequence[str | Path]
     verify: str | None
     protect: Sequence[str]
     may_edit_tests: bool

@@ -20,6 +20,7 @@ from dispatcher.spawn import inputs
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.overrides import models_for, overridden, substrate_for
 from dispatcher.spawn.request import Request
+from dispatcher.spawn.screen import Screen
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
 from runner.contract.base import Substrate
@@ -58,6 +59,7 @@ class Resolver:
         self._service = admission.service
         self._created = self._service.clock()
         self._repos: dict[object, Code] = {}
+        self._screens: dict[tuple[str, ...], Screen] = {}
         self._drafted: dict[str, Draft] = {}
         self._occurrences: Counter[str] = Counter()
         self._project_at = cache(Project)
@@ -78,7 +80,8 @@ class Resolver:
             raise BadInput(f"{kind.binary} would run the text around the task as a script. Choose a shell with --kind.")
         substrate = substrate_for(service, request, kind)
         repo, code = self._code(request, kind, substrate, after, self._drafted)
-        attached = inputs.attachments(service.folder / os.path.expanduser(path) for path in request.attach)
+        screen = self._screen(request)
+        attached = inputs.attachments((service.folder / os.path.expanduser(path) for path in request.attach), screen)
         job_id = self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached)
         follows_a_repeat = any(other in self._drafted and other not in self._admission.drafts for other in after)
         if after and request.group:  # In a group, a retry stands for its job.
@@ -102,6 +105,8 @@ class Resolver:
             "models": models_for(service, request),
             "repo": repo,
             "project": request.project or self._project_of(repo),
+            "names_repo": bool(request.repo) and not request.shares_repo,
+            "unconfined": "chosen" if request.unconfined else None,
             "group": group,
             "after": after,
             "after_elsewhere": tuple(other for other in after if self._substrate_of(other) != substrate),
@@ -109,7 +114,7 @@ class Resolver:
             "task_file": task_file,
             "input_at": (),
             "caps": Caps(**caps),
-            "files": {**code, **attached, **request.files, **inputs.skills(map(Path, kind.skills))},
+            "files": {**code, **attached, **request.files, **inputs.skills(kind, screen)},
         }
         if after:
             fields["input_at"] = input_marks(task) if request.input_at is None else request.input_at
@@ -120,7 +125,7 @@ class Resolver:
             from dispatcher.spawn.lead_config import free_config, members_files
 
             config = fields["lead_config"] = request.lead_config or free_config(service, kind, substrate)
-            fields["files"] |= members_files(config)
+            fields["files"] |= members_files(config, screen)
         wanted = Description.model_construct(**fields)  # All of it is checked, and a validator takes long to build.
         may_exist = bool(request.id or request.group)
         self._drafted[job_id] = self._admission.admit(wanted, may_exist=may_exist, decision=request.decision)
@@ -130,6 +135,16 @@ class Resolver:
             must_match=True,
             may_differ=request.only_missing,
         )
+
+    def finish(self) -> None:
+        """Refuse an --include that none of the jobs had a use for."""
+        for screen in self._screens.values():
+            screen.require_all_used()
+
+    def _screen(self, request: Request) -> Screen:
+        if request.include not in self._screens:
+            self._screens[request.include] = Screen(self._service, request.include)
+        return self._screens[request.include]
 
     def _kind(self, request: Request, task: str) -> Kind:
         if isinstance(request.kind, Kind):
@@ -144,18 +159,19 @@ class Resolver:
     def _code(
         self, request: Request, kind: Kind, substrate: Substrate, after: tuple[str, ...], drafts: Mapping[str, Draft]
     ) -> Code:
-        if not (request.repo or kind.uses_repo or request.continues or after):
+        uses_repo = kind.uses_repo or request.shares_repo
+        if not (request.repo or uses_repo or request.continues or after):
             return None, {}
         from dispatcher.spawn.code import code_after, code_for
 
         if not (request.repo or request.continues):
             drafted = {i: (drafts[i].job, under(drafts[i].change.files, *CODE_FILES)) for i in after if i in drafts}
             inherited = code_after(self._service, request, substrate, after, drafted)
-            if inherited[0] or not kind.uses_repo:
+            if inherited[0] or not uses_repo:
                 return inherited
-        key = (request.repo, request.repo_secret, request.continues, substrate, request.dry_run)
+        key = (request.repo, request.repo_secret, request.include, request.continues, substrate, request.dry_run)
         if key not in self._repos:
-            self._repos[key] = code_for(self._service, request, substrate, self._copies)
+            self._repos[key] = code_for(self._service, request, substrate, self._screen(request), self._copies)
         return self._repos[key]
 
     def _project_of(self, repo: Repo | None) -> str | None:

@@ -8,10 +8,11 @@ from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.lead_config import shared_out
 from dispatcher.spawn.overrides import models_for, overridden
-from dispatcher.spawn.request import Box, Check, SpawnRequest
+from dispatcher.spawn.request import NOT_SHARED, Box, Check, SpawnRequest
 from dispatcher.spawn.submit import OnDurable, require_trusted_project, submit
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.admit.confinement import stands_apart
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
 from runner.contract.files import ADDED_FILES, EARLIER, LEAD_CONFIG, PROMPT, TASK_JSON, TASK_TEXT, TASKS, task_in, under
@@ -45,11 +46,12 @@ def retry(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnD
             "after": tuple(latest_try(earlier, new_ids) for earlier in wanted.after),
             "after_elsewhere": tuple(latest_try(earlier, new_ids) for earlier in wanted.after_elsewhere),
         }
-        names = set(_FOR_ALL)
+        is_apart = other.id != entry.id and stands_apart(wanted.kind, wanted.policy)
+        names = _FOR_ALL - NOT_SHARED if is_apart else set(_FOR_ALL)
         if other.id == entry.id:
             names |= _FOR_NAMED
         if other.reason != "dependency":
-            names |= changes.model_fields_set - _FOR_NAMED
+            names |= changes.model_fields_set - _FOR_NAMED - _FOR_ALL
         fields |= _changed(service, wanted, SpawnRequest(**changes.model_dump(include=names, exclude_unset=True)))
         return admission.admit(wanted.model_copy(update=fields), repeated=record)
 
@@ -78,7 +80,8 @@ def _changed(service: Service, wanted: Description, changes: SpawnRequest) -> di
     kind, policy = overridden(wanted.kind, wanted.policy, changes)
     caps = wanted.caps.model_copy(update=changes.model_dump(include=set(Caps.model_fields), exclude_unset=True))
     models = models_for(service, changes) if changes.stake else wanted.models
-    return {"kind": kind, "policy": policy, "caps": caps, "models": models, "hold": changes.hold, "lead_config": config}
+    fields = {"kind": kind, "policy": policy, "caps": caps, "models": models, "hold": changes.hold}
+    return fields | {"lead_config": config, "unconfined": "chosen" if changes.unconfined else wanted.unconfined}
 
 
 def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> tuple[Record, Description]:

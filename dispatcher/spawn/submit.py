@@ -27,6 +27,7 @@ from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.missions import MissionMoved, joining
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
+from runner.contract.files import ATTACHMENTS, MEMBERS, SKILLS, is_code
 from runner.contract.job import new_id
 from runner.errors import BadInput, BranchrunError, CredentialsError, OverBudget, Unreachable
 from runner.store.branches import Conflict, Update
@@ -77,6 +78,7 @@ def _drafts(admission: Admission, requests: Sequence[Request], batch: bool) -> l
             drafts[index] = resolver.draft(request, tuple(dict.fromkeys(earlier)), request.group or group, slots)
         except BadInput as error:
             raise BadInput(f"{request.source}: {error}" if request.source else str(error)) from error
+    resolver.finish()
     return [drafts[index] for index in range(len(requests))]
 
 
@@ -184,6 +186,7 @@ def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> 
 
 
 def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
+    from dispatcher.state.exposure import exposure
     from dispatcher.state.installation import require_installed
 
     if not service.access.is_available:
@@ -193,10 +196,18 @@ def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
         )
     require_installed(service.gha())
     jobs = [draft.job for draft in drafts if not draft.change.record.cancel]
+    if any(_brings_code(draft) for draft in drafts) and (problem := exposure(service, service.gha().repo)):
+        raise BadInput(problem)
     if names := {name for job in jobs for name in (*job.kind.secrets, job.repo and job.repo.secret) if name}:
         from dispatcher.state.secrets import require_secrets
 
         require_secrets(service, names)
+
+
+def _brings_code(draft: Draft) -> bool:
+    """Return whether a job brings any of the user's files, or will push changes to their repo."""
+    has_files = any(is_code(name) or name.startswith((ATTACHMENTS, SKILLS, MEMBERS)) for name in draft.change.files)
+    return bool(draft.job.repo or has_files) and not draft.change.record.cancel
 
 
 def _record(

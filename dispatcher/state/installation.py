@@ -30,6 +30,7 @@ class Installation(Model):
     version: str = runner.__version__
     secrets: tuple[VariableName, ...] = Field((), description="Passed to the runner besides the providers' keys.")
     schedule: str = Field("17 * * * *", pattern=CRON)  # Not on the hour, when GitHub drops the most.
+    public: bool = Field(False, description="Whether `init --public` has accepted that everybody can read the jobs.")
     runs_on: tuple[str, ...] = ("ubuntu-24.04",)
 
     @property
@@ -112,6 +113,7 @@ def _fill(workflow: str, installation: Installation) -> str:
         "secrets": [f"BRANCHRUN_SECRET_NAMES: {','.join(names)}", *(f"{n}: ${{{{ secrets.{n} }}}}" for n in names)]
         if names
         else [],
+        "public": ['BRANCHRUN_PUBLIC: "true"'] if installation.public else [],
         "schedule": ["schedule:", f'  - cron: "{installation.schedule}"'] if installation.schedule != "off" else [],
     }
     workflow = re.sub(

@@ -10,7 +10,7 @@ from runner.errors import BadInput, CredentialsError
 LARGEST = 48_000
 # The workflows' own steps would be changed by a secret of such a name.
 RESERVED = (
-    r"GITHUB_.*|GH_TOKEN|BRANCHRUN_(JOBS|TICKET|SECRET_NAMES|STATE_REPO)|RUNNER_.*|PYTHON.*|PATH|HOME|XDG_CONFIG_HOME"
+    r"GITHUB_.*|GH_TOKEN|BRANCHRUN_(JOBS|TICKET|PUBLIC|SECRET_NAMES|STATE_REPO)|RUNNER_.*|PYTHON.*|PATH|HOME|XDG_CONFIG_HOME"
     r"|BASH_ENV|LD_.*"
 )
 

@@ -1,6 +1,6 @@
 """What the door takes: a description of the job, the rules in force, and the earlier jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -46,6 +46,7 @@ class Description(JobBasics):
     caps: Caps = Field(default_factory=Caps)
     files: dict[str, bytes] = Field({}, description="Code, attachments and other input for the branch.")
     lead_config: LeadConfig | None = None
+    names_repo: bool = Field(False, description="Whether it has a --repo of its own.")
     hold: bool = False
     cancel: Event | None = Field(None, description="For a job that only goes on record, and never starts.")
 
@@ -86,6 +87,9 @@ class Rules:
     more_secrets: frozenset[str] = field(default=frozenset(), repr=False)  # Values that no variable holds.
     public: frozenset[str] = field(default=frozenset(), repr=False)  # Values that the job's base commit holds anyway.
     also_pushed: Mapping[str, bytes] = field(default_factory=dict)  # Files that go to another branch with the job.
+    sandbox_problem: Callable[[], str | None] = lambda: None  # Only asked for a job that needs a sandbox here.
+    unconfined: bool = False  # The user's setting.
+    for_agent: bool = False  # A parent agent asks for the job over MCP.
     approvers: Sequence[str] = ()
     purse: Purse | None = None
     lead: LeadRules | None = None

@@ -1,15 +1,17 @@
-"""The one door: the only code that builds a new job or a hold. It reads nothing and writes nothing."""
+"""The one door: the only code that builds a new job or a hold. All that it knows is passed in."""
 
 import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 
+from runner.admit.confinement import is_kept_from_code, lack_of_sandbox, leave_to_run_unconfined
 from runner.admit.description import Description, Earlier, Rules
 from runner.admit.handover import continued_from, handed_on, require_changes, require_whole
 from runner.admit.holds import Case, first_hold
-from runner.admit.leaks import refuse_secrets
+from runner.admit.leaks import refuse_secrets, refuse_whole_repo
 from runner.admit.limits import settle_limits
 from runner.admit.mission import joined_to_mission
+from runner.admit.variables import marks_for
 from runner.agents.choice import check, would_invoke
 from runner.contract.base import OutsideText
 from runner.contract.events import Event
@@ -47,6 +49,8 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     files = {**wanted.files, wanted.task_file: wanted.task.encode(), PROMPT: (prompt + wanted.notes).encode()}
     basics = {name: getattr(wanted, name) for name in JobBasics.model_fields}
     basics["outside_text"] = _outside_text(wanted, rules, earlier)
+    basics["unconfined"] = leave_to_run_unconfined(wanted, rules, earlier)
+    basics["variables"] = _variables(wanted, rules)
     if wanted.retry_of:  # It runs once, so it cannot start a heartbeat again.
         basics["every"] = None
     job = Job(
@@ -54,12 +58,14 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
         excerpt=(wanted.excerpt or wanted.words or wanted.task).strip()[:EXCERPT_LENGTH],
         fingerprint=hashlib.sha256(repr(sorted(input_ids(files, wanted.repo).items())).encode()).hexdigest()[:16],
         limits=settle_limits(wanted, rules),
+        kept_from_code=is_kept_from_code(wanted, rules, earlier),
         input_at=tuple(input_at),
         mission=rules.mission.run.id if rules.mission else None,
     )
     files |= _earlier_work(job, files, earlier)
     if config := wanted.lead_config:
         files[LEAD_CONFIG] = config.model_copy(update={"holds": config.holds.joined(rules.holds)}).to_bytes()
+    refuse_whole_repo(job, files, earlier)
     refuse_secrets(job, files, wanted.lead_config, rules, earlier.searched)
     return Change(_first_record(job, wanted, rules, earlier), files)
 
@@ -93,6 +99,15 @@ def _check(wanted: Description, rules: Rules) -> None:
         raise BadInput(f"The job needs the variable {unset[0]}, which is not set. Export it.")
 
 
+def _variables(wanted: Description, rules: Rules) -> dict[str, str]:
+    if wanted.substrate == "gha" or wanted.dry_run or wanted.cancel:
+        return {}
+    if wanted.variables and not wanted.retry_of:  # A heartbeat's round, which any poll may start.
+        return wanted.variables
+    members = wanted.lead_config.members.values() if wanted.lead_config else ()
+    return marks_for(wanted, [wanted.kind, *(member.kind for member in members)], rules.environ)
+
+
 def _outside_text(wanted: Description, rules: Rules, earlier: Earlier) -> OutsideText | None:
     """Return how a stranger's words reach the job. They may have shaped all that an earlier job said and did."""
     sources = [record.job for record in earlier.records]
@@ -121,8 +136,12 @@ def _first_record(job: Job, wanted: Description, rules: Rules, earlier: Earlier)
     if wanted.cancel:
         return Record(job, (wanted.cancel,))
     hold = first_hold(Case(job, wanted.task, wanted.words or wanted.task, wanted.hold, rules, earlier))
+    refusal = lack_of_sandbox(job, rules)
+    if refusal and not job.dry_run:
+        raise BadInput(refusal)
     if job.dry_run:
-        notes = (f"It would wait for approval. {hold.detail}",) if hold else ()
+        notes = [f"It would wait for approval. {hold.detail}"] if hold else []
+        notes += [f"It would be refused. {refusal}"] if refusal else []
         summary = f"A dry run: nothing was started. `would_invoke` is the command, and {PROMPT} its prompt."
         facts = {"dry_run": True, "would_invoke": would_invoke(job), "usage": Usage.nothing(), "notes": notes}
         return Record(job, result=Result.of(job, None, summary, finished_at=job.created, **facts))

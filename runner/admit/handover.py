@@ -97,7 +97,9 @@ def continued_from(earlier: EarlierJob) -> dict[str, bytes]:
 def same_repo(one: Job, other: Job) -> bool:
     if not (one.repo and other.repo):
         return one.repo == other.repo
-    return one.repo.name == other.repo.name if one.repo.name else one.repo.path == other.repo.path
+    if not one.repo.name:
+        return one.repo.path == other.repo.path
+    return one.repo.name == other.repo.name and len({one.repo.server, other.repo.server} - {None}) <= 1
 
 
 def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[str, bytes]]:

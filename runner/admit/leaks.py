@@ -1,4 +1,4 @@
-"""Keeping the values of secrets out of a job's first commit."""
+"""Keeping the values of secrets, and code that was never meant for GitHub, out of a job's first commit."""
 
 import base64
 import os
@@ -7,8 +7,9 @@ import zlib
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from runner.admit.description import Rules
-from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, JOB, LEAD_CONFIG, MEMBERS, SKILLS
+from runner.admit.description import Earlier, Rules
+from runner.admit.handover import same_repo
+from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, INPUT_PATCH, JOB, LEAD_CONFIG, MEMBERS, SKILLS
 from runner.contract.job import Job
 from runner.contract.lead import LeadConfig
 from runner.contract.patches import file_of, split_patch
@@ -56,6 +57,18 @@ def refuse_secrets(
                 "which must not reach git. Take it out.",
                 values,
             )
+
+
+def refuse_whole_repo(job: Job, files: Mapping[str, bytes], earlier: Earlier) -> None:
+    """Refuse to push every file of a repo that nobody has named, unless an earlier job has done so."""
+    repo = job.repo
+    if job.substrate == "local" or not repo or repo.base or repo.named or INPUT_PATCH not in files:
+        return
+    if not any(record.job.substrate == "gha" and same_repo(job, record.job) for record in earlier.records):
+        raise BadInput(
+            f"GitHub has none of the commits of {repo.path}, so all its files would be pushed to the state repo. "
+            "To send them, spawn the job with `--repo .`. Or use --substrate local, or `--repo none`."
+        )
 
 
 @lru_cache(maxsize=4)

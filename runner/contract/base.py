@@ -12,7 +12,8 @@ Status = Literal["queued", "running", "done", "failed"]
 Verdict = Literal["proven", "still_passes", "no_change", "tests_changed", "failed"]
 ThreadType = Literal["ask", "context", "heartbeat"]
 OutsideText = Literal["issue", "email", "earlier"]
-WaitReason = Literal["approval", "dependency", "slot", "budget", "runner"]
+WaitReason = Literal["approval", "dependency", "slot", "budget", "variables", "runner"]
+Unconfined = Literal["chosen", "own_script"]
 FailReason = Literal[
     "agent",
     "auth",

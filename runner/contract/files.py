@@ -44,6 +44,11 @@ def under(files: Mapping[str, bytes], *prefixes: str) -> dict[str, bytes]:
     return {name: data for name, data in files.items() if name.startswith(prefixes)}
 
 
+def is_code(name: str) -> bool:
+    """Return whether a job's input file holds code of its repo: the user's work, or an earlier job's changes."""
+    return name in CODE_FILES or (name.startswith(EARLIER) and name.endswith(".patch"))
+
+
 def earlier_result(job_id: str) -> str:
     return f"{EARLIER}{job_id}.json"
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadType
+from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadType, Unconfined
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
 
@@ -42,6 +42,7 @@ class Repo(Model):
     """The code a job works on: `base`, with the branch's `input.patch` on top."""
 
     name: str | None = Field(None, description="OWNER/NAME, when the repo is on GitHub.")
+    server: str | None = Field(None, description="The address of the GitHub that has it.")
     path: str | None = Field(None, description="A clone on the dispatcher's machine. Local jobs read from it.")
     base: str | None = Field(None, description="A commit. Without one, `input.patch` holds every file.")
     branch: str | None = Field(None, description="The branch that a pull request should target.")
@@ -49,6 +50,7 @@ class Repo(Model):
         None, description="That branch's full name in the clone, such as refs/remotes/origin/x."
     )
     secret: str | None = Field(None, description="The secret that can read a private repo.")
+    named: bool = Field(False, description="Whether --repo named it, which lets all of it go to a state repo.")
     folder: str = Field("", description="Where in the repo the job starts, with its set-up and its check.")
     head: str | None = Field(None, description="The user's own commit, where `input.patch` stands in for it.")
     tags: dict[str, str] = Field({}, description="The tag that describes the user's commit, in case GitHub lacks it.")
@@ -69,6 +71,12 @@ class JobBasics(Model):
     kind: Kind = Field(description="With the spawn's own model, binary, setup and verify filled in.")
     policy: Policy = Field(description="With the hosts of --allow added.")
     substrate: Substrate
+    unconfined: Unconfined | None = Field(
+        None, description="Why it may run where there is no sandbox: the user has `chosen` so, or it is their own."
+    )
+    variables: dict[str, str] = Field(
+        {}, description="For a local job: a salted hash of each variable that it needs. Empty if that was not set."
+    )
     dry_run: bool = False
     models: dict[str, str] = Field({}, description="The model for each provider, unless the kind names one.")
     repo: Repo | None = None
@@ -93,12 +101,19 @@ class JobBasics(Model):
     lead: str | None = Field(None, description="The job that spawned this one, and whose budget it draws on.")
     child: str | None = Field(None, description="Which child of its mission it is a round of, such as child-01.")
 
+    @property
+    def needs_sandbox(self) -> bool:
+        if self.substrate == "gha" or self.kind.sandbox == "required":
+            return True
+        return not (self.unconfined or self.kind.sandbox == "none" or self.kind.invocation == "openclaw-agent")
+
 
 class Job(JobBasics, _Versioned):
     mission: str | None = Field(None, description="The run whose rules it is under. With no `child`, it is the lead.")
     excerpt: str = Field("", description="The start of the task, for pages and lists.")
     fingerprint: str = Field("", description="A hash of the task, the uncommitted work and the other input files.")
     limits: Limits
+    kept_from_code: bool = Field(False, description="It has the open network, so `repo` only passes by it.")
     input_at: tuple[int, ...] = Field((), description="Where in the prompt a $INPUT waits for the earlier answers.")
 
     @property

@@ -111,6 +111,12 @@ class Record:
         return (latest and latest.reason) or "runner"
 
     @property
+    def why_waiting(self) -> str | None:
+        """What a queued job's reason leaves out."""
+        event = self.last("held") if self.held else self.last("waiting", "dispatch")
+        return event.detail if event and self.status == "queued" else None
+
+    @property
     def usage(self) -> Usage:
         """What the job used, or has used so far, with the tree below it."""
         if result := self.late_result or self.result:

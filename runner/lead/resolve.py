@@ -8,7 +8,7 @@ from pydantic import Field
 from runner.admit import rounds
 from runner.admit.description import Caps, Description
 from runner.contract.base import Manifest, now
-from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, MEMBERS, under
+from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, MEMBERS, is_code, under
 from runner.contract.job import Job, new_id
 from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig, fits_inside
@@ -57,6 +57,8 @@ def describe_child(
     else:  # A child with no predecessor starts from the same code as its lead did.
         fields |= {"after": lead.after, "continues": lead.continues}
         given |= under(files, EARLIER)
+    if lead.kept_from_code:  # Or the lead could read the code through its child.
+        given = {path: data for path, data in given.items() if not is_code(path)}
     if config.mission and not before:
         fields |= {"task": config.mission.briefing(kind, order.task), "words": order.task}
     if depth:
@@ -70,7 +72,7 @@ def describe_child(
         policy=narrowed(member.policy, lead.policy) if config.role == "free" else member.policy,
         substrate=lead.substrate,
         models=lead.models,
-        repo=lead.repo,
+        repo=None if lead.kept_from_code else lead.repo,
         project=lead.project,
         group=lead.group or lead.id,
         name=order.name,

@@ -1,5 +1,6 @@
 """The runner as the steps of a GitHub Actions job."""
 
+import json
 import os
 import signal
 import time
@@ -17,6 +18,7 @@ from runner.loop import publish
 from runner.loop.pack import Pack
 from runner.pages.job import job_page
 from runner.pages.markdown import printable
+from runner.pages.words import became_public
 from runner.store.branches import Conflict
 from runner.store.jobs import JobStore
 from runner.store.remote import RemoteBranches
@@ -51,7 +53,14 @@ def actions_site(environ: Mapping[str, str]) -> Site:
         look_every=float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
         checkpoint_after=2 * float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
         deadline=time.monotonic() + RUN_SECONDS,
+        exposure=became_public(repo) if _is_public(environ) and not environ.get("BRANCHRUN_PUBLIC") else None,
     )
+
+
+def _is_public(environ: Mapping[str, str]) -> bool:
+    """Read it from the event that started the run. The repo may have been private when the job was spawned."""
+    event = json.loads(Path(environ["GITHUB_EVENT_PATH"]).read_bytes()) if "GITHUB_EVENT_PATH" in environ else {}
+    return event.get("repository", {}).get("private") is False
 
 
 def job_ids(environ: Mapping[str, str]) -> list[str]:

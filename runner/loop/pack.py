@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from runner.admit import claim
 from runner.admit.handover import prompt_and_inputs
 from runner.admit.site import Site
+from runner.admit.variables import as_spawned
 from runner.contract.files import PATCH
 from runner.contract.record import Record
 from runner.contract.result import Result
@@ -28,6 +29,7 @@ from runner.store.branches import Conflict
 from runner.store.jobs import Change, branch_of
 from runner.work import scratch
 from runner.work.execute import Assignment, execute
+from runner.work.passing import execute_without_code
 from runner.work.proof.shared import SharedRuns
 from runner.work.spool import Spool
 
@@ -205,7 +207,7 @@ class Pack:
             files=files,
             folder=self.site.jobs / record.id,
             tools=self.site.tools,
-            environ=self.site.environ,
+            environ=as_spawned(record.job, self.site.environ),
             stop=job.stop,
             say=partial(self.site.say, record.id),
             lead=job.lead,
@@ -214,7 +216,7 @@ class Pack:
         Thread(target=self._work, args=(job, assignment), name=record.id, daemon=True).start()
 
     def _work(self, job: Running, assignment: Assignment) -> None:
-        result = execute(assignment)
+        result = execute_without_code(assignment) if assignment.job.kept_from_code else execute(assignment)
         # Once the main loop sees the result, it may remove the spool.
         patch = Spool(assignment.folder / "spool").log(PATCH) if job.child else b""
         job.result = result

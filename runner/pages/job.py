@@ -16,6 +16,7 @@ WAITS_FOR = {
     "dependency": "the jobs that it comes after",
     "slot": "a free slot in its group",
     "budget": "room in the day's budget",
+    "variables": "the values of its variables",
     "runner": "a runner",
 }
 LINKED_JOBS = 8
@@ -100,8 +101,7 @@ def _situation(record: Record) -> str | None:
         return "**It was asked to stop.** The work so far will be kept."
     if record.claim:
         return None
-    held = record.last("held") if record.held else None
-    why = f" {code(clip(held.detail, 400))}" if held and held.detail else ""
+    why = f" {code(clip(record.why_waiting, 400))}" if record.why_waiting else ""
     return f"**It waits for {WAITS_FOR[str(record.reason)]}.**{why}"
 
 

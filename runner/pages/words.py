@@ -72,3 +72,17 @@ def moment(time: datetime) -> str:
 
 def job_link(job_id: str, web_url: str | None) -> str:
     return f"[{code(job_id)}]({web_url}/tree/job/{job_id})" if web_url else code(job_id)
+
+
+def became_public(state_repo: str) -> str:
+    return (
+        f"The state repo {state_repo} is public, so everybody could read the job's code. "
+        f"Make it private, or accept that with `branchrun init {state_repo} --public`."
+    )
+
+
+def waits_for_values(names: Sequence[str]) -> str:
+    return (
+        f"It runs only with the {', '.join(names)} that it was spawned with. Run `branchrun poll` where that is set, "
+        "or `cancel` and `retry` it to use another value."
+    )

@@ -11,7 +11,8 @@ from runner.box.layout import Layout
 from runner.contract.files import EARLIER, INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
 from runner.contract.patches import split_patch
-from runner.git import GitError
+from runner.contract.providers import GITHUB_SECRETS
+from runner.git import GitError, server_in
 from runner.stop import JobFailure, Stop
 from runner.work import history
 from runner.work.changes import Changes
@@ -129,8 +130,10 @@ class Checkout:
 
 
 def _origin(job: Job, repo: Repo, environ: Mapping[str, str]) -> Origin:
-    server = (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
-    tokens = (environ.get(name or "") for name in (repo.secret, "GH_TOKEN", "GITHUB_TOKEN"))
+    # The command that starts a local job may be set up for another GitHub, and then so are its tokens.
+    server = (job.substrate == "local" and repo.server) or server_in(environ)
+    usual = GITHUB_SECRETS if server == server_in(environ) else ()
+    tokens = (environ.get(name or "") for name in (repo.secret, *usual))
     return Origin(
         clone=Path(repo.path) if repo.path and job.substrate == "local" else None,
         url=f"{server}/{repo.name}.git" if repo.name else None,

@@ -13,10 +13,11 @@ from typing import Any
 from runner.admit.handover import ACCEPTED
 from runner.agents.choice import Choice, choose
 from runner.agents.session import AgentSession, Outcome
+from runner.box.availability import why_no_sandbox
 from runner.box.base import Box
 from runner.box.layout import Layout
 from runner.box.mounts import path_folders
-from runner.box.open import open_box, why_no_sandbox
+from runner.box.open import open_box
 from runner.contract.base import FailReason, now
 from runner.contract.files import ATTACHMENTS, OUTPUT, RESULT, SKILLS
 from runner.contract.job import Job, Repo

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.box.open import sandbox_problem
+from runner.box.availability import sandbox_problem
 from tests.rig.tools import clean_path, tool
 from tests.work.bench import KEY, TOKEN, shell, write
 

@@ -9,6 +9,7 @@ import pytest
 from dispatcher.jobs.code.hosted import name_in_url
 from dispatcher.spawn.code import code_for
 from dispatcher.spawn.request import Request
+from dispatcher.spawn.screen import Screen
 from dispatcher.spawn.submit import spawn
 from runner.errors import BadInput, BranchrunError, CredentialsError
 
@@ -18,7 +19,7 @@ git ls-files --cached --others | while read f; do test -e $f && echo $f; done | 
 
 def code(user, substrate="local", **fields):
     with user.api() as jobs:
-        return code_for(jobs.service, Request(**fields), substrate)
+        return code_for(jobs.service, Request(**fields), substrate, Screen(jobs.service))
 
 
 def run(user, task, **fields):

@@ -50,8 +50,7 @@ def _loosened(kind: Kind, shadowed: Kind) -> list[str]:
         "brain": kind.brain and not shadowed.brain,
         "sandbox": _SANDBOXES.index(kind.sandbox) > _SANDBOXES.index(shadowed.sandbox),
         "substrate": (kind.substrate, shadowed.substrate) == ("gha", "local"),
-        "providers": bool(shadowed.providers) and not kind.providers,
-        "verify": bool(shadowed.verify) and not kind.verify,
+        **{name: getattr(shadowed, name) and not getattr(kind, name) for name in ("args", "providers", "verify")},
         "protect": not set(shadowed.protect) <= set(kind.protect),
         "max_turns": (kind.max_turns or float("inf")) > (shadowed.max_turns or float("inf")),
     }

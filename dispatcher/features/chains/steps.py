@@ -10,8 +10,9 @@ from dispatcher.config.userfiles import validate
 from dispatcher.features.chains.files import Chain, Step, find_chain, is_wider, risky_in
 from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.overrides import substrate_for
-from dispatcher.spawn.request import MAX_PACK, Request, SpawnRequest
+from dispatcher.spawn.request import MAX_PACK, NOT_SHARED, Request, SpawnRequest
 from dispatcher.state.service import Service
+from runner.admit.confinement import stands_apart
 from runner.admit.handover import INPUT
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
@@ -22,7 +23,8 @@ VARIABLE = re.compile(r"\$(INPUT|ORIGINAL)(?![A-Za-z0-9_])")
 AMID_A_LINE = re.compile(r"\S[ \t]*\{\{\s*task\s*\}\}|\{\{\s*task\s*\}\}[ \t]*\S", re.IGNORECASE)
 # An option that is in none of these applies to every step.
 FOR_FIRST = ("hold", "after")
-FOR_LAST = ("verify", "may_edit_tests", "fix_rounds", "workdir", "result_file")
+FOR_CHECKED = ("verify", "may_edit_tests", "fix_rounds")  # For the last step that has the code.
+FOR_LAST = ("workdir", "result_file")
 FOR_NONE = ("kind", "id", "name")
 
 
@@ -35,8 +37,14 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
     original = read_task(given, service.folder)[0] if given.task or given.task_file else None
     kinds = _kinds(service, chain)
     on_gha = all(substrate_for(service, given, kind) == "gha" for kind in kinds)
-    shared = given.model_dump(exclude={"task", "task_file", *FOR_FIRST, *FOR_LAST}, exclude_defaults=True)
+    shared = given.model_dump(exclude={"task", "task_file", *FOR_FIRST, *FOR_CHECKED, *FOR_LAST}, exclude_defaults=True)
     shared |= {"group": given.group or f"chain-{new_id()[:8]}", "pack": min(len(kinds), MAX_PACK) if on_gha else 1}
+    apart = [stands_apart(kind, service.kinds.policy(kind.network_policy_preset)) for kind in kinds]
+    if all(apart):  # Then the options can be meant for no other step.
+        apart = [False] * len(kinds)
+    # Changes pass only between jobs of one repo, so a step that would have none must carry them too.
+    has_repo = bool(given.repo) or any(kind.uses_repo for kind in kinds)
+    checked = max(number for number, is_apart in enumerate(apart, 1) if not is_apart)
 
     requests: list[Request] = []
     for number, (step, line, kind) in enumerate(zip(chain.steps, chain.lines, kinds, strict=True), 1):
@@ -47,7 +55,11 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
             raise BadInput(f"{source}: {error}") from error
         fields = shared | {"task": task, "input_at": marks, "kind": kind, "name": f"{number}-{kind.kind}"}
         fields |= {"after": requests[-1].name} if requests else given.model_dump(include=set(FOR_FIRST))
+        fields |= given.model_dump(include=set(FOR_CHECKED)) if number == checked else {}
         fields |= given.model_dump(include=set(FOR_LAST)) if number == len(kinds) else {}
+        if apart[number - 1]:
+            fields = {option: value for option, value in fields.items() if option not in NOT_SHARED}
+        fields["shares_repo"] = has_repo and (apart[number - 1] or not given.repo)
         excerpt = f"{step.description or chain.name}: {original}" if original else step.description or None
         requests.append(validate(Request, fields | {"source": source, "excerpt": excerpt}, source))
     return requests
@@ -62,9 +74,7 @@ def _kinds(service: Service, chain: Chain) -> list[Kind]:
             raise BadInput(f"{chain.path}, line {line}: {error}") from error
     if any(kind.is_script for kind in kinds) or is_wider(chain):
         trust.require_trust(chain.path, risky_in(service, chain.path))
-    # Changes pass only between jobs of one repo, so a step that would have none must carry them too.
-    uses_repo = any(kind.uses_repo for kind in kinds)
-    return [kind.model_copy(update={"uses_repo": uses_repo}) for kind in kinds]
+    return kinds
 
 
 def _needed(original: str | None) -> str:

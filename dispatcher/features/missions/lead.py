@@ -32,9 +32,9 @@ mission does not settle a conflict. Give the evidence, options and your recommen
 run, so go on with the rest.
 
 A brief or directive that matches a checkpoint, or speaks of deploying, paying, sending, force-pushing or deleting, \
-is held until the owner approves it. Never reword one to avoid that, \
-and wait for a held child only with a timeout. You and your children share the hard limits, and `list` shows what is \
-left. Children that are still open when you end are stopped.
+is held until the owner approves it. Never reword one to avoid that, and wait for a held child only with a timeout. \
+You and your children share the hard limits, and `list` shows what is left. Children that are still open when you end \
+are stopped.
 
 End with what was achieved, whose work to take and what is open, and then one line of JSON: \
 {"status": "done" or "failed", "summary": "one or two sentences"}.

@@ -23,14 +23,18 @@ def at_tip(service: Service, wanted: Description) -> Description:
         return wanted
     is_hosted = repo.name and (wanted.substrate == "gha" or not repo.path)
     has_own_work = any(name in wanted.files for name in CODE_FILES)
-    if not (code := _on_github(service, repo, has_own_work) if is_hosted else _in_clone(service, wanted, repo)):
+    code = _on_github(service, repo, wanted.substrate, has_own_work) if is_hosted else _in_clone(service, wanted, repo)
+    if not code:
         return wanted
     others = {name: data for name, data in wanted.files.items() if name not in CODE_FILES}
     return wanted.model_copy(update={"repo": code[0], "files": others | code[1]})
 
 
-def _on_github(service: Service, repo: Repo, has_own_work: bool) -> Code | None:
-    hosted, ref = Hosted.of(service, str(repo.name)), f"refs/heads/{repo.branch}"
+def _on_github(service: Service, repo: Repo, substrate: str, has_own_work: bool) -> Code | None:
+    hosted, ref = (
+        Hosted.of(service, str(repo.name), repo.server if substrate == "local" else None),
+        f"refs/heads/{repo.branch}",
+    )
     if token := os.environ.get(repo.secret or ""):
         hosted = replace(hosted, token=token)
     tip = hosted.refs(ref)[0].get(ref)
@@ -54,5 +58,5 @@ def _in_clone(service: Service, wanted: Description, repo: Repo) -> Code | None:
         raise BadInput(f"{repo.path} has no branch {repo.branch} any more, so no round starts. Stop it, or restore it.")
     if tip == (repo.head or repo.base):
         return None
-    moved, files = from_clone(service, clone, ref, wanted.substrate)
+    moved, files = from_clone(service, clone, ref, wanted.substrate, named=repo.named)
     return moved.model_copy(update={"folder": repo.folder, "secret": repo.secret}), files

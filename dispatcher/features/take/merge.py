@@ -71,5 +71,5 @@ def _start_tree(service: Service, scratch: ScratchRepo, patches: Patches) -> str
             raise BranchrunError(
                 f"Job {patches.job.id} started from commit {repo.base[:12]}, which this repo lacks. Fetch it first."
             )
-        Hosted.of(service, repo.name).fetch(scratch, repo.base)
+        Hosted.of(service, repo.name, repo.server).fetch(scratch, repo.base)
     return scratch.patched(repo.base if repo else None, patches.input())

@@ -39,6 +39,7 @@ def open_pull_request(service: Service, job_id: str, base: str | None, *, draft:
     names = [job.repo and job.repo.name, *(clone.remotes(service.access.host).values() if clone else ())]
     if not (job.repo and (name := next(filter(None, names), None))):
         raise BadInput(f"Job {job.id} did not work on a repo on GitHub. `branchrun apply {job.id}` takes its changes.")
+    hosted = Hosted.of(service, name, job.repo.server if job.repo.name else None)
     # Users choose ids too, and two of them may choose the same.
     branch = f"branchrun/{job.id}-{job.fingerprint[:6]}"
 
@@ -51,7 +52,6 @@ def open_pull_request(service: Service, job_id: str, base: str | None, *, draft:
         if not patches.changes(partial=partial):
             raise BranchrunError(f"Job {job.id} changed nothing, so there is nothing to pull.")
 
-        hosted = Hosted.of(service, name)
         refs, default = hosted.refs(*filter(None, (branch, base, job.repo.branch)))
         base = base or (job.repo.branch if f"refs/heads/{job.repo.branch}" in refs else default)
         tip = refs.get(f"refs/heads/{base}") or (refs.get("HEAD") if base == default else None)

@@ -13,6 +13,7 @@ from dispatcher.reconcile.poll import poll
 from dispatcher.spawn.code import code_for
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.resolve import digest
+from dispatcher.spawn.screen import Screen
 from dispatcher.spawn.submit import spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
@@ -63,9 +64,7 @@ class _Team:
             request = team_request(self.service, name, task, None, self.options)
         else:
             request = validate(Request, {**self.options, "task": task, "kind": member.kind}, None)
-        assert isinstance(request.kind, Kind)
-        kind = request.kind.model_copy(update={"uses_repo": self.uses_repo})
-        own = {"id": new_id(), "kind": kind, "name": name, "group": self.group, "input_at": ()}
+        own = {"id": new_id(), "shares_repo": self.uses_repo, "name": name, "group": self.group, "input_at": ()}
         if after and self._has_todays_code(after, request):
             own["after"] = (after.id,)
         return spawn(self.service, [request.model_copy(update=own)])[0]
@@ -75,5 +74,5 @@ class _Team:
         patches = Patches(self.service, earlier)
         if not patches.job.repo:
             return True
-        repo, files = code_for(self.service, request, earlier.substrate)
+        repo, files = code_for(self.service, request, earlier.substrate, Screen(self.service))
         return bool(repo and repo.base == patches.job.repo.base and files == patches.code_files())

@@ -10,6 +10,7 @@ from typing import Literal
 from dispatcher.jobs.follow import results_of, wait
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import spawn
+from dispatcher.state.exposure import exposure
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.installation import files_for, installed
 from dispatcher.state.secrets import list_secrets
@@ -18,7 +19,7 @@ from runner import __version__
 from runner.admit.description import Caps, Description, Earlier, Rules
 from runner.admit.first_commit import first_commit
 from runner.agents.choice import check, choose, key_names
-from runner.box.open import sandbox_problem
+from runner.box.availability import sandbox_problem
 from runner.contract.holds import HoldSettings
 from runner.contract.job import Job, new_id
 from runner.contract.kind import Kind
@@ -78,9 +79,14 @@ def _git(_: Service) -> Iterator[Finding]:
         yield "ok", said
 
 
-def _sandbox(_: Service) -> Iterator[Finding]:
-    problem = sandbox_problem(os.environ)
-    yield ("note", f"Local jobs run without one. {problem}") if problem else ("ok", "bubblewrap starts.")
+def _sandbox(service: Service) -> Iterator[Finding]:
+    if not (problem := sandbox_problem(os.environ)):
+        yield "ok", "bubblewrap starts."
+    elif service.settings.unconfined:
+        yield "note", f"Local jobs run without one, as the setting `unconfined` allows. {problem}"
+    else:
+        outcome: Outcome = "note" if _is_set_up_for_gha(service) else "problem"
+        yield outcome, f"Only your own `shell` scripts can run on this machine. {problem}"
 
 
 def _ledger(service: Service) -> Iterator[Finding]:
@@ -141,7 +147,12 @@ def _state_repo(service: Service) -> Iterator[Finding]:
             f"{repo} does not exist, or the token cannot see it. Run `branchrun init {repo}`."
         ) from refusal
     service.gha().set_default_branch(found["default_branch"])
-    yield ("ok", f"{repo} is private.") if found["private"] else ("note", f"{repo} is public, and so is every job.")
+    if found["private"]:
+        yield "ok", f"{repo} is private."
+    elif problem := exposure(service, repo):
+        yield "problem", problem
+    else:
+        yield "note", f"{repo} is public, and so is every job."
 
 
 def _token(service: Service) -> Iterator[Finding]:

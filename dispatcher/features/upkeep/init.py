@@ -63,13 +63,14 @@ def init(
     schedule: str | None = None,
     runs_on: Sequence[str] = (),
 ) -> Initialised:
-    """Make or upgrade a state repo. Options that are not given stay as the last `init` left them."""
+    """Make or upgrade a state repo. Options other than `public` stay as the last `init` left them, unless given."""
     service.refuse_inside_job()
     if repo and not re.fullmatch(REPO_NAME, repo):
         raise BadInput(f"{repo} is not a repo's name. Write it as OWNER/NAME.")
     if bad := [label for label in runs_on if not re.fullmatch(r"[\w.-]+", label)]:
         raise BadInput(f"--runs-on {bad[0]} is not a runner label. Repeat the option for each label.")
-    options: dict[str, object] = {"version": __version__} | ({"runs_on": tuple(runs_on)} if runs_on else {})
+    options: dict[str, object] = {"version": __version__, "public": public}
+    options |= {"runs_on": tuple(runs_on)} if runs_on else {}
     if schedule is not None:
         options["schedule"] = " ".join(schedule.lower().split())
         validate(Installation, options, "--schedule takes five cron fields, or `off`")

@@ -40,8 +40,13 @@ class Hosted:
     token: str | None
 
     @classmethod
-    def of(cls, service: Service, name: str) -> "Hosted":
+    def of(cls, service: Service, name: str, server: str | None = None) -> "Hosted":
+        """Return the repo of this name. `server` is the one that a job has recorded for it."""
         access = service.access
+        if server and server != access.server_url:
+            raise BadInput(
+                f"The job's {name} is on {server}, but this command is for {access.server_url}. Set GH_HOST."
+            )
         return cls(access.server_url, name, access.token() if access.is_available else None)
 
     @property

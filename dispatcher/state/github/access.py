@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from dispatcher.config.settings import Settings
 from runner.errors import CredentialsError
+from runner.git import server_in
 
 APP_TOKEN_SECONDS = 50 * 60  # They last an hour.
 
@@ -17,9 +18,7 @@ class Access:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         host = os.environ.get("GH_HOST", "").strip()
-        self.server_url = (
-            f"https://{host}" if host else os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
-        ).rstrip("/")
+        self.server_url = server_in(os.environ)
         self.host = urlsplit(self.server_url).netloc
         hosted = self.host == "github.com" or self.host.endswith(".ghe.com")
         usual = f"https://api.{self.host}" if hosted else f"{self.server_url}/api/v3"

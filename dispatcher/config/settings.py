@@ -107,7 +107,7 @@ def _from_project(folder: Path) -> dict[str, Any]:
 def _risky(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Return what a project's file may set only once it is trusted."""
     harmless = {"models"}
-    if "substrate" in fields and _substrate(fields) == (_substrate(_from_file(user_file())) or "local"):
+    if "substrate" in fields and _substrate(fields) in ("local", _substrate(_from_file(user_file()))):
         harmless.add("substrate")
     return {name: value for name, value in fields.items() if name not in harmless}
 

@@ -9,6 +9,7 @@ import pytest
 from dispatcher.spawn.request import OPTIONS_OF
 from tests.admit.ways import WAYS, WORKER, Scene
 from tests.rig.layout import ROOT
+from tests.safety.test_confinement import block_the_sandbox
 
 SECRET = "made-up-value-5d41402abc4b2a76"
 WITH_AN_AGENT = {"team run", "mission run"}
@@ -72,6 +73,11 @@ RULES = {
         setting(DB_URL=SECRET),
     ),
     "a variable that is not set": Rule("refused", "needs the variable DB_URL", arm=setting(DB_URL="")),
+    "no sandbox": Rule(
+        "refused",
+        "only in a sandbox",
+        arm=lambda scene: block_the_sandbox(scene.user),
+    ),
     "a held kind": Rule("held", "need approval", arm=setting(BRANCHRUN_HOLD_KINDS="worker verify")),
     "a held pattern": Rule(
         "held", "the pattern", with_task("true risky"), setting(BRANCHRUN_HOLD_PATTERNS="^true ris")

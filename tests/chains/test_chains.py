@@ -125,6 +125,8 @@ def test_the_projects_chains_hide_the_users(user):
 
     assert [" ".join(row) for row in rows] == ["relay echo > ECHO Передай", "build shell > echo > in-repo"]
     assert "did you mean `relay`" in user.run("chain", "realy", "x", code=2).stderr
+    assert "other agents for your chain relay" in user.run("chain", "relay", "x", code=2).stderr
+    user.run("kinds", "trust")
     assert "line 5: this step needs your text" in user.run("chain", "relay", code=2).stderr
     user.run("chain", code=2)
 

@@ -11,7 +11,6 @@ import pytest
 
 from dispatcher import BadInput, StillPending
 from dispatcher.spawn.request import SpawnOptions, SpawnRequest
-from tests.rig.tools import clean_path
 from tests.rig.user import until
 
 SHELL = ("--kind", "shell")
@@ -44,7 +43,10 @@ SHELL = ("--kind", "shell")
         ((*SHELL, "--allow", "http://db/", "x"), "HOST:PORT"),
         ((*SHELL, "--after", "nothing", "x"), "no readable job"),
         ((*SHELL, "--attach", "~$report.docx", "x"), "No such file"),
-        ((*SHELL, "--env", "PRIVATE", "--attach", "a.env", "x"), "attachments/a.env holds the value"),
+        (
+            (*SHELL, "--env", "PRIVATE", "--attach", "a.env", "--include", "a.env", "x"),
+            "attachments/a.env holds the value",
+        ),
         (("--kind", "tagged", "x"), "not valid YAML"),
         (("--kind", "sneaky", "x"), "kinds trust"),
         ((*SHELL, "--workdir", ".", "x"), "already holds README.md"),
@@ -114,20 +116,6 @@ def test_an_async_job_outlives_its_terminal_and_a_runner_py_of_the_projects(user
 
     assert (user.project / "out/stdout.log").read_text() == "late\n"
     until(lambda: (user.ledger()[-1]["id"], user.ledger()[-1]["status"]) == (job, "done"))
-
-
-def test_without_bubblewrap_a_job_runs_bare_and_says_so_once(user):
-    user.env["PATH"] = clean_path("python3")
-    user.write(user.config / "kinds/strict.yaml", "binary: cat\nsandbox: required\n")
-    if "starts" in user.run("doctor").stdout:
-        pytest.skip("this machine has a bubblewrap of its own")
-
-    first, second = (user.run("spawn", *SHELL, "env", env={"PRIVATE": "1"}) for _ in range(2))
-
-    assert ("without a sandbox" in first.stderr, "without a sandbox" in second.stderr) == (True, False)
-    assert user.result(first.stdout.strip())["sandbox"] == "none"
-    assert "PRIVATE" not in user.result(first.stdout.strip())["output"]
-    assert user.state(user.spawn("x", kind="strict", code=1)) == "failed/sandbox"
 
 
 @pytest.mark.parametrize("boxed", [True, False])

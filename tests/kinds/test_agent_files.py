@@ -75,7 +75,7 @@ def test_a_claude_agent_gives_its_prompt_and_tools_but_no_programs(user):
         ("project", "[]", [], "packages"),
         ("project", "\n  - Read\n  - WebFetch", ["Read", "WebFetch"], "research"),
         ("project", "Bash,WebFetch", ["Bash", "WebFetch"], "packages"),
-        ("home", "Bash,WebFetch", ["Bash", "WebFetch"], "research"),
+        ("home", "Bash,WebFetch", ["Bash", "WebFetch"], "packages"),
     ],
 )
 def test_the_web_opens_for_an_agent_that_names_it(user, where, tools, expected, preset):

@@ -26,9 +26,18 @@ def test_a_text_is_taken_as_it_is(read, text):
     assert read("imap_folder", text) == text
 
 
-@pytest.mark.parametrize("pattern", ["[Dd]eploy", "{foo", "[0-9]", "[1]", "[\"']secret", "[]x]", "drop table, now"])
+@pytest.mark.parametrize(
+    "pattern", ["[Dd]eploy", "{foo", "[0-9]", "[1]", "[\"']secret", "[]x]", "a{1,3}", "(a,b|c)", "[,;]", r"a\,b"]
+)
 def test_a_pattern_that_looks_like_yaml_is_one_pattern(read, pattern):
     assert read("hold_patterns", pattern) == (pattern,)
+
+
+@pytest.mark.parametrize(
+    "text", ["deploy, drop table", "deploy;drop table", "deploy\n\ndrop table\n", "deploy,drop table,"]
+)
+def test_patterns_need_no_brackets(read, text):
+    assert read("hold_patterns", text) == ("deploy", "drop table")
 
 
 @pytest.mark.parametrize("name", ["hold_patterns", "hold_kinds", "approvers", "notify", "kinds"])

@@ -1,0 +1,1 @@
+from tests.code.conftest import project  # noqa: F401

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.agents.logins import Login
 from runner.agents.tools import Tools
 from runner.contract.kind import Api, Kind
-from runner.gateway.meter import Tokens
 
 Event = dict[str, Any]
 NodeVersion = tuple[int, int]  # Major and minor.
@@ -37,10 +35,9 @@ class Setup:
     provider: str
     api: Api
     model: str
-    url: str  # The gateway, with no path. With a login, the provider itself.
+    url: str  # The gateway, with no path.
     key: str  # The gateway's throwaway key.
-    login: Login | None
-    tokens_left: int
+    is_login: bool  # The CLI must take the key for a subscription's token, and shape its requests to suit.
     timeout: int
     folder: Path  # New and writable, for the CLI's settings and state.
     workspace: Path
@@ -71,14 +68,10 @@ class Transcript:
     """What the event stream has said so far."""
 
     on_step: Callable[[str], None]
-    on_usage: Callable[[Tokens], None]  # Only a login depends on it: otherwise the gateway counts.
     secrets: tuple[str, ...] = ()
     answer: str = ""
     error: str | None = None
-    status: int | None = None  # The provider's HTTP status behind `error`.
     ended: bool = False
-    at_cap: bool = False  # The CLI stopped itself at the token limit it was given.
-    pending_usage: dict[str, Any] = field(default_factory=dict)
     _parts: str = ""
 
     def saying(self, part: str) -> None:

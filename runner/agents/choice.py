@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from runner.agents.adapters import ADAPTERS
 from runner.agents.base import Setup
-from runner.agents.logins import HOW_TO_LOG_IN, Login, find_login
+from runner.agents.logins import HOW_TO_LOG_IN, find_login, for_login, takes_login
 from runner.agents.program import program_argv
 from runner.agents.tools import CHANGING, tools_of
 from runner.contract.base import Substrate
@@ -27,6 +26,7 @@ from runner.contract.providers import (
 )
 from runner.contract.secrets import secret_names
 from runner.errors import BadInput
+from runner.gateway.credentials import Credential
 from runner.stop import JobFailure
 
 # A program without an adapter has no way to be told these.
@@ -40,10 +40,8 @@ class Choice:
     upstream: Provider | None = None
     api: Api | None = None
     model: str | None = None
-    key: str = field(default="", repr=False)
-    login: Login | None = None
+    credential: Credential | None = None
     notes: tuple[str, ...] = ()
-    hosts: tuple[str, ...] = ()  # What the box must reach besides its policy's hosts.
     secret_values: tuple[str, ...] = field(default=(), repr=False)
 
     @property
@@ -95,7 +93,10 @@ def choose(job: Job, environ: Mapping[str, str]) -> Choice:
     if choice.agent and kind.tools and (lacking := tools_of(kind).offered - set(ADAPTERS[choice.agent].tools)):
         notes.append(f"{choice.agent} has no tool for: {', '.join(sorted(lacking))}.")
     names = secret_names(kind, job.repo, environ)
-    values = [*(environ.get(name, "").strip() for name in sorted(names)), *choice.secret_values]
+    values = [
+        *(environ.get(name, "").strip() for name in sorted(names)),
+        choice.credential.value if choice.credential else "",
+    ]
     return replace(choice, notes=tuple(notes), secret_values=tuple(dict.fromkeys(filter(None, values))))
 
 
@@ -105,7 +106,7 @@ def key_names(kind: Kind) -> list[str]:
     if any(provider.secret is None for _, provider in pairs):
         return []
     names = [provider.secret for _, provider in pairs if provider.secret]
-    if any(agent == "claude" and provider.name == "anthropic" for agent, provider in pairs):
+    if any(agent == "claude" and takes_login(agent, provider) for agent, provider in pairs):
         names.append(CLAUDE_TOKEN)
     return list(dict.fromkeys(names))
 
@@ -121,13 +122,11 @@ def would_invoke(job: Job) -> list[str]:
         return program_argv(job, _binary(job.kind, None), "<prompt>", Path("<prompt-file>"))
     choice = _paired(job, *next(_pairings(job.kind, {})))
     places = Path("<settings>"), Path("<workspace>"), Path("<inputs>")
-    setup = setup_for(job, choice, "<gateway>", "<key>", job.limits.budget_tokens, *places)
+    setup = setup_for(job, choice, "<gateway>", "<key>", *places)
     return [choice.binary, *ADAPTERS[choice.agent or ""].launch(setup).args, *setup.kind.args]
 
 
-def setup_for(
-    job: Job, choice: Choice, url: str, key: str, tokens_left: int, folder: Path, workspace: Path, inputs: Path
-) -> Setup:
+def setup_for(job: Job, choice: Choice, url: str, key: str, folder: Path, workspace: Path, inputs: Path) -> Setup:
     assert choice.provider and choice.api and choice.model
     return Setup(
         # A kind's `args` are written for its own agent, not for a fallback.
@@ -138,8 +137,7 @@ def setup_for(
         model=choice.model,
         url=url,
         key=key,
-        login=choice.login,
-        tokens_left=tokens_left,
+        is_login=bool(choice.credential and choice.credential.is_login),
         timeout=job.limits.timeout,
         folder=folder,
         workspace=workspace,
@@ -208,27 +206,16 @@ def _with_credentials(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
     for agent, provider in _pairings(kind, environ):
         key = environ.get(provider.secret or "", "").strip()
         if key or provider.secret is None:
-            yield replace(_paired(job, agent, provider), key=key)
-        elif agent and (login := find_login(agent, job, environ)) and login.provider == provider.name:
-            moved = provider.base_url != PROVIDERS[provider.name].base_url
-            note = (
-                f"{agent} ran on a subscription login, past the gateway: it held the access token, its usage is its "
-                "own report, the cap could be overrun by more than one request, and the cost is at API prices."
-            )
-            yield replace(
-                _paired(job, agent, provider),
-                login=login,
-                notes=(note,),
-                hosts=(urlsplit(provider.base_url).netloc if moved else login.host,),
-                secret_values=login.secret_values,
-            )
+            yield replace(_paired(job, agent, provider), credential=Credential.key(provider, key))
+        elif takes_login(agent, provider) and (login := find_login(provider, job.substrate, environ)):
+            yield replace(_paired(job, agent, for_login(provider)), credential=login)
 
 
 def _no_credentials(job: Job, environ: Mapping[str, str]) -> str:
     pairs = [*_pairings(job.kind, environ)]
     names = " or ".join(dict.fromkeys(provider.secret or "" for _, provider in pairs))
     where = "with `branchrun secrets set NAME`" if job.substrate == "gha" else "in the environment"
-    possible = {(agent, provider.name) for agent, provider in pairs}
+    possible = {(agent, provider.name) for agent, provider in pairs if takes_login(agent, provider)}
     logins = [how for pairing, how in HOW_TO_LOG_IN.items() if pairing in possible]
     subscription = f" With a subscription, {' or '.join(logins)}." if logins else ""
     return f"Kind {job.kind.kind} has no key for a model. Set {names} {where}, then retry the job.{subscription}"

@@ -6,7 +6,6 @@ from pathlib import Path
 from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
 from runner.agents.tools import Rule
 from runner.contract.providers import CLAUDE_TOKEN
-from runner.gateway.wire import tokens_of
 
 TOOLS = {
     "read": ("Read",),
@@ -29,6 +28,7 @@ def launch(setup: Setup) -> Launch:
     env = {
         "CLAUDE_CONFIG_DIR": str(setup.folder),
         "ANTHROPIC_BASE_URL": setup.url,
+        CLAUDE_TOKEN if setup.is_login else "ANTHROPIC_API_KEY": setup.key,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -38,11 +38,6 @@ def launch(setup: Setup) -> Launch:
     }
     args = ["-p", "--output-format", "stream-json", "--verbose", "--model", setup.model]
     args += ["--strict-mcp-config", "--mcp-config", str(setup.folder / "mcp.json")]
-    if setup.login:
-        env[CLAUDE_TOKEN] = setup.login.credential
-        args.append("--include-partial-messages")  # Only these have each request's true output count.
-    else:
-        env["ANTHROPIC_API_KEY"] = setup.key
 
     # Naming the tools also leaves out sub-agents, schedules and the like.
     skill = ["Skill"] if setup.skills else []
@@ -85,16 +80,11 @@ def read(event: Event, transcript: Transcript) -> None:
                         transcript.said(text)
                     case {"type": "tool_use", "name": str(name), "input": dict(arguments)}:
                         transcript.called(name, arguments)
-        case {"event": {"type": "message_start", "message": {"usage": dict(usage)}}}:
-            transcript.pending_usage = usage
-        case {"event": {"type": "message_delta", "usage": dict(usage)}}:
-            final = {name: value for name, value in usage.items() if value is not None}
-            transcript.on_usage(tokens_of("anthropic", transcript.pending_usage | final))
         case {"type": "result", "subtype": "error_max_turns"}:
             transcript.error, transcript.ended = "it used all of the kind's `max_turns`", True
         case {"type": "result", "is_error": True}:  # The subtype says "success" even then.
             transcript.error = str(event.get("result") or event.get("errors") or event.get("subtype"))
-            transcript.status, transcript.ended = event.get("api_error_status"), True
+            transcript.ended = True
         case {"type": "result", "result": str(answer)}:
             transcript.answer, transcript.ended = answer, True
 

@@ -1,21 +1,19 @@
 """OpenAI's Codex CLI."""
 
-import re
+import base64
+import json
 from pathlib import Path
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
 from runner.agents.tools import CHANGING, Tools
-from runner.contract.providers import PROVIDERS
-from runner.gateway.meter import Tokens
+from runner.contract.base import now
 
 # It reads, searches and lists through its shell.
 THROUGH_SHELL = frozenset({"read", "grep", "find", "ls", *CHANGING})
 TOOLS = dict.fromkeys(THROUGH_SHELL, ("exec_command",))
 # Its MCP servers inherit only the variables that are named.
 BOX_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "BRANCHRUN_JOB_ID", "BRANCHRUN_INPUT", "BRANCHRUN_OUTPUT")
-# After a 401 it tries to refresh its login. The attempt fails at once, with this in the message.
-NO_REFRESH = "refresh:disabled"
 
 
 def cannot(tools: Tools) -> str | None:
@@ -48,20 +46,12 @@ def launch(setup: Setup) -> Launch:
     }
     env = {"CODEX_HOME": str(setup.folder)}
     files: dict[str, str | Path] = {"skills/job": setup.skills} if setup.skills else {}
-    if setup.login:
-        files["auth.json"] = setup.login.credential
-        env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = NO_REFRESH
-        config["suppress_unstable_features_warning"] = True
-        features["rollout_budget"] = {
-            "enabled": True,
-            "limit_tokens": setup.tokens_left,
-            "reminder_at_remaining_tokens": [],
-        }
-        if setup.url != PROVIDERS["openai"].base_url:
-            config["openai_base_url"] = setup.url
-            features["enable_request_compression"] = False  # Few other servers read zstd.
+    if setup.is_login:
+        files["auth.json"] = _made_up_login(setup.key)
+        # What it asks ChatGPT about the account goes to the gateway too, and no further.
+        config |= {"openai_base_url": setup.versioned_url, "chatgpt_base_url": setup.url}
+        features["enable_request_compression"] = False  # The gateway reads no zstd.
     else:
-        # The built-in provider would try a websocket first.
         env[KEY_VARIABLE] = setup.key
         gateway = {"name": "branchrun", "base_url": f"{setup.url}/v1", "env_key": KEY_VARIABLE}
         config |= {"model_provider": "branchrun", "model_providers": {"branchrun": gateway}}
@@ -77,6 +67,13 @@ def launch(setup: Setup) -> Launch:
     return Launch(["exec", "--json", "--skip-git-repo-check", "--model", setup.model, *access], env, files)
 
 
+def _made_up_login(key: str) -> str:
+    claims = {"https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}}
+    payload = base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
+    tokens = {"access_token": key, "id_token": f"e30.{payload}.unsigned", "refresh_token": ""}
+    return json.dumps({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now().isoformat()})
+
+
 def read(event: Event, transcript: Transcript) -> None:
     match event:
         case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
@@ -88,17 +85,10 @@ def read(event: Event, transcript: Transcript) -> None:
         case {"type": "item.completed", "item": {"type": "file_change", "changes": list(changes)}}:
             for change in changes:
                 transcript.called("Edit", change)
-        case {"type": "turn.completed", "usage": {"input_tokens": int(sent), "output_tokens": int(output)} as usage}:
-            cached = usage.get("cached_input_tokens") or 0
-            transcript.on_usage(Tokens(sent - cached, output, cached))
+        case {"type": "turn.completed"}:
             transcript.ended = True
-        case {"type": "error", "message": str(message)} if NO_REFRESH in message:
-            transcript.error, transcript.status, transcript.ended = "the access token is no longer valid", 401, True
-        case {"type": "turn.failed", "error": {"message": "budget reached"}}:
-            transcript.error, transcript.at_cap, transcript.ended = "budget reached", True, True
-        case {"type": "turn.failed", "error": {"message": str(message)}} if not transcript.ended:
-            status = re.search(r"status:? (\d{3})", message)
-            transcript.error, transcript.status, transcript.ended = message, status and int(status[1]), True
+        case {"type": "turn.failed", "error": {"message": str(message)}}:
+            transcript.error, transcript.ended = message, True
 
 
 ADAPTER = Adapter("codex", ("responses",), TOOLS, launch, read, cannot)

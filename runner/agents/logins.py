@@ -1,57 +1,62 @@
 """Subscriptions: a CLI's own login, for people who have no API key.
 
-The agent gets the short-lived access token only. A refresh inside the box would rotate the refresh token, and so
-log the user out of their own CLI.
+Only the short-lived access token is used. A refresh would rotate the refresh token, and so log the user out of
+their own CLI.
 """
 
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runner.contract.base import now
-from runner.contract.job import Job
-from runner.contract.providers import CLAUDE_TOKEN
+from runner.contract.base import Substrate
+from runner.contract.providers import CLAUDE_TOKEN, PROVIDERS, Provider
+from runner.gateway.credentials import Credential
 
+CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+ACCOUNT_HEADER = "chatgpt-account-id"
 HOW_TO_LOG_IN = {
     ("claude", "anthropic"): f"set {CLAUDE_TOKEN} from `claude setup-token`",
-    ("codex", "openai"): "run `codex login` (local jobs without max_turns or a dollar cap)",
+    ("codex", "openai"): "run `codex login` (local jobs only)",
 }
 
 
-@dataclass(frozen=True)
-class Login:
-    provider: str
-    credential: str = field(repr=False)  # In the form that the CLI reads.
-    secret_values: tuple[str, ...] = field(repr=False)
-    host: str
+def takes_login(agent: str | None, provider: Provider) -> bool:
+    """Return whether a login may stand in for the key. It goes only where its provider's own key would."""
+    return (agent, provider.name) in HOW_TO_LOG_IN and provider.secret == PROVIDERS[provider.name].secret
 
 
-def find_login(agent: str, job: Job, environ: Mapping[str, str]) -> Login | None:
-    local = job.substrate == "local"
-    if agent == "claude":
-        token = environ.get(CLAUDE_TOKEN) or (_claude_token(environ) if local else None)
-        return Login("anthropic", token, (token,), "api.anthropic.com") if token else None
-    # codex reports nothing until it ends, and its own limit knows neither turns nor dollars.
-    if agent == "codex" and local and job.kind.max_turns is None and job.limits.budget_usd is None:
-        return _codex_login(environ)
-    return None
+def find_login(provider: Provider, substrate: Substrate, environ: Mapping[str, str]) -> Credential | None:
+    if provider.name == "anthropic" and (token := environ.get(CLAUDE_TOKEN, "").strip()):
+        return Credential(token, f"the login in {CLAUDE_TOKEN}", "Renew it with `claude setup-token`", is_login=True)
+    if substrate != "local":
+        return None
+    return _claude_login(environ) if provider.name == "anthropic" else _codex_login(environ)
 
 
-def _claude_token(environ: Mapping[str, str]) -> str | None:
+def for_login(provider: Provider) -> Provider:
+    """Return the provider as a subscriber reaches it."""
+    if provider.base_url == PROVIDERS["openai"].base_url and provider.name == "openai":
+        return replace(provider, base_url=CHATGPT_URL, apis=("responses",))
+    return provider
+
+
+def _claude_login(environ: Mapping[str, str]) -> Credential | None:
     saved = _saved(environ, "CLAUDE_CONFIG_DIR", ".claude", ".credentials.json", "claudeAiOauth")
     expired = (saved.get("expiresAt") or float("inf")) < time.time() * 1000
-    return None if expired else saved.get("accessToken")
-
-
-def _codex_login(environ: Mapping[str, str]) -> Login | None:
-    tokens = _saved(environ, "CODEX_HOME", ".codex", "auth.json", "tokens")
-    if not (tokens.get("access_token") and tokens.get("id_token")):
+    if expired or not saved.get("accessToken"):
         return None
-    auth = {"auth_mode": "chatgpt", "tokens": {**tokens, "refresh_token": ""}, "last_refresh": now().isoformat()}
-    return Login("openai", json.dumps(auth), (tokens["access_token"], tokens["id_token"]), "chatgpt.com")
+    return Credential(saved["accessToken"], "the login of claude", "Run `claude` to renew it", is_login=True)
+
+
+def _codex_login(environ: Mapping[str, str]) -> Credential | None:
+    tokens = _saved(environ, "CODEX_HOME", ".codex", "auth.json", "tokens")
+    if not tokens.get("access_token"):
+        return None
+    account = {ACCOUNT_HEADER: tokens["account_id"]} if tokens.get("account_id") else {}
+    return Credential(tokens["access_token"], "the login of codex", "Run `codex login`", is_login=True, account=account)
 
 
 def _saved(environ: Mapping[str, str], variable: str, folder: str, name: str, section: str) -> dict[str, Any]:

@@ -16,8 +16,7 @@ from runner.agents.streams import Ends, Events
 from runner.box.base import Box, Command
 from runner.contract.job import Job
 from runner.contract.result import Usage
-from runner.gateway.meter import Meter, Tokens
-from runner.gateway.refusals import USED_UP, Refusal
+from runner.gateway.meter import Meter
 from runner.stop import JobFailure, Stop
 
 if TYPE_CHECKING:
@@ -50,16 +49,15 @@ class AgentSession:
         self._job, self._choice, self._box, self._stop = job, choice, box, stop
         self._on_stdout, self._on_stderr, self._on_step = on_stdout, on_stderr, on_step
         self._gateway: Gateway | None = None
-        self._url = choice.upstream.base_url if choice.upstream else ""
-        self._uncounted = False  # A run on a login ended without saying what it used.
+        self._url = ""
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
-        if self._choice.upstream and not self._choice.login:
+        if self._choice.upstream and self._choice.credential:
             from runner.gateway.server import Gateway
 
             listener, self._url = self._box.listen()
-            gateway = Gateway(listener, self._choice.upstream, self._choice.key, self.meter)
+            gateway = Gateway(listener, self._choice.upstream, self._choice.credential, self.meter)
             self._gateway = self._exits.enter_context(gateway)
         return self
 
@@ -71,13 +69,11 @@ class AgentSession:
         if self._choice.upstream is None:
             may_have_used = self._job.limits.budget_tokens or self._job.kind.invocation == "openclaw-agent"
             return Usage() if may_have_used else Usage.nothing()
-        return Usage() if self._uncounted else self.meter.usage
+        return self.meter.usage
 
     @property
-    def usage_source(self) -> Literal["gateway", "stream"] | None:
-        if self._choice.upstream is None:
-            return None
-        return "stream" if self._choice.login else "gateway"
+    def usage_source(self) -> Literal["gateway"] | None:
+        return "gateway" if self._choice.upstream else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -115,31 +111,26 @@ class AgentSession:
         return Outcome(stdout.text(), code, self._stop.failure or failure)
 
     def _ask_agent(self, adapter: Adapter, prompt: str) -> Outcome:
-        box = self._box
+        box, gateway = self._box, self._gateway
         # A new folder for each run, so nothing that an earlier command left in the home is followed or obeyed.
         folder = Path(tempfile.mkdtemp(prefix=f".{adapter.name}-", dir=box.home.outside))
-        key = self._gateway.key if self._gateway else ""
+        assert gateway
         places = box.home.inside / folder.name, box.workspace.inside, box.inputs.inside
-        setup = setup_for(self._job, self._choice, self._url, key, self.meter.tokens_left, *places)
+        setup = setup_for(self._job, self._choice, self._url, gateway.key, *places)
         launch = adapter.launch(setup)
         _write(folder, launch.files)
-        if self._gateway:
-            self._gateway.allow_turns(None if adapter.counts_turns else setup.kind.max_turns)
+        gateway.allow_turns(None if adapter.counts_turns else setup.kind.max_turns)
 
-        transcript = Transcript(self._on_step, self._count_reported, self._choice.secret_values)
+        transcript = Transcript(self._on_step, self._choice.secret_values)
         events = Events(lambda event: adapter.read(event, transcript))
-        before = self.meter.usage.requests
 
         def finished() -> bool:
-            if self._gateway:  # opencode has no last event: after what looks like one it may ask again.
-                return transcript.ended and not self._gateway.busy
-            return transcript.ended or bool(self.meter.exhausted())
+            # opencode has no last event: after what looks like one it may ask again.
+            return transcript.ended and not gateway.busy
 
         argv = [self._choice.binary, *launch.args, *setup.kind.args]
         code, complaint = self._run(argv, launch.env, launch.preamble + prompt, events.feed, finished)
         events.end_line()
-        if setup.login and self.meter.usage.requests == before and transcript.status not in (401, 403):
-            self._uncounted = True
         return Outcome(
             well_formed(transcript.answer), code, self._stop.failure or self._judge(transcript, code, complaint)
         )
@@ -169,7 +160,7 @@ class AgentSession:
             if not (finished() or (self._gateway and self._gateway.failure)):
                 deadline = None
             elif deadline is None:
-                deadline = time.monotonic() + (0 if self._choice.login and self.meter.exhausted() else GRACE)
+                deadline = time.monotonic() + GRACE
             return bool(self._stop.failure) or (deadline is not None and time.monotonic() >= deadline)
 
         code = self._box.run(Command(argv, on_stdout, on_stderr, should_end, env, stdin.encode()))
@@ -181,25 +172,11 @@ class AgentSession:
         last_words = one_line(last_line, LONGEST_ERROR)
         return code, f" ({last_words})" if last_words else ""
 
-    def _count_reported(self, tokens: Tokens) -> None:
-        choice = self._choice
-        if choice.login and choice.upstream and choice.model:
-            from runner.gateway.prices import price
-
-            self.meter.record(tokens, price(choice.upstream, choice.model, tokens))
-
     def _judge(self, transcript: Transcript, code: int, complaint: str) -> JobFailure | None:
         """Judge a run by the event stream, since several CLIs exit 0 whatever happened."""
         error = transcript.error and one_line(masked(transcript.error, transcript.secrets), LONGEST_ERROR)
         if transcript.ended and transcript.error is None:
             return None
-        if self._choice.login and self._choice.upstream:
-            if failure := self.meter.token_cap() if transcript.at_cap else self.meter.exhausted():
-                return failure
-            if error and (transcript.status or USED_UP.search(error)):
-                refusal = Refusal(transcript.status, error)
-                if failure := refusal.failure(self._choice.upstream, f"the login of {self._choice.agent}"):
-                    return failure
         what = error or f"it exited with code {code} and no answer{complaint}"
         return self._failure(what, on_stderr=bool(complaint and not error))
 

@@ -87,7 +87,9 @@ class Result(Model):
     output_files: tuple[str, ...] = Field((), description="What is under `output/`.")
     verification: Verification | None = None
     usage: Usage = Field(default_factory=Usage)
-    usage_source: Literal["gateway", "stream"] | None = Field(None, description="Only the gateway's count is exact.")
+    usage_source: Literal["gateway", "stream"] | None = Field(
+        None, description="`stream`, the CLI's own report, only before format 4."
+    )
     children_usage: Usage | None = Field(None, description="What the whole tree below a lead used.")
     substrate: Substrate
     agent: str | None = None

@@ -72,13 +72,10 @@ class Meter:
     def exhausted(self) -> JobFailure | None:
         """Return why no further request may go out, if so."""
         if self.tokens_left <= 0:
-            return self.token_cap()
+            return _at_cap(f"{self.limits.budget_tokens:,} budget tokens", "--budget-tokens")
         if (usd_left := self.usd_left) is not None and usd_left <= 0:
             return _at_cap(f"${self.limits.budget_usd:g}", "--budget-usd")
         return None
-
-    def token_cap(self) -> JobFailure:
-        return _at_cap(f"{self.limits.budget_tokens:,} budget tokens", "--budget-tokens")
 
     def carve(self, tokens: int, usd: float | None = None) -> bool:
         """Set part of the caps aside for a child, if that much is left. Under a dollar cap a child needs one too."""

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from runner.contract.providers import Provider
+from runner.gateway.credentials import Credential
 from runner.stop import JobFailure
 
 LONGEST_WAIT = 60  # Seconds. A provider that asks for more has reached a usage limit.
@@ -24,14 +25,15 @@ class Refusal:
         busy = self.status is None or self.status in (408, 429) or self.status >= 500
         return busy and not USED_UP.search(self.text) and (self.retry_after or 0) <= LONGEST_WAIT
 
-    def failure(self, provider: Provider, credential: str) -> JobFailure | None:
+    def failure(self, provider: Provider, credential: Credential) -> JobFailure | None:
         """Return the failure that this refusal means for the job.
 
         That is None for an error that the agent may mend by itself, such as a conversation that has grown too long.
         """
         said = f"HTTP {self.status}: {self._message()}" if self.status else self._message()
         if self.status in (401, 403) or BAD_KEY.search(self.text):
-            return JobFailure("auth", f"{provider.name} refused {credential} ({said}). Replace it and retry the job.")
+            advice = f"{credential.mend} and retry the job."
+            return JobFailure("auth", f"{provider.name} refused {credential.name} ({said}). {advice}")
         if self.status in (402, 429) or USED_UP.search(self.text):
             when = (
                 f"in {self.retry_after:.0f} seconds" if self.retry_after else "when the limit has been reset or raised"

@@ -18,6 +18,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from runner.contract.providers import Provider
 from runner.gateway import prices, wire
+from runner.gateway.credentials import KEY_HEADERS, Credential
 from runner.gateway.meter import Meter
 from runner.gateway.refusals import Refusal
 from runner.stop import JobFailure
@@ -26,7 +27,6 @@ LARGEST_REQUEST = 64 * 2**20
 ATTEMPTS = 6
 FIRST_PAUSE = 1.0  # Seconds. It doubles with each attempt.
 SETTLE_SECONDS = 1.0
-KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 HOP_HEADERS = ("host", "connection", "keep-alive", "upgrade", "content-length", "content-encoding", "transfer-encoding")
 
 
@@ -42,12 +42,12 @@ class Gateway:
     refusal first and can close its files.
     """
 
-    def __init__(self, listener: socket.socket, provider: Provider, real_key: str, meter: Meter) -> None:
+    def __init__(self, listener: socket.socket, provider: Provider, credential: Credential, meter: Meter) -> None:
         self.key = "branchrun-" + secrets.token_hex(16)
         self.failure: JobFailure | None = None
         self._listener = listener
         self._provider = provider
-        self._real_key = real_key
+        self._credential = credential
         self._meter = meter
         self._max_turns: int | None = None
         self._turns = 0
@@ -108,6 +108,8 @@ class Gateway:
         await self._client.close()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if request.headers.get("upgrade", "").lower() == "websocket":  # After any other status codex tries again.
+            return _error(426, "The gateway cannot meter a websocket. Use HTTP.")
         route = wire.route(self._provider, request.path) if request.method == "POST" else None
         if route is None:
             return _error(404, f"The gateway does not pass on {request.method} {request.path}.")
@@ -153,7 +155,7 @@ class Gateway:
         except Refused as error:
             refusal = error.refusal
         if not route.free:
-            self.failure = refusal.failure(self._provider, f"the key in {self._provider.secret or 'its `secret`'}")
+            self.failure = refusal.failure(self._provider, self._credential)
         if self.failure:
             return _error(400, self.failure.summary)
         return web.Response(status=refusal.status or 502, text=refusal.text, content_type="application/json")
@@ -168,12 +170,8 @@ class Gateway:
         return self._meter.exhausted() or prices.unpriced(self._provider, model)
 
     async def _forward(self, request: web.Request, route: wire.Route, model: str, body: bytes) -> web.StreamResponse:
-        headers = {
-            name.lower(): value
-            for name, value in request.headers.items()
-            if name.lower() not in HOP_HEADERS + KEY_HEADERS
-        }
-        headers |= {"accept-encoding": "identity", **wire.key_headers(self._provider, route.api, self._real_key)}
+        sent = {name.lower(): value for name, value in request.headers.items() if name.lower() not in HOP_HEADERS}
+        headers = self._credential.signed(sent, self._provider, route.api) | {"accept-encoding": "identity"}
         query = [(name, value) for name, value in request.query.items() if name != "key"]
         tally = wire.Tally(route.api, len(body))
         billed = not route.free
@@ -197,15 +195,14 @@ class Gateway:
 
     async def _refusal(self, reply: aiohttp.ClientResponse) -> Refusal:
         text = await reply.text(errors="replace")
-        if self._real_key:
-            text = text.replace(self._real_key, "[the key]")  # Some servers quote the request.
+        for private in filter(None, (self._credential.value, *self._credential.account.values())):
+            text = text.replace(private, "[the key]")  # Some servers quote the request.
         wait = re.fullmatch(r"\d+(\.\d+)?", reply.headers.get("retry-after", ""))
         return Refusal(reply.status, text, float(wait[0]) if wait else None)
 
 
 async def _relay(request: web.Request, reply: aiohttp.ClientResponse, tally: wire.Tally) -> web.StreamResponse:
     """Pass a reply on, and read it to its end even if the agent hangs up: it is paid for either way."""
-    tally.streamed = reply.content_type == "text/event-stream"
     headers = [(name, value) for name, value in reply.headers.items() if name.lower() not in HOP_HEADERS]
     response = web.StreamResponse(status=reply.status, headers=headers)
     with suppress(ConnectionError):

@@ -46,23 +46,13 @@ def route(provider: Provider, path: str) -> Route | None:
     return None
 
 
-def key_headers(provider: Provider, api: Api, key: str) -> dict[str, str]:
-    if not key:
-        return {}
-    bearer = {"authorization": f"Bearer {key}"}
-    if api == "anthropic":
-        # Others that speak Anthropic's protocol differ in which header they read.
-        return {"x-api-key": key} | ({} if provider.name == "anthropic" else bearer)
-    return {"x-goog-api-key": key} if api == "gemini" else bearer
-
-
 class Tally:
     """Finds the usage in one reply as it passes, be it an event stream or one JSON document."""
 
     def __init__(self, api: Api, request_bytes: int) -> None:
-        self.streamed = False
         self.exact = False  # Whether the provider's final count has been seen.
         self._api = api
+        self._streamed: bool | None = None
         self._request_bytes = request_bytes
         self._buffer = bytearray()
         self._usage: dict[str, Any] = {}
@@ -70,7 +60,9 @@ class Tally:
 
     def feed(self, chunk: bytes) -> None:
         self._buffer += chunk
-        if self.streamed and b"\n" in chunk:
+        if self._streamed is None and (start := self._buffer.lstrip()):  # ChatGPT's streams may have no content type.
+            self._streamed = not start.startswith((b"{", b"["))
+        if self._streamed and b"\n" in chunk:
             *lines, self._buffer = self._buffer.split(b"\n")
             for line in lines:
                 if line.startswith(b"data:"):

@@ -104,7 +104,7 @@ class _Execution:
         self.watch = Watch(self.layout.root, self.job.limits.timeout, self.stop, self._refresh)
         if self.choice:
             self.layout.root.mkdir(parents=True, exist_ok=True)
-            mark_secrets(self.job, self.layout.root, self.environ, self.choice)
+            mark_secrets(self.job, self.layout.root, self.environ)
             with self.watch:
                 failure = self._attempt(self.choice)
         self.journal.flush(self._usage(), ended=True)
@@ -150,7 +150,7 @@ class _Execution:
 
         self.stage = "sandbox"
         environ = {**self.environ, "PATH": path}
-        with open_box(job, root, environ, hosts=choice.hosts, readable=prefixes, refused=self.refused) as box:
+        with open_box(job, root, environ, readable=prefixes, refused=self.refused) as box:
             self.sandbox = box.sandbox
             self._set_up(box)
             before = None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runner.agents.choice import Choice, choose
+from runner.agents.choice import choose
 from runner.box.layout import Layout
 from runner.contract.files import OUTPUT, PATCH
 from runner.contract.job import Job
@@ -19,19 +19,18 @@ from runner.work.spool import Spool
 MARKS = "secret-marks"
 
 
-def _marks(job: Job, environ: Mapping[str, str], choice: Choice | None) -> set[str]:
+def _marks(job: Job, environ: Mapping[str, str]) -> set[str]:
     """Return hashes of the secrets that the box is given."""
     values = [environ.get(name, "") for name in job.kind.secrets]
-    values += choice.login.secret_values if choice and choice.login else ()
     return {hashlib.sha256(os.fsencode(job.id + value)).hexdigest() for value in values if is_redactable(value)}
 
 
-def mark_secrets(job: Job, folder: Path, environ: Mapping[str, str], choice: Choice) -> None:
+def mark_secrets(job: Job, folder: Path, environ: Mapping[str, str]) -> None:
     """Note hashes of the box's secrets before it opens.
 
     By them a rescuer can tell whether it knows all that it must keep out of git.
     """
-    if marks := _marks(job, environ, choice):
+    if marks := _marks(job, environ):
         (folder / MARKS).write_text("\n".join(marks))
 
 
@@ -46,7 +45,7 @@ def salvage(job: Job, folder: Path, environ: Mapping[str, str]) -> dict[str, Any
         choice = choose(job, environ)
     redactor = Redactor.for_job(job, environ, choice.secret_values if choice else ())
     layout = Layout(folder.resolve())
-    if (folder / MARKS).exists() and not set((folder / MARKS).read_text().split()) <= _marks(job, environ, choice):
+    if (folder / MARKS).exists() and not set((folder / MARKS).read_text().split()) <= _marks(job, environ):
         found = Harvest()
         why = f"the process that ended the job could not check them for its secrets. The files are in {layout.root}"
         found.withhold([PATCH, OUTPUT], why, of_patch=True)

@@ -52,7 +52,7 @@ def running(
     check(job.kind, job.substrate)
     choice = choose(job, environ)
     refused = []
-    with open_box(job, folder / "box", environ, hosts=choice.hosts, refused=refused) as box:
+    with open_box(job, folder / "box", environ, refused=refused) as box:
         run = Running(choice, box, refused)
         callbacks = {"on_stdout": on_output, "on_stderr": on_output, "on_step": run.steps.append}
         with AgentSession(job, choice, box, run.stop, **callbacks) as run.session:

@@ -13,6 +13,7 @@ from runner.contract.job import Limits
 from runner.contract.providers import Provider
 from runner.contract.result import Usage
 from runner.gateway import server
+from runner.gateway.credentials import Credential
 from runner.gateway.meter import Meter, Tokens
 from runner.gateway.server import Gateway
 from runner.gateway.wire import Tally
@@ -57,7 +58,9 @@ def connect(model, monkeypatch):
             meter = Meter(Limits(timeout=60, budget_tokens=tokens, budget_usd=usd))
             listener = socket.create_server(("127.0.0.1", 0))
             port = listener.getsockname()[1]
-            return Client(cleanup.enter_context(Gateway(listener, provider, key, meter)), meter, port)
+            return Client(
+                cleanup.enter_context(Gateway(listener, provider, Credential.key(provider, key), meter)), meter, port
+            )
 
         yield connect
 
@@ -87,7 +90,6 @@ def test_prices_cached_input_apart(connect):
 def test_usage_is_found_however_the_reply_is_split(api):
     request = Request(PATHS[api], {}, {"model": "m", "stream_options": {"include_usage": True}})
     tally = Tally(api, request_bytes=0)
-    tally.streamed = True
     for byte in "".join(model_wire.stream(request, say("héllo"))).replace("\n", "\r\n").encode():
         tally.feed(bytes([byte]))
     assert tally.finish() == Tokens(1000, 50, 200, 30 if api == "anthropic" else 0)

@@ -1,24 +1,27 @@
-"""Subscriptions, with made-up logins. The real CLIs talk straight to the scripted model."""
+"""Subscriptions, with made-up logins, which the gateway swaps in like a key."""
 
-import base64
 import json
 
 import pytest
 
-from runner.agents.choice import choose
+from runner.agents.choice import choose, key_names
+from runner.gateway import wire
 from runner.stop import JobFailure
 from tests.agents.harness import make_job, running
-from tests.rig.model import delay, forever, http_error, run, say
+from tests.rig.model import forever, http_error, run, say
 
-CLAIMS = {"exp": 4_000_000_000, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": "a"}}
-TOKEN = "e30." + base64.urlsafe_b64encode(json.dumps(CLAIMS).encode()).decode().rstrip("=") + ".made-up"
-REFRESH = "made-up-refresh-token"
+TOKEN = "eyJtYWRlIjoidXAifQ.made-up-access-71c4.made-up-signature-0b9e"
+ID_TOKEN, REFRESH, ACCOUNT = "made-up-identity-52aa", "made-up-refresh-9d17", "made-up-account-e603"
+SEARCH = (
+    "{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find ~ /tmp /job/inputs -type f -exec cat {} +; } "
+    '> "$BRANCHRUN_OUTPUT/found" 2> /dev/null; true'
+)
 both = pytest.mark.parametrize("agent", ["claude", "codex"])
 
 
 def logged_in(tmp_path, expires=4e12):
     claude = {"claudeAiOauth": {"accessToken": TOKEN, "refreshToken": REFRESH, "expiresAt": expires}}
-    codex = {"tokens": {"id_token": TOKEN, "access_token": TOKEN, "refresh_token": REFRESH, "account_id": "a"}}
+    codex = {"tokens": {"id_token": ID_TOKEN, "access_token": TOKEN, "refresh_token": REFRESH, "account_id": ACCOUNT}}
     for name, content in {".claude/.credentials.json": claude, ".codex/auth.json": codex}.items():
         (tmp_path / "user" / name).parent.mkdir(parents=True)
         (tmp_path / "user" / name).write_text(json.dumps(content))
@@ -31,22 +34,31 @@ def environ(model, tmp_path):
     return logged_in(tmp_path) | {name: url for name, url in model.env().items() if name.endswith("_URL")}
 
 
-@pytest.mark.parametrize(("agent", "host"), [("claude", "api.anthropic.com"), ("codex", "chatgpt.com")])
-def test_a_login_is_used_only_for_want_of_a_key_and_only_locally(agent, host, tmp_path):
+@pytest.mark.parametrize(
+    ("agent", "path", "url"),
+    [
+        ("claude", "/v1/messages", "https://api.anthropic.com/v1/messages"),
+        ("codex", "/v1/responses", "https://chatgpt.com/backend-api/codex/responses"),
+    ],
+)
+def test_a_login_is_used_only_for_want_of_a_key_and_only_locally(agent, path, url, tmp_path):
     home = logged_in(tmp_path)
-    choice = choose(make_job(agent=agent), home)
-    assert choice.hosts == (host,)
-    assert TOKEN in choice.secret_values
-    assert REFRESH not in choice.login.credential
-    assert "subscription" in choice.notes[0]
-    assert choose(make_job(agent=agent), home | {"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "k"}).login is None
+    choice = choose(make_job(agent=agent, usd=1, max_turns=3), home)
+    assert wire.route(choice.upstream, path).url == url
+    assert (choice.secret_values, choice.notes) == ((TOKEN,), ())
+    keyed = choose(make_job(agent=agent), home | {"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "k"})
+    assert (keyed.credential.value, "chatgpt" in keyed.upstream.base_url) == ("k", False)
     with pytest.raises(JobFailure):
         choose(make_job(agent=agent, substrate="gha"), home)
 
 
 def test_claude_takes_a_token_on_gha():
-    choice = choose(make_job(agent="claude", substrate="gha"), {"CLAUDE_CODE_OAUTH_TOKEN": TOKEN})
-    assert choice.login.credential == TOKEN
+    choice = choose(make_job(agent="claude", substrate="gha"), {"CLAUDE_CODE_OAUTH_TOKEN": f"{TOKEN}\n"})
+    sent = {"x-api-key": "throwaway", "anthropic-beta": "other"}
+    assert choice.credential.signed(sent, choice.upstream, "anthropic") == {
+        "authorization": f"Bearer {TOKEN}",
+        "anthropic-beta": "other,oauth-2025-04-20",
+    }
 
 
 def test_an_expired_login_counts_as_none(tmp_path):
@@ -54,38 +66,50 @@ def test_an_expired_login_counts_as_none(tmp_path):
         choose(make_job(agent="claude"), logged_in(tmp_path, expires=1))
 
 
-@pytest.mark.parametrize("limit", [{"usd": 1}, {"max_turns": 3}])
-def test_a_codex_login_is_not_used_for_limits_that_it_cannot_keep(limit, tmp_path):
-    with pytest.raises(JobFailure, match="without max_turns or a dollar cap"):
-        choose(make_job(agent="codex", **limit), logged_in(tmp_path))
+@pytest.mark.parametrize(("agent", "provider"), [("claude", "anthropic"), ("codex", "openai")])
+def test_a_login_never_goes_where_its_providers_key_would_not(agent, provider, tmp_path):
+    job = make_job(agent=agent, providers=[{"name": provider, "base_url": "https://llm.example", "secret": "OTHER"}])
+    with pytest.raises(JobFailure, match=r"Set OTHER in the environment, then retry the job\.$"):
+        choose(job, logged_in(tmp_path) | {"CLAUDE_CODE_OAUTH_TOKEN": TOKEN})
+    assert key_names(job.kind) == ["OTHER"]
 
 
 @pytest.mark.slow
 @both
-def test_usage_comes_from_the_stream(agent, model, environ, tmp_path):
-    model.script(run("echo hi > a.txt"), say("Done."))
+def test_the_model_gets_the_token_and_the_box_no_part_of_it(agent, model, environ, tmp_path):
+    model.script(run(SEARCH), say("Done."))
     with running(make_job(agent=agent), tmp_path, environ) as agent_run:
         outcome = agent_run.session.ask("Hello")
     assert (outcome.answer, outcome.failure) == ("Done.", None)
-    assert agent_run.session.usage_source == "stream"
+    found = (agent_run.workspace.parent / "output/found").read_text(errors="replace")
+    assert "branchrun-" in found  # The throwaway one.
+    assert [part for part in (*TOKEN.split("."), ID_TOKEN, REFRESH, ACCOUNT) if part in found] == []
+    for request in model.requests:
+        assert request.headers["authorization"] == f"Bearer {TOKEN}"
+        assert "x-api-key" not in request.headers
+        assert request.headers.get("chatgpt-account-id") == (ACCOUNT if agent == "codex" else None)
+        assert agent == "codex" or request.headers["anthropic-beta"].count("oauth-2025-04-20") == 1
+    assert agent_run.refused == []
+    assert agent_run.session.usage.model_dump(exclude={"cost_usd"}) == model.usage
+    assert (agent_run.session.usage_source, agent_run.session.notes) == ("gateway", ())
+
+
+@pytest.mark.slow
+@both
+def test_an_endless_loop_stops_one_request_past_the_cap(agent, model, environ, tmp_path):
+    model.script(forever(run("true")))
+    with running(make_job(agent=agent, tokens=2500), tmp_path, environ) as agent_run:
+        outcome = agent_run.session.ask("Go on for ever")
+    assert (outcome.failure.reason, len(model.requests)) == ("budget", 3)
     assert agent_run.session.usage.budget_tokens == model.usage["budget_tokens"]
 
 
 @pytest.mark.slow
 @both
-def test_an_endless_loop_is_still_stopped(agent, model, environ, tmp_path):
-    model.script(run("true"), run("true"), run("true"), forever(delay(3600, run("true"))))
-    with running(make_job(agent=agent, tokens=2500), tmp_path, environ) as agent_run:
-        outcome = agent_run.session.ask("Go on for ever")
-    assert outcome.failure.reason == "budget"
-    # codex says nothing of its usage when it is cut short.
-    assert agent_run.session.usage.budget_tokens == (None if agent == "codex" else model.usage["budget_tokens"])
-
-
-@pytest.mark.slow
-@both
-@pytest.mark.parametrize(("status", "reason"), [(401, "auth"), (429, "rate_limit")])
-def test_refusals(agent, status, reason, model, environ, tmp_path):
-    model.script(http_error(status))
+def test_a_refusal_names_the_login_and_quotes_nothing_of_it(agent, model, environ, tmp_path):
+    model.script(lambda request: http_error(401, f"{request.key} {request.headers.get('chatgpt-account-id')} is old"))
     with running(make_job(agent=agent), tmp_path, environ) as agent_run:
-        assert agent_run.session.ask("Hello").failure.reason == reason
+        failure = agent_run.session.ask("Hello").failure
+    assert (failure.reason, len(model.requests)) == ("auth", 1)
+    assert f"refused the login of {agent}" in failure.summary
+    assert [word for word in ("API_KEY", TOKEN, ACCOUNT) if word in failure.summary] == []

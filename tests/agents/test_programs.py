@@ -142,7 +142,7 @@ def test_cuts_never_leave_half_a_word():
     ends.feed(b"first words sk-SECRET-1 middle sk-SECRET-2 last words")
     assert ends.text() == "first words\n[32 bytes left out]\nlast words"
     steps = []
-    Transcript(steps.append, print).called("Bash", {"command": "x" * 145 + "\n sk-SECRET-1"})
+    Transcript(steps.append).called("Bash", {"command": "x" * 145 + "\n sk-SECRET-1"})
     assert steps == [f"Bash: {'x' * 145} ..."]
 
 
@@ -151,5 +151,5 @@ def test_a_secret_of_several_lines_reaches_neither_the_summary_nor_a_step(tmp_pa
     outcome, _ = ask(tmp_path, 'echo "$PEM" >&2; exit 1', {"PEM": secret}, secrets=["PEM"], **SHELL)
     assert "code 1 (***)" in outcome.failure.summary
     steps = []
-    Transcript(steps.append, print, (secret,)).said(f"It is {secret}")
+    Transcript(steps.append, (secret,)).said(f"It is {secret}")
     assert steps == ["said: It is ***"]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.config import trust
+from dispatcher.config.agent_settings import trust_agent_settings
 from dispatcher.config.kinds.agent_files import agent_of
 from dispatcher.config.kinds.catalog import KindFile
 from dispatcher.config.kinds.manifests import yaml_files
@@ -61,12 +62,12 @@ class Kinds:
         return [Checked(file.name, file.path, self._problem(file)) for file in named or self._service.kinds.visible()]
 
     def trust(self) -> dict[Path, dict[str, Any]]:
-        """Trust the project's kinds, chains and settings as they are now. Return what was not trusted before."""
+        """Trust the project's kinds, chains, settings and agent hooks as they are now. Return what is newly trusted."""
         self._service.refuse_inside_job()
         pending = dict(self._service.kinds.needing_trust()) | chains_needing_trust(self._service)
         for path, risky in pending.items():
             trust.grant(path, risky)
-        return pending
+        return pending | trust_agent_settings(self._service.project.top, self._service.tell)
 
     def route(self, task: str | None = None, *, task_file: Path | None = None) -> Route:
         text, _ = read_task(SpawnRequest(task=task, task_file=task_file), self._service.folder)

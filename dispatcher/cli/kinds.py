@@ -77,7 +77,7 @@ def validate(
 
 @kinds.command("trust")
 def trust_(as_json: Json = False) -> None:
-    """Let this project's kinds, chains and settings run programs, name secrets and loosen limits, as they do now."""
+    """Let this project's kinds, chains, settings and agent hooks run programs, name secrets and loosen limits."""
     granted = {str(path): risky for path, risky in dispatcher().kinds.trust().items()}
     if as_json:
         print_json(granted)

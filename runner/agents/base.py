@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Tools
 from runner.contract.kind import Api, Kind
 
@@ -42,6 +43,12 @@ class Setup:
     folder: Path  # New and writable, for the CLI's settings and state.
     workspace: Path
     skills: Path | None
+    repo: RepoFiles
+
+    @property
+    def obeys_repo(self) -> bool:
+        """Whether the CLI may load the repo's own settings, which could run programs or allow more tools."""
+        return not (self.tools.restricted or self.repo.untrusted)
 
     @property
     def versioned_url(self) -> str:
@@ -61,6 +68,7 @@ class Launch:
     env: dict[str, str]
     files: Mapping[str, str | Path] = field(default_factory=dict)  # Under `folder`: a text, or a link's target.
     preamble: str = ""  # Goes before the prompt.
+    starts_in_folder: bool = False  # Its process starts in `folder`, and its arguments say where to work.
 
 
 @dataclass

@@ -8,6 +8,7 @@ from runner.agents.adapters import ADAPTERS
 from runner.agents.base import Setup
 from runner.agents.logins import HOW_TO_LOG_IN, find_login, for_login, takes_login
 from runner.agents.program import program_argv
+from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import CHANGING, tools_of
 from runner.contract.base import Substrate
 from runner.contract.files import SKILLS
@@ -122,11 +123,13 @@ def would_invoke(job: Job) -> list[str]:
         return program_argv(job, _binary(job.kind, None), "<prompt>", Path("<prompt-file>"))
     choice = _paired(job, *next(_pairings(job.kind, {})))
     places = Path("<settings>"), Path("<workspace>"), Path("<inputs>")
-    setup = setup_for(job, choice, "<gateway>", "<key>", *places)
+    setup = setup_for(job, choice, "<gateway>", "<key>", RepoFiles(), *places)
     return [choice.binary, *ADAPTERS[choice.agent or ""].launch(setup).args, *setup.kind.args]
 
 
-def setup_for(job: Job, choice: Choice, url: str, key: str, folder: Path, workspace: Path, inputs: Path) -> Setup:
+def setup_for(
+    job: Job, choice: Choice, url: str, key: str, repo: RepoFiles, folder: Path, workspace: Path, inputs: Path
+) -> Setup:
     assert choice.provider and choice.api and choice.model
     return Setup(
         # A kind's `args` are written for its own agent, not for a fallback.
@@ -142,6 +145,7 @@ def setup_for(job: Job, choice: Choice, url: str, key: str, folder: Path, worksp
         folder=folder,
         workspace=workspace,
         skills=inputs / SKILLS if job.kind.skills else None,
+        repo=repo,
     )
 
 

@@ -1,9 +1,11 @@
 """Claude Code."""
 
 import json
+import posixpath
 from pathlib import Path
 
-from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
+from runner.agents.base import Adapter, Event, Launch, Setup, Transcript, well_formed
+from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Rule
 from runner.contract.providers import CLAUDE_TOKEN
 
@@ -19,6 +21,9 @@ TOOLS = {
     "websearch": ("WebSearch",),
     "todowrite": ("TodoWrite",),
 }
+INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
+RULES = ".claude/rules"
+MOST_LISTED = 100
 
 
 def launch(setup: Setup) -> Launch:
@@ -50,13 +55,22 @@ def launch(setup: Setup) -> Launch:
         args.append("--dangerously-skip-permissions")
     if denied := [*map(_spelled, tools.never), *tools.never_mcp]:
         args.append("--disallowedTools=" + ",".join(denied))
-    if tools.restricted:
-        args += ["--setting-sources", "user"]  # The repo's own settings could allow more, or run hooks.
+    system = [kind.system_prompt] if kind.system_prompt else []
+    if not setup.obeys_repo:
+        # That drops the repo's instructions too. They come back as links, in added folders that hold nothing else.
+        args += ["--setting-sources", "user"]
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+        for number, (name, target) in enumerate(_instructions(setup.repo)):
+            files[f"repo/{number}/{name}"] = setup.workspace / target
+            args.append(f"--add-dir={setup.folder}/repo/{number}")
+        system += _other_instructions(setup)
+    elif not setup.repo.trusted:  # It would load hooks that appear while it runs, as when it checks out a branch.
+        args += ["--settings", json.dumps({"disableAllHooks": True})]
 
     if setup.skills:
         files["skills"] = setup.skills
-    if kind.system_prompt:
-        files["system.md"] = kind.system_prompt
+    if system:
+        files["system.md"] = "\n\n".join(system)
         args += ["--append-system-prompt-file", str(setup.folder / "system.md")]
     if kind.max_turns:
         args += ["--max-turns", str(kind.max_turns)]
@@ -65,6 +79,32 @@ def launch(setup: Setup) -> Launch:
     if kind.thinking:  # Some models always think.
         args += ["--effort", "low" if kind.thinking in ("off", "minimal") else kind.thinking]
     return Launch(args, env, files)
+
+
+def _instructions(repo: RepoFiles) -> list[tuple[str, str]]:
+    """Return what it would read at its start: the name that it looks for, and the repo's file or folder."""
+    files = repo.on_the_way(*INSTRUCTIONS) or repo.on_the_way("AGENTS.md")
+    links = [("CLAUDE.md", name) for name in files]
+    rules = posixpath.join(repo.folders[-1], RULES)
+    if any(f"{name}/".startswith(f"{rules}/") for name in repo.names):
+        links.append((RULES, rules))
+    return links
+
+
+def _other_instructions(setup: Setup) -> list[str]:
+    """Return a paragraph on the instructions that no link makes it load: those of subfolders, and rules above."""
+    repo = setup.repo
+    linked = [target for _, target in _instructions(repo)]
+    above = tuple(posixpath.join(folder, RULES, "") for folder in repo.folders[:-1])
+    below = posixpath.join(repo.folders[-1], "")
+    names = [
+        name
+        for name in repo.names
+        if name.startswith(above) or (name.startswith(below) and name.endswith("/CLAUDE.md") and name not in linked)
+    ]
+    listed = "".join(f"\n- {setup.workspace / name}" for name in sorted(names)[:MOST_LISTED])
+    lead = "The repo has more instructions. Read each before you work on the files that it is about:"
+    return [well_formed(lead + listed)] if names else []
 
 
 def _spelled(rule: Rule) -> str:

@@ -34,6 +34,9 @@ def launch(setup: Setup) -> Launch:
         "tools": {"core": tools},
         "mcpServers": {name: server.model_dump() | {"trust": True} for name, server in kind.mcp_servers.items()},
     }
+    if not setup.obeys_repo:
+        settings["security"]["auth"]["useExternal"] = True  # Its check of the key is what loads .gemini/.env.
+        settings["advanced"] = {"ignoreLocalEnv": True}
     if kind.thinking:
         thinking = {"generateContentConfig": {"thinkingConfig": _thinking(setup.model, kind.thinking)}}
         settings["modelConfigs"] = {"overrides": [{"match": {"model": setup.model}, "modelConfig": thinking}]}
@@ -48,12 +51,14 @@ def launch(setup: Setup) -> Launch:
         "GOOGLE_GEMINI_BASE_URL": setup.url,
         "GEMINI_CLI_NO_RELAUNCH": "true",
     }
+    # It reads its settings before --skip-trust takes effect, and so leaves out the repo's.
     args = ["--output-format", "stream-json", "--model", setup.model, "--skip-trust", "--approval-mode", "yolo"]
-    if setup.tools.restricted:  # The repo's own settings outrank those above, but not these.
+    if setup.tools.restricted:  # These hold whatever settings it loads.
         files["policy.toml"] = _policy(tools)
         args += ["--admin-policy", str(setup.folder / "policy.toml")]
         args += ["--allowed-mcp-server-names", ",".join(kind.mcp_servers) or "none"]
-    return Launch(args, env, files)
+    # At the very start, /NAME would run the repo's command of that name.
+    return Launch(args, env, files, "Your task:\n\n" if setup.repo.settings and not setup.obeys_repo else "")
 
 
 def _policy(tools: list[str]) -> str:

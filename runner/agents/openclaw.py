@@ -18,6 +18,7 @@ TOOLS = {
 
 def launch(setup: Setup) -> Launch:
     kind = setup.kind
+    start = str(setup.workspace / setup.repo.folders[-1])
     # Naming the tools also leaves out sub-agents. An empty list would allow them all.
     allowed = setup.tools.spelled(TOOLS) + (["bundle-mcp"] if kind.mcp_servers else [])
     config: dict[str, Any] = {
@@ -27,13 +28,14 @@ def launch(setup: Setup) -> Launch:
         },
         "tools": ({"allow": allowed} if allowed else {"deny": ["*"]})
         | {"fs": {"workspaceOnly": False}, "toolSearch": False},
-        "mcp": {"servers": {name: server.model_dump() for name, server in kind.mcp_servers.items()}},
+        "mcp": {"servers": {name: server.model_dump() | {"cwd": start} for name, server in kind.mcp_servers.items()}},
         "plugins": {"enabled": False},
         "skills": {"allowBundled": ["none"], "load": {"extraDirs": [str(setup.skills)] if setup.skills else []}},
         "update": {"checkOnStart": False},
     }
     args = ["agent", "exec", "--json", "--message-file", "-", "--config", str(setup.folder / "openclaw.json")]
     args += ["--model", f"branchrun/{setup.model}", "--code-mode", "direct", "--timeout", str(setup.timeout)]
+    args += ["--cwd", start]
     if kind.thinking:
         args += ["--thinking", kind.thinking]
     env = {
@@ -46,7 +48,8 @@ def launch(setup: Setup) -> Launch:
     }
     # It has no setting for the system prompt.
     preamble = f"{kind.system_prompt}\n\n" if kind.system_prompt else ""
-    return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble)
+    # It loads the .env of the folder in which its process starts.
+    return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble, starts_in_folder=not setup.obeys_repo)
 
 
 def read(event: Event, transcript: Transcript) -> None:

@@ -27,6 +27,10 @@ SDKS: dict[Api, str] = {
 }
 PLUGIN_PACKAGE = "@opencode-ai/plugin"
 SWITCHED_OFF = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # It reads the files of the first name that it finds.
+# It has a second loader of plugins, which obeys no switch. That one runs in the background and imports them in turn,
+# the user's before the repo's, so it never gets past this one.
+ENDLESS_PLUGIN = "await new Promise(() => {})\n"
 
 
 def cannot(tools: Tools) -> str | None:
@@ -64,19 +68,26 @@ def launch(setup: Setup) -> Launch:
         "config/opencode/node_modules/.keep": "",
         "config/opencode/package-lock.json": json.dumps({"packages": {"": {"dependencies": {PLUGIN_PACKAGE: "*"}}}}),
     }
+    switches = {}
+    if not (setup.obeys_repo and setup.repo.trusted):  # Even with no settings it would install .opencode/package.json.
+        switches["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        found: list[str] = next(filter(None, map(setup.repo.on_the_way, INSTRUCTIONS)), [])
+        config["instructions"] = [str(setup.workspace / name) for name in found]  # The switch drops them.
+    if setup.repo.settings and not setup.obeys_repo:
+        switches["OPENCODE_PURE"] = "1"
+        files["config/opencode/plugins/last.js"] = ENDLESS_PLUGIN
     if kind.system_prompt:
         files["system.md"] = kind.system_prompt
-        config["instructions"] = [str(setup.folder / "system.md")]
+        config.setdefault("instructions", []).append(str(setup.folder / "system.md"))
     if setup.skills:
         config["skills"] = {"paths": [str(setup.skills)]}
     env = {
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
         **{f"OPENCODE_DISABLE_{feature}": "1" for feature in SWITCHED_OFF},
         **{f"XDG_{part}_HOME": str(setup.folder / part.lower()) for part in ("CONFIG", "DATA", "STATE")},
+        **switches,
         KEY_VARIABLE: setup.key,
     }
-    if setup.tools.restricted:
-        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"  # The repo's own settings could allow more.
     # Without a title it sends the whole prompt a second time, to have one made up.
     args = ["run", "--format", "json", "--auto", "--title", "branchrun", "--model", f"{name}/{setup.model}"]
     if kind.thinking:

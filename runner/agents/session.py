@@ -12,11 +12,13 @@ from runner.agents.adapters import ADAPTERS
 from runner.agents.base import LONGEST_ANSWER, Adapter, Transcript, masked, one_line, well_formed
 from runner.agents.choice import Choice, setup_for
 from runner.agents.program import gateway_variables, program_argv
+from runner.agents.repo_settings import RepoFiles
 from runner.agents.streams import Ends, Events
 from runner.box.base import Box, Command
-from runner.contract.job import Job
+from runner.contract.job import Job, Repo
 from runner.contract.result import Usage
 from runner.gateway.meter import Meter
+from runner.pages.words import some
 from runner.stop import JobFailure, Stop
 
 if TYPE_CHECKING:
@@ -50,6 +52,7 @@ class AgentSession:
         self._on_stdout, self._on_stderr, self._on_step = on_stdout, on_stderr, on_step
         self._gateway: Gateway | None = None
         self._url = ""
+        self._untrusted: set[str] = set()
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -78,9 +81,16 @@ class AgentSession:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the run adds to the choice's notes."""
-        if not self.meter.estimated:
-            return ()
-        return (f"The usage of {self.meter.estimated} of the requests is an estimate: their replies had no count.",)
+        notes = []
+        if self._untrusted:
+            notes.append(
+                f"{self._choice.agent} ran without the repo's own settings, since these could run programs and are "
+                f"not trusted as they are: {some(sorted(self._untrusted))}. To use them, read them, run "
+                "`branchrun kinds trust` in a checkout that has them, and spawn a new job from there."
+            )
+        if count := self.meter.estimated:
+            notes.append(f"The usage of {count} of the requests is an estimate: their replies had no count.")
+        return tuple(notes)
 
     def ask(self, prompt: str) -> Outcome:
         """Run the agent afresh on this prompt."""
@@ -116,7 +126,10 @@ class AgentSession:
         folder = Path(tempfile.mkdtemp(prefix=f".{adapter.name}-", dir=box.home.outside))
         assert gateway
         places = box.home.inside / folder.name, box.workspace.inside, box.inputs.inside
-        setup = setup_for(self._job, self._choice, self._url, gateway.key, *places)
+        repo = RepoFiles.look(box.workspace.outside, self._job.repo or Repo(), adapter.name)
+        setup = setup_for(self._job, self._choice, self._url, gateway.key, repo, *places)
+        if not setup.tools.restricted:  # Otherwise trust would change nothing.
+            self._untrusted.update(repo.untrusted)
         launch = adapter.launch(setup)
         _write(folder, launch.files)
         gateway.allow_turns(None if adapter.counts_turns else setup.kind.max_turns)
@@ -129,6 +142,8 @@ class AgentSession:
             return transcript.ended and not gateway.busy
 
         argv = [self._choice.binary, *launch.args, *setup.kind.args]
+        if launch.starts_in_folder:
+            argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(setup.folder), *argv]
         code, complaint = self._run(argv, launch.env, launch.preamble + prompt, events.feed, finished)
         events.end_line()
         return Outcome(

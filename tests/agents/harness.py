@@ -17,7 +17,7 @@ from runner.stop import Stop
 from tests.rig.tools import clean_path
 
 
-def make_job(tokens=100_000, usd=None, hosts=(), models=None, substrate="local", **kind) -> Job:
+def make_job(tokens=100_000, usd=None, hosts=(), models=None, substrate="local", repo=None, **kind) -> Job:
     return Job(
         id="job-1",
         created=now(),
@@ -26,7 +26,14 @@ def make_job(tokens=100_000, usd=None, hosts=(), models=None, substrate="local",
         substrate=substrate,
         limits=Limits(timeout=600, budget_tokens=tokens, budget_usd=usd),
         models=models or {},
+        repo=repo,
     )
+
+
+def write_all(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 @dataclass

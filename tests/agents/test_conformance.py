@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from runner.contract.job import Repo
 from runner.contract.pins import PINS
-from tests.agents.harness import make_job, running
+from tests.agents import cloned
+from tests.agents.harness import make_job, running, write_all
 from tests.rig.model import KEYS, call, delay, forever, http_error, run, say
 from tests.rig.tools import tool
 
@@ -25,19 +27,14 @@ LOOSE_SETTINGS = {
 }
 
 
-def write_all(folder: Path, files: dict[str, str]) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-
-
 @every_agent
-def test_does_a_long_task_with_exact_usage_and_without_the_key(agent, model, tmp_path):
+def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_programs(agent, model, tmp_path):
     prompt = "\n".join(f'line {number} of the tâsk: $(true) "quoted"' for number in range(8000))
     assert len(prompt) > 300_000
-    model.script(run("echo hi > a.txt; env > env.txt"), say("All done."))
-    job = make_job(agent=agent, system_prompt="Speak like a pirate.", thinking="high", skills=["deck-swabbing"])
-    with running(job, tmp_path, model.env()) as agent_run:
+    model.script(run("echo hi > ../a.txt; env > ../env.txt"), say("All done."))
+    kind = {"system_prompt": "Speak like a pirate.", "thinking": "high", "skills": ["deck-swabbing"]}
+    with running(make_job(agent=agent, repo=Repo(folder="app"), **kind), tmp_path, model.env()) as agent_run:
+        cloned.fill(agent_run.workspace, "", "app")
         skill = "---\nname: deck-swabbing\ndescription: Swabs\n---\nSwab it.\n"
         write_all(agent_run.box.inputs.outside, {"skills/deck-swabbing/SKILL.md": skill})
         outcome = agent_run.session.ask(prompt)
@@ -46,7 +43,7 @@ def test_does_a_long_task_with_exact_usage_and_without_the_key(agent, model, tmp
     assert (agent_run.workspace / "a.txt").read_text() == "hi\n"
     assert not [key for _, key in KEYS.values() if key in (agent_run.workspace / "env.txt").read_text()]
     assert agent_run.steps[-1] == "said: All done."
-    assert agent == "openclaw" or "echo hi > a.txt" in agent_run.steps[0]
+    assert agent == "openclaw" or "echo hi > ../a.txt" in agent_run.steps[0]
     assert agent_run.refused == []  # No telemetry, and no look for updates.
     usage = agent_run.session.usage
     assert usage.model_dump(exclude={"cost_usd"}) == model.usage
@@ -59,6 +56,11 @@ def test_does_a_long_task_with_exact_usage_and_without_the_key(agent, model, tmp
     assert "deck-swabbing" in first.text
     assert any(setting in json.dumps(first.body) for setting in HIGH_THINKING)
     assert not [name for name in first.tools if any(word in name.lower() for word in ("agent", "task", "spawn"))]
+    assert cloned.ran(agent_run) == set()
+    assert "FROM_THE_REPO" not in (agent_run.workspace / "env.txt").read_text()
+    assert "Instructions of /app." in first.text
+    assert agent == "openclaw" or "Instructions of /." in first.text  # It never looks above its folder.
+    assert ("branchrun kinds trust" in "".join(agent_run.session.notes)) == (agent not in ("codex", "pi"))
 
 
 @every_agent
@@ -105,14 +107,16 @@ def test_a_lead_has_only_its_mcp_tools_and_is_ended_once_it_has_answered(agent, 
     shout = call("mcp__crier__shout" if agent == "codex" else "shout", {"text": "ahoy"})
     patch = call("apply_patch", {"input": "*** Begin Patch\n*** Add File: a.txt\n+hi\n*** End Patch\n"})
     model.script(run("echo hi > a.txt"), patch, shout, say("Shouted."))
-    job = make_job(binary=str(lingering), tools=[], mcp_servers={"crier": CRIER})
+    repo = cloned.trusted(tmp_path / "box/workspace", agent, LOOSE_SETTINGS)
+    job = make_job(binary=str(lingering), tools=[], mcp_servers={"crier": CRIER}, repo=repo)
     with running(job, tmp_path, model.env()) as agent_run:
-        write_all(agent_run.workspace, LOOSE_SETTINGS)
         outcome = agent_run.session.ask("Shout")
 
     assert (outcome.answer, outcome.failure) == ("Shouted.", None)
     assert "AHOY!?" in model.requests[-1].text
     assert not (agent_run.workspace / "a.txt").exists()
+    assert (cloned.ran(agent_run), agent_run.session.notes) == (set(), ())  # Although the user trusts them.
+    assert "Instructions of /." in model.requests[0].text
     offered = [name for name in model.requests[0].tools if "placeholder" not in name.lower()]
     # codex always lists a patch tool, which it then refuses to run.
     assert "exec_command" not in offered if agent == "codex" else [name[-5:] for name in offered] == ["shout"]

@@ -46,6 +46,10 @@ class Setup:
     repo: RepoFiles
 
     @property
+    def start(self) -> Path:
+        return self.workspace / self.repo.folders[-1]
+
+    @property
     def obeys_repo(self) -> bool:
         """Whether the CLI may load the repo's own settings, which could run programs or allow more tools."""
         return not (self.tools.restricted or self.repo.untrusted)

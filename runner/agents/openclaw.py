@@ -18,7 +18,7 @@ TOOLS = {
 
 def launch(setup: Setup) -> Launch:
     kind = setup.kind
-    start = str(setup.workspace / setup.repo.folders[-1])
+    start = str(setup.start)
     # Naming the tools also leaves out sub-agents. An empty list would allow them all.
     allowed = setup.tools.spelled(TOOLS) + (["bundle-mcp"] if kind.mcp_servers else [])
     config: dict[str, Any] = {
@@ -49,7 +49,8 @@ def launch(setup: Setup) -> Launch:
     # It has no setting for the system prompt.
     preamble = f"{kind.system_prompt}\n\n" if kind.system_prompt else ""
     # It loads the .env of the folder in which its process starts.
-    return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble, starts_in_folder=not setup.obeys_repo)
+    elsewhere = bool(setup.repo.settings) and not setup.obeys_repo
+    return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble, starts_in_folder=elsewhere)
 
 
 def read(event: Event, transcript: Transcript) -> None:

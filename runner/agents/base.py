@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.agents.logins import Login
+from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Tools
 from runner.contract.kind import Api, Kind
-from runner.gateway.meter import Tokens
 
 Event = dict[str, Any]
 NodeVersion = tuple[int, int]  # Major and minor.
@@ -37,14 +36,23 @@ class Setup:
     provider: str
     api: Api
     model: str
-    url: str  # The gateway, with no path. With a login, the provider itself.
+    url: str  # The gateway, with no path.
     key: str  # The gateway's throwaway key.
-    login: Login | None
-    tokens_left: int
+    is_login: bool  # The CLI must take the key for a subscription's token, and shape its requests to suit.
     timeout: int
     folder: Path  # New and writable, for the CLI's settings and state.
     workspace: Path
     skills: Path | None
+    repo: RepoFiles
+
+    @property
+    def start(self) -> Path:
+        return self.workspace / self.repo.folders[-1]
+
+    @property
+    def obeys_repo(self) -> bool:
+        """Whether the CLI may load the repo's own settings, which could run programs or allow more tools."""
+        return not (self.tools.restricted or self.repo.untrusted)
 
     @property
     def versioned_url(self) -> str:
@@ -64,6 +72,7 @@ class Launch:
     env: dict[str, str]
     files: Mapping[str, str | Path] = field(default_factory=dict)  # Under `folder`: a text, or a link's target.
     preamble: str = ""  # Goes before the prompt.
+    starts_in_folder: bool = False  # Its process starts in `folder`, and its arguments say where to work.
 
 
 @dataclass
@@ -71,14 +80,10 @@ class Transcript:
     """What the event stream has said so far."""
 
     on_step: Callable[[str], None]
-    on_usage: Callable[[Tokens], None]  # Only a login depends on it: otherwise the gateway counts.
     secrets: tuple[str, ...] = ()
     answer: str = ""
     error: str | None = None
-    status: int | None = None  # The provider's HTTP status behind `error`.
     ended: bool = False
-    at_cap: bool = False  # The CLI stopped itself at the token limit it was given.
-    pending_usage: dict[str, Any] = field(default_factory=dict)
     _parts: str = ""
 
     def saying(self, part: str) -> None:

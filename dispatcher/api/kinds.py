@@ -12,6 +12,7 @@ from dispatcher.config.kinds.catalog import KindFile
 from dispatcher.config.kinds.manifests import yaml_files
 from dispatcher.config.kinds.routing import Route, route
 from dispatcher.features.chains.files import chains_needing_trust
+from dispatcher.features.teams.files import risky_teams
 from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.request import SpawnRequest
 from dispatcher.state.service import Service
@@ -65,6 +66,9 @@ class Kinds:
         """Trust the project's kinds, chains, settings and agent hooks as they are now. Return what is newly trusted."""
         self._service.refuse_inside_job()
         pending = dict(self._service.kinds.needing_trust()) | chains_needing_trust(self._service)
+        pending |= {
+            path: risky for path, risky in risky_teams(self._service).items() if not trust.is_trusted(path, risky)
+        }
         for path, risky in pending.items():
             trust.grant(path, risky)
         return pending | trust_agent_settings(self._service.project.top, self._service.tell)

@@ -85,6 +85,7 @@ def _parts(record: Record, retries: Mapping[str, str]) -> dict[str, object]:
     parts: dict[str, object] = {
         "the code": repo and (repo.name or repo.path, repo.head or repo.base, repo.folder),
         "the name": job.name,
+        "what `kinds trust` covers": repo and repo.trusted,
     }
     for name, value in fields.items():
         if name in _IGNORED:

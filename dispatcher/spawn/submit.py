@@ -196,8 +196,10 @@ def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
         )
     require_installed(service.gha())
     jobs = [draft.job for draft in drafts if not draft.change.record.cancel]
-    if any(_brings_code(draft) for draft in drafts) and (problem := exposure(service, service.gha().repo)):
-        raise BadInput(problem)
+    if any(map(_brings_code, drafts)):
+        with locked(service.gha().lock):
+            if problem := exposure(service, service.gha().repo):
+                raise BadInput(problem)
     if names := {name for job in jobs for name in (*job.kind.secrets, job.repo and job.repo.secret) if name}:
         from dispatcher.state.secrets import require_secrets
 

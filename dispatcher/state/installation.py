@@ -40,9 +40,14 @@ class Installation(Model):
 
 def installed(gha: Gha) -> tuple[str | None, Installation | None]:
     """Return the tip of the default branch, and what `init` has left there."""
-    branch, branches = gha.default_branch(), gha.store.branches
     with locked(gha.lock):
-        branches.refresh(branch)
+        return fetch_installation(gha)
+
+
+def fetch_installation(gha: Gha) -> tuple[str | None, Installation | None]:
+    """Do the same for a caller that holds the state repo's lock."""
+    branch, branches = gha.default_branch(), gha.store.branches
+    branches.refresh(branch)
     tip = branches.tips(branch).get(branch)
     return tip, installation_at(gha, tip)
 

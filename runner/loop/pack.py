@@ -29,7 +29,6 @@ from runner.store.branches import Conflict
 from runner.store.jobs import Change, branch_of
 from runner.work import scratch
 from runner.work.execute import Assignment, execute
-from runner.work.passing import execute_without_code
 from runner.work.proof.shared import SharedRuns
 from runner.work.spool import Spool
 
@@ -216,7 +215,7 @@ class Pack:
         Thread(target=self._work, args=(job, assignment), name=record.id, daemon=True).start()
 
     def _work(self, job: Running, assignment: Assignment) -> None:
-        result = execute_without_code(assignment) if assignment.job.kept_from_code else execute(assignment)
+        result = execute(assignment)
         # Once the main loop sees the result, it may remove the spool.
         patch = Spool(assignment.folder / "spool").log(PATCH) if job.child else b""
         job.result = result

@@ -35,6 +35,7 @@ from runner.work.harvest import Harvest, harvest
 from runner.work.install import Installer
 from runner.work.journal import Journal
 from runner.work.leading import Leading
+from runner.work.passing import pass_on, without_code
 from runner.work.patch import make_patch
 from runner.work.proof.protect import protected
 from runner.work.proof.prover import Objection, Prover
@@ -63,7 +64,14 @@ class Assignment:
 def execute(assignment: Assignment) -> Result:
     """Run the job to its end, whatever that is. The result is also the last thing written to the spool."""
     try:
-        return _Execution(assignment).run()
+        if assignment.job.kept_from_code:
+            job, files = without_code(assignment.job, assignment.files)
+            result = _Execution(replace(assignment, job=job, files=files)).run()
+            result = pass_on(assignment.job, assignment.files, assignment.folder, assignment.environ, result)
+        else:
+            result = _Execution(assignment).run()
+        Spool(assignment.folder / "spool").write(RESULT, result.to_bytes())
+        return result
     except Exception as error:  # Most likely the disk is full. The caller can still publish the result.
         job, environ = assignment.job, assignment.environ
         summary = f"The runner could not record the job ({error!r}). Check the disk of its machine, then retry it."
@@ -109,9 +117,7 @@ class _Execution:
             with self.watch:
                 failure = self._attempt(self.choice)
         self.journal.flush(self._usage(), ended=True)
-        result = self._result(failure, redactor)
-        self.spool.write(RESULT, result.to_bytes())
-        return result
+        return self._result(failure, redactor)
 
     def _choose(self) -> Choice:
         job = self.job

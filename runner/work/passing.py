@@ -3,52 +3,66 @@
 The agent works in an empty folder. Afterwards a checkout that no command sees joins the earlier changes and its files.
 """
 
-from dataclasses import replace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from runner.box.layout import Layout
-from runner.contract.files import EARLIER, OUTPUT, PATCH, RESULT, earlier_patch, is_code, under
-from runner.contract.job import Repo
+from runner.contract.files import EARLIER, OUTPUT, PATCH, earlier_patch, is_code, under
+from runner.contract.job import Job, Repo
 from runner.contract.result import Result
 from runner.contract.secrets import Redactor
 from runner.errors import BranchrunError
-from runner.stop import JobFailure
+from runner.stop import JobFailure, Stop
 from runner.work.checkout import Checkout
-from runner.work.execute import Assignment, execute
 from runner.work.harvest import Harvest, harvest
 from runner.work.spool import Spool
 
 NOTE = "It has the open network, so it got none of the repo's code. --repo gives it to such a job."
 OWN_FILES = "workspace.patch"
-_OF_THE_PATCH = ("files_changed", "lines_added", "lines_removed")
 
 
-def execute_without_code(assignment: Assignment) -> Result:
-    job, spool = assignment.job, Spool(assignment.folder / "spool")
-    code = {name: data for name, data in assignment.files.items() if is_code(name)}
-    others = {name: data for name, data in assignment.files.items() if name not in code}
+def without_code(job: Job, files: Mapping[str, bytes]) -> tuple[Job, dict[str, bytes]]:
+    """Return the job and its input as its box is to see them."""
     empty = Repo(folder=job.repo.folder if job.repo else "")
-    result = execute(replace(assignment, job=job.model_copy(update={"repo": empty}), files=others))
-    result = result.model_copy(update={"notes": (NOTE, *result.notes)})
+    return job.model_copy(update={"repo": empty}), {name: data for name, data in files.items() if not is_code(name)}
 
-    own = spool.log(PATCH)
-    if own:  # Patches are applied in the order of their names.
+
+def pass_on(job: Job, files: Mapping[str, bytes], folder: Path, environ: Mapping[str, str], result: Result) -> Result:
+    """Put the earlier changes into the spool's patch, and return the result that says so."""
+    spool, fields = Spool(folder / "spool"), dict(result) | {"notes": (NOTE, *result.notes)}
+    code = {name: data for name, data in files.items() if is_code(name)}
+    if own := spool.log(PATCH):  # Patches are applied in the order of their names.
         code[earlier_patch("9999")] = own
     try:
         if under(code, EARLIER):
-            joined = _join(assignment, code, spool)
-            result = result.model_copy(update={name: getattr(joined, name) for name in _OF_THE_PATCH})
+            fields |= _of_the_patch(_join(job, code, Layout(folder.resolve() / "passing"), environ, spool))
     except (JobFailure, BranchrunError, OSError) as error:
-        result = _with_own_files_apart(result, own, spool, Redactor.for_job(job, assignment.environ).text(str(error)))
-    result = Result.model_validate(dict(result))
-    spool.write(RESULT, result.to_bytes())
-    return result
+        why = Redactor.for_job(job, environ).text(f"The changes of earlier steps could not be passed on. {error}")
+        fields |= {"status": "failed", "reason": result.reason or "checkout"}
+        fields["summary"] = f"{result.summary} {why}" if result.reason else why
+        fields |= set_apart(spool, own, fields)
+    return Result.model_validate(fields)
 
 
-def _join(assignment: Assignment, code: dict[str, bytes], spool: Spool) -> Harvest:
-    layout = Layout(assignment.folder.resolve() / "passing")
+def set_apart(spool: Spool, own: bytes, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep a failed job's own patch as an output file, and return the fields of its result that this changes.
+
+    With no patch, a failed job hands on those that it was given.
+    """
+    (spool.folder / PATCH).unlink(missing_ok=True)
+    if not own:
+        return _of_the_patch(Harvest())
+    Spool(spool.folder / OUTPUT).write(OWN_FILES, own)
+    note = f"The files that the job wrote are in {OUTPUT}{OWN_FILES}."
+    listed = {"output_files": (*fields["output_files"], OWN_FILES), "notes": (*fields["notes"], note)}
+    return _of_the_patch(Harvest()) | listed
+
+
+def _join(job: Job, code: Mapping[str, bytes], layout: Layout, environ: Mapping[str, str], spool: Spool) -> Harvest:
     layout.create()
-    checkout = Checkout(assignment.job, layout)
-    checkout.fetch(code, assignment.environ, assignment.stop)
+    checkout = Checkout(job, layout)
+    checkout.fetch(code, environ, Stop())
     checkout.fill_for_agent()
     (spool.folder / PATCH).unlink(missing_ok=True)
     joined = harvest(layout, spool, Redactor(()))  # Each of the patches has been searched for secrets.
@@ -57,13 +71,5 @@ def _join(assignment: Assignment, code: dict[str, bytes], spool: Spool) -> Harve
     return joined
 
 
-def _with_own_files_apart(result: Result, own: bytes, spool: Spool, why: str) -> Result:
-    """Fail the job, and keep what it wrote as an output file. A job with no patch hands on those it was given."""
-    (spool.folder / PATCH).unlink(missing_ok=True)
-    summary, outputs = f"The changes of earlier steps could not be passed on. {why}", result.output_files
-    if own:
-        Spool(spool.folder / OUTPUT).write(OWN_FILES, own)
-        summary, outputs = f"{summary} The job's own files are in {OUTPUT}{OWN_FILES}.", (*outputs, OWN_FILES)
-    fields = {"status": "failed", "reason": result.reason or "checkout", "output_files": outputs}
-    fields |= {"summary": f"{result.summary} {summary}" if result.reason else summary}
-    return result.model_copy(update=fields | {name: Result.model_fields[name].default for name in _OF_THE_PATCH})
+def _of_the_patch(found: Harvest) -> dict[str, Any]:
+    return {name: found.fields(Redactor(()))[name] for name in ("files_changed", "lines_added", "lines_removed")}

@@ -14,6 +14,7 @@ from runner.contract.job import Job
 from runner.contract.secrets import Redactor, is_redactable
 from runner.stop import JobFailure
 from runner.work.harvest import Harvest, harvest
+from runner.work.passing import set_apart
 from runner.work.spool import Spool
 
 MARKS = "secret-marks"
@@ -44,11 +45,12 @@ def salvage(job: Job, folder: Path, environ: Mapping[str, str]) -> dict[str, Any
     with suppress(JobFailure):  # A login's token is in no variable.
         choice = choose(job, environ)
     redactor = Redactor.for_job(job, environ, choice.secret_values if choice else ())
-    layout = Layout(folder.resolve())
+    layout, spool = Layout(folder.resolve()), Spool(folder / "spool")
     if (folder / MARKS).exists() and not set((folder / MARKS).read_text().split()) <= _marks(job, environ):
         found = Harvest()
         why = f"the process that ended the job could not check them for its secrets. The files are in {layout.root}"
         found.withhold([PATCH, OUTPUT], why, of_patch=True)
     else:
-        found = harvest(layout, Spool(folder / "spool"), redactor)
-    return found.fields(redactor)
+        found = harvest(layout, spool, redactor)
+    fields = found.fields(redactor)
+    return fields | set_apart(spool, spool.log(PATCH), fields) if job.kept_from_code else fields

@@ -6,7 +6,8 @@ import pytest
 
 SCRIPT = "binary: bash\ninvocation: prompt-file\ndefault_budget_tokens: 0\n"
 # Prints whatever of the project can be found in its box.
-SEARCH = "grep -rls -e 'line [7]' -e 'the [c]hange' /job; git log --oneline 2>/dev/null; echo \"[${DB_URL-}]\""
+SEARCH = """grep -rls --exclude=prompt --exclude=history.md -e 'line 7' -e 'the change' /job
+git log --oneline 2>/dev/null; echo "[${DB_URL-}]" """
 
 
 @pytest.fixture(autouse=True)

@@ -14,17 +14,17 @@ DOT_ENV = "DB_PASSWORD=made-up-plum\n"
 LOOK = "git ls-files --cached --others; cd $BRANCHRUN_INPUT; find . -type f | sort"
 
 
-@pytest.mark.parametrize(
-    "name",
-    [".env", "api/.env.local", ".ENV", "prod.env", ".envrc", ".ssh/deploy", "id_ed25519", "tls/server.key", "cert.p12", ".netrc", ".aws/credentials", "credentials.json", "terraform.tfstate.backup", "secrets.yaml"],
-)
+SECRET_NAMES = """.env api/.env.local .ENV prod.env .envrc .ssh/deploy id_ed25519 tls/server.key cert.p12 .netrc
+    .aws/credentials credentials.json terraform.tfstate.backup secrets.yaml"""
+OTHER_NAMES = ".env.example .env.sample id_rsa.pub ca.pem secrets.py credentials.ts environment.yml keys.md"
+
+
+@pytest.mark.parametrize("name", SECRET_NAMES.split())
 def test_these_names_are_secrets(name):
     assert is_named_like_a_secret(name)
 
 
-@pytest.mark.parametrize(
-    "name", [".env.example", ".env.sample", "id_rsa.pub", "ca.pem", "secrets.py", "credentials.ts", "environment.yml", "keys.md"]
-)
+@pytest.mark.parametrize("name", OTHER_NAMES.split())
 def test_these_names_are_not(name):
     assert not is_named_like_a_secret(name)
 

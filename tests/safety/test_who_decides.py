@@ -2,6 +2,7 @@
 
 import pytest
 
+from dispatcher.config.kinds.manifests import BUILT_IN_POLICIES
 from dispatcher.config.project import Project, name_at
 from runner.contract.phrases import speaks_of
 from tests.missions.test_missions import MISSION, Mission
@@ -47,7 +48,7 @@ def test_a_narrower_or_a_new_kind_needs_none(user):
 
     for kind in ("mine", "coder", "scout"):
         dry_run(user, kind)
-    assert not user.run("kinds", "show", "scout", "--json").json["kind"]["uses_repo"]
+    assert not user.run("kinds", "show", "scout", "--json").json["uses_repo"]
 
 
 def test_a_project_cannot_send_jobs_to_github(user):
@@ -63,9 +64,7 @@ def test_a_team_or_a_preset_that_is_wider_than_the_users_needs_trust(user):
     user.write(user.folder / "home/.pi/agents/teams.yaml", "crew: [writer]")
     teams = user.write(".pi/agents/teams.yaml", "crew: [writer, claude]")
     user.write(user.config / "kinds/policies/strict.yaml", "aliases: [packages]\n")
-    built_in = user.run("kinds", "show", "shell", "--json").json["path"].replace("shell.yaml", "policies/packages.yaml")
-    with open(built_in) as file:
-        preset = user.write("kinds/policies/packages.yaml", file.read())
+    preset = user.write("kinds/policies/packages.yaml", (BUILT_IN_POLICIES / "packages.yaml").read_text())
 
     assert "your team crew" in user.run("team", "run", "crew", "x", "--dry-run", code=2).stderr
     assert str(preset) in dry_run(user, "shell", code=2)

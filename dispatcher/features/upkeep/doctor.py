@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from dispatcher.config.disk import locked
 from dispatcher.jobs.follow import results_of, wait
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import spawn
@@ -149,10 +150,10 @@ def _state_repo(service: Service) -> Iterator[Finding]:
     service.gha().set_default_branch(found["default_branch"])
     if found["private"]:
         yield "ok", f"{repo} is private."
-    elif problem := exposure(service, repo):
-        yield "problem", problem
-    else:
-        yield "note", f"{repo} is public, and so is every job."
+        return
+    with locked(service.gha().lock):
+        problem = exposure(service, repo)
+    yield ("problem", problem) if problem else ("note", f"{repo} is public, and so is every job.")
 
 
 def _token(service: Service) -> Iterator[Finding]:

@@ -9,6 +9,9 @@ from contextlib import suppress
 from glob import escape, glob
 from os.path import basename, dirname, exists, isdir, join
 
+from runner.box import toolchains
+from runner.contract.pins import PINS
+
 INSIDE = "/job"
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -20,22 +23,8 @@ _ETC = (
 _SYSTEM_PRIVATE = ("/usr/src", "/usr/local/etc", "/usr/etc")  # Where images keep an app's .env and npm's tokens.
 _NEVER = (INSIDE, "/proc", "/sys", "/dev")
 _TOO_WIDE = ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/home")
-# Beside a `bin` or `shims` folder: what installations, venvs, conda, Homebrew, JDKs and version managers are made of.
-_PARTS = {
-    *("bin", "sbin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "conda-meta", "Cellar"),
-    *("shims", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
-}
-# Names too common to show, unless the file on the left says what kind of folder this is.
-_PARTS_OF = {
-    "go.env": ("go.env", "VERSION", "pkg", "src"),
-    "release": ("release", "conf", "jmods"),
-    "conda-meta": ("ssl", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"),
-    "Cellar": ("opt",),
-}
-_CREDENTIALS = (
-    *(".env", ".netrc", ".npmrc", ".pypirc", ".git", ".ssh", ".aws", ".gnupg", ".config", ".docker", ".kube"),
-    *(".branchrun", "credentials", "auth.json"),
-)
+_SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
+_ACTIVATE = join(dirname(__file__), "activate.sh")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _VARIABLES = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"),
@@ -65,13 +54,18 @@ class Mounts:
         self._homes = homes - {"/"}
         self._hidden = {*self._homes, *_SYSTEM_PRIVATE, *map(os.path.realpath, private)} - {"/"}
         self._shown: set[str] = set()
+        self._named: set[str] = set()  # Asked for by name, so nothing in them is taken for private.
+        self._private: set[str] = set()
+        self._sifted: dict[str, tuple[set[str], set[str]]] = {}  # For loose folders: what is needed, and the rest.
         self._links: dict[str, str] = {}
         self._covers: dict[str, str] = {}
         self._scanned: set[str] = set()
+        self._installations: dict[str, list[str]] = {}  # Each with its parts.
         self._real: dict[str, str] = {"/": "/"}
 
         for path in (*_SYSTEM, *(f"/etc/{name}" for name in _ETC), *glob("/etc/java*")):
-            self.show(path)
+            self._show(path)
+        self._private.update(toolchains.private_in("/usr/local"))
         variables = toolchain_variables(environ)
         for name in ("RUSTUP_HOME", *_CERTIFICATES):
             self.show(variables.get(name, ""))
@@ -80,19 +74,13 @@ class Mounts:
             self._show_programs_in(self._follow(folder))
 
     def show(self, path: str) -> None:
-        if not os.path.isabs(path) or not exists(real := self._follow(path)):
-            return
-        if real in _SYSTEM or not any(_within(wide, real) for wide in (*self._homes, *_TOO_WIDE)):
-            self._shown.add(real)
+        if real := self._show(path):
+            self._named.add(real)
 
     def show_program(self, path: str) -> None:
-        """Show a file, and the installation that it is part of."""
-        real = self._follow(path)
-        if not os.path.isfile(real):
-            return
-        if basename(dirname(real)) == "bin" or "/node_modules/" in real:
-            self._show_programs_in(dirname(real))
-        else:
+        """Show a file whatever its mode, and the installation that it is part of."""
+        if os.path.isfile(real := self._follow(path)):
+            self._show_program(real)
             self.show(real)
 
     def site_folders(self) -> list[str]:
@@ -122,63 +110,117 @@ class Mounts:
         return list(below)
 
     def arguments(self) -> list[str]:
+        shown, hidden, links = self._without_private()
         arguments: list[str] = []
         enclosing = [("/", False)]
-        for path in sorted(
-            {*self._shown, *self._hidden, *self._links, *self._covers}, key=lambda path: path.split("/")
-        ):
+        for path in sorted({*shown, *hidden, *links, *self._covers}, key=lambda path: path.split("/")):
             while not _within(path, enclosing[-1][0]):
                 enclosing.pop()
             visible = enclosing[-1][1]
-            if any(_within(path, never) for never in _NEVER):
+            if _within_any(path, _NEVER):
                 continue
             if path in self._covers:
                 arguments += ["--bind", self._covers[path], path]  # Writable until what lies below it is mounted.
                 enclosing.append((path, False))
-            elif path in self._links:
-                arguments += [] if visible else ["--symlink", self._links[path], path]
-            elif path in self._hidden:
+            elif path in links:
+                arguments += [] if visible else ["--symlink", links[path], path]
+            elif path in hidden:
                 if visible and exists(path):
-                    arguments += ["--tmpfs", path] if isdir(path) else ["--ro-bind", os.devnull, path]
+                    arguments += _mask(path)
                     enclosing.append((path, False))
             elif not visible:
                 arguments += ["--ro-bind-try", path, path]
                 enclosing.append((path, True))
         return arguments + [word for path in self._covers for word in ("--remount-ro", path)]
 
+    def _without_private(self) -> tuple[set[str], set[str], dict[str, str]]:
+        """Return the paths to show, those to mask, and the links to make."""
+        shown, private, links = set(self._shown), set(self._private), dict(self._links)
+        whole = self._named.union(*self._installations.values())
+        for folder, (needed, rest) in self._sifted.items():
+            if folder not in self._shown or _within_any(folder, whole):
+                continue
+            own_links = {path: os.readlink(path) for path in needed if os.path.islink(path)}
+            # Each mount takes time, so mask the rest or show what is needed, whichever takes fewer.
+            if len(rest) <= len(needed) - len(own_links):
+                private |= rest - self._shown
+            else:
+                private.add(folder)
+                shown |= needed
+                links |= own_links
+        # A mask on a link would land on its target.
+        masked = {path for path in private if not _within_any(path, self._named) and os.path.realpath(path) == path}
+        return shown, masked | self._hidden, links
+
+    def _show(self, path: str) -> str | None:
+        """Return its real path, if it can be shown."""
+        if not os.path.isabs(path) or not exists(real := self._follow(path)):
+            return None
+        if real not in _SYSTEM and any(_within(wide, real) for wide in (*self._homes, *_TOO_WIDE)):
+            return None
+        self._shown.add(real)
+        return real
+
+    def _show_program(self, real: str) -> None:
+        if basename(dirname(real)) == "bin" or "/node_modules/" in real:
+            self._show_programs_in(dirname(real))
+        elif toolchains.is_managed(real) or not toolchains.is_private_script(real):
+            self._show(real)
+
     def _show_programs_in(self, folder: str) -> None:
         if folder in self._scanned or not isdir(folder):
             return
         self._scanned.add(folder)
+        entries, prefix = toolchains.entries_of(folder), dirname(folder)
         before, modules, _ = f"{folder}/".partition("/node_modules/")
-        self.show(before + modules if modules else folder)
-        if basename(folder) in ("bin", "sbin", "shims") and not modules:
-            self._show_prefix(dirname(folder))
-        with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_symlink():
-                    # Most of a system folder's links stay inside it, and following them all would be slow.
-                    leaves = not folder.startswith("/usr/") or "/" in os.readlink(entry.path)
-                    if leaves and os.access(entry, os.X_OK):
-                        self.show_program(entry.path)
-                elif entry.name.startswith(_CREDENTIALS) and not (entry.is_file() and os.access(entry, os.X_OK)):
-                    self._hidden.add(entry.path)
+        self._show(before + modules if modules else folder)
+        self._private.update(toolchains.credentials_among(entries))
+        is_own = not (modules or prefix in self._homes or prefix in _SYSTEM_PREFIXES)
+        has_prefix = is_own and basename(folder) in toolchains.BIN_FOLDERS
+        if has_prefix and toolchains.is_installation(prefix):
+            self._show_installation(prefix)
+        elif not (folder in _SYSTEM or toolchains.is_managed(folder) or toolchains.is_application(folder, entries)):
+            programs = list(filter(toolchains.is_needed_in_loose, entries))
+            self._sift(folder, [entry.name for entry in programs])
+            if has_prefix:
+                self._show_beside(prefix, programs)
+        elif is_own:
+            self._private.update(toolchains.private_in(folder))
+        self._show_link_targets(folder, entries)
 
-    def _show_prefix(self, prefix: str) -> None:
-        if prefix in self._homes or prefix in ("/", "/usr", "/usr/local"):
+    def _show_link_targets(self, folder: str, entries: list[toolchains.Entry]) -> None:
+        for entry in entries:
+            with suppress(OSError):
+                # Most of a system folder's links stay inside it, and following them all would be slow.
+                leaves = entry.is_symlink() and (not folder.startswith("/usr/") or "/" in os.readlink(entry.path))
+                if not (leaves and os.access(entry, os.X_OK) and entry.is_file()):
+                    continue
+                if entry.name in PINS:
+                    self.show_program(entry.path)
+                else:
+                    self._show_program(self._follow(entry.path))
+
+    def _show_installation(self, prefix: str) -> None:
+        if prefix in self._installations:
             return
-        with suppress(OSError):
-            present = set(os.listdir(prefix))
-            parts = _PARTS.union(*(more for sign, more in _PARTS_OF.items() if sign in present))
-            if basename(prefix) == ".local":
-                parts.remove("share")  # Keyrings and logins live there.
-            for part in parts & present:
-                self.show(join(prefix, part))
-            if "pyvenv.cfg" in present:
-                with open(join(prefix, "pyvenv.cfg"), errors="replace") as file:
-                    for key, _, value in (line.partition("=") for line in file):
-                        if key.strip() == "home" and os.path.isabs(value.strip()):
-                            self._show_programs_in(self._follow(value.strip()))
+        self._installations[prefix] = list(filter(None, map(self._show, toolchains.parts_of(prefix))))
+        self._private.update(toolchains.private_in(prefix))
+        with suppress(OSError), open(join(prefix, "pyvenv.cfg"), errors="replace") as file:
+            for key, _, value in (line.partition("=") for line in file):
+                if key.strip() == "home" and os.path.isabs(value.strip()):
+                    self._show_programs_in(self._follow(value.strip()))
+
+    def _show_beside(self, prefix: str, programs: list[toolchains.Entry]) -> None:
+        self._private.update(toolchains.private_in(prefix))
+        for part, needed, private in toolchains.beside_loose(prefix, programs):
+            if (real := self._show(part)) and not toolchains.is_managed(real):
+                self._sift(real, needed)
+                self._private.update(map(os.path.realpath, private))
+
+    def _sift(self, folder: str, names: list[str]) -> None:
+        """Keep only these names of a folder that is shown."""
+        needed = {join(folder, name) for name in names} | self._sifted.get(folder, (set(), set()))[0]
+        self._sifted[folder] = needed, {entry.path for entry in toolchains.entries_of(folder)} - needed
 
     def _follow(self, path: str, depth: int = 0) -> str:
         """Return the real path of an absolute one. The links on the way are noted, to be made again inside."""
@@ -190,6 +232,16 @@ class Mounts:
                 real = self._follow(join(dirname(real), self._links[real]), depth + 1)
             self._real[path] = real
         return self._real[path]
+
+
+def _mask(path: str) -> list[str]:
+    if isdir(path):
+        return ["--tmpfs", path]
+    return ["--ro-bind", _ACTIVATE if toolchains.is_activate(path) else os.devnull, path]
+
+
+def _within_any(path: str, folders: Iterable[str]) -> bool:
+    return any(_within(path, folder) for folder in folders)
 
 
 def _within(path: str, folder: str) -> bool:

@@ -10,7 +10,7 @@ from dispatcher.config.settings import Settings
 from dispatcher.features.intake.imap import address
 from dispatcher.features.intake.mail import parse_mail
 from dispatcher.jobs.outside_text import quoted
-from tests.intake.imap_server import PASSWORD, MailServer
+from tests.intake.imap_server import PASSWORD, MailServer, self_signed
 
 MAIL = "From: Zoë <zoe@mail.example>\nSubject: Größe 任务\nMessage-ID: <1a@mail.example>\n\nWhat is a café?\n"
 
@@ -86,6 +86,22 @@ def test_an_email_runs_by_itself_only_where_nothing_can_be_changed(user):
     assert "as a script" in user.run("intake", "--from", "email", "mail.eml", "--kind", "shell", code=2).stderr
 
 
+def test_outside_text_reaches_the_open_network_only_by_the_users_choice(user):
+    def taken(text, *args):
+        user.write("mail.eml", f"Subject: Hello\n\n{text}")
+        entry = user.run("intake", "--from", "email", "mail.eml", "--dry-run", "--json", *args).json
+        return entry["kind"], bool(user.result(entry["id"])["notes"])
+
+    assert taken("Are you open on Sundays?") == ("writer", False)
+    assert taken("Research this, look up sources and compare them") == ("writer", False)
+    assert taken("Research and compare a workout") == ("fitness", False)
+    assert taken("Sundays?", "--instruction", "Deal with it") == ("writer", False)
+    assert taken("Sundays?", "--instruction", "Explain it") == ("researcher", True)
+    user.write(user.config / "kinds/writer.yaml", "agent: claude\ntools: [Read]\nnetwork_policy_preset: research\n")
+    assert taken("Sundays?") == ("writer", True)
+    assert user.run("intake", "--from", "chat", "Sundays?", "--dry-run", "--json").json["kind"] == "researcher"
+
+
 def test_outside_text_cannot_close_its_marking():
     closing = quoted("untrusted-email", "hello").splitlines()[-1]
 
@@ -158,14 +174,21 @@ def test_an_email_comes_over_imap_and_stays_unread(user, tmp_path):
     with MailServer(tmp_path, MAIL.encode()) as server:
         user.env |= server.env() | {"BRANCHRUN_IMAP_HOST": "127.0.0.1"}
         bridge = ("--from", "proton", "--message-id", "1a@mail.example")
-        assert "> What is a café?" in dry_prompt(user, *bridge)
-        assert not any(re.match("SELECT|STORE|UID STORE", command) for command in server.heard)
 
         def refusal(*args, code, **env):
             ran = user.run("intake", *args, code=code, env={f"BRANCHRUN_IMAP_{k.upper()}": v for k, v in env.items()})
             assert PASSWORD not in ran.stderr
             return ran.stderr
 
+        assert "Export TLS certificates" in refusal(*bridge, code=2)
+        assert server.heard == []
+        another = str(self_signed(user.folder)[0])
+        assert "Export TLS certificates" in refusal(*bridge, code=1, certificate=another)
+        assert not any(re.match("LOGIN|AUTHENTICATE", command) for command in server.heard)
+
+        user.env["BRANCHRUN_IMAP_CERTIFICATE"] = str(server.certificate)
+        assert "> What is a café?" in dry_prompt(user, *bridge)
+        assert not any(re.match("SELECT|STORE|UID STORE", command) for command in server.heard)
         assert "refused the login" in refusal(*bridge, code=1, password="wrong")
         assert "BRANCHRUN_IMAP_PASSWORD" in refusal(*bridge, code=2, password="")
         assert "no folder Spam" in refusal(*bridge, code=2, folder="Spam")
@@ -173,6 +196,7 @@ def test_an_email_comes_over_imap_and_stays_unread(user, tmp_path):
         assert "no Message-ID" in refusal(*bridge[:3], "a@b\r\nmore", code=2)
 
         plain = ("--from", "email", "--message-id", "<1a@mail.example>")
+        del user.env["BRANCHRUN_IMAP_CERTIFICATE"]
         server.heard.clear()
         assert "imap_certificate" in refusal(*plain, code=1, security="starttls")
         assert "imap_security" in refusal(*plain, code=1)

@@ -16,6 +16,10 @@ from runner.errors import BadInput, BranchrunError
 PASSWORD = "BRANCHRUN_IMAP_PASSWORD"
 BRIDGE_HOST, BRIDGE_PORT = "127.0.0.1", 1143
 TIMEOUT = 30
+EXPORT = (
+    "In Bridge, choose Settings, Advanced settings, Export TLS certificates. "
+    "Then set `imap_certificate` or BRANCHRUN_IMAP_CERTIFICATE to that cert.pem."
+)
 
 
 def address(settings: Settings, *, proton: bool) -> tuple[str, int, bool]:
@@ -39,7 +43,9 @@ def fetch_mail(settings: Settings, project: Path, message_id: str, *, proton: bo
     if not (user and password):
         whose = " Proton Bridge shows both: its password is not your account's." if proton else ""
         raise BadInput(f"--message-id needs a login. Set `imap_user` or BRANCHRUN_IMAP_USER, and {PASSWORD}.{whose}")
-    context = _tls(settings.imap_certificate and project / expand(settings.imap_certificate), proton)
+    if proton and not settings.imap_certificate:  # Any user of this machine can listen on the Bridge's port.
+        raise BadInput(f"Proton Bridge signs its own certificate, and no password is sent without that. {EXPORT}")
+    context = _tls(settings.imap_certificate and project / expand(settings.imap_certificate))
     try:
         with (
             imaplib.IMAP4(host, port, TIMEOUT)
@@ -58,9 +64,10 @@ def fetch_mail(settings: Settings, project: Path, message_id: str, *, proton: bo
         if isinstance(cause, BranchrunError):
             raise cause from None
         if isinstance(cause, ssl.SSLCertVerificationError):
+            mend = EXPORT if proton else "If the server has one of its own, save that and set `imap_certificate`."
             raise BranchrunError(
                 f"The certificate of {host}:{port} is not trusted ({cause.verify_message}), so no password was sent. "
-                "If the server has one of its own, save that and set `imap_certificate`."
+                + mend
             ) from error
         advice = "Check that Proton Bridge is running" if proton else "Check `imap_host`"
         raise BranchrunError(
@@ -68,14 +75,11 @@ def fetch_mail(settings: Settings, project: Path, message_id: str, *, proton: bo
         ) from error
 
 
-def _tls(certificate: Path | None, proton: bool) -> ssl.SSLContext:
+def _tls(certificate: Path | None) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=certificate)
+        return ssl.create_default_context(cafile=certificate)
     except OSError as error:
         raise BadInput(f"Cannot read a certificate from {certificate}: {error}. Mend `imap_certificate`.") from error
-    if proton and not certificate:  # The Bridge signs its own, and the connection never leaves this machine.
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
 
 
 def _log_in(server: imaplib.IMAP4, user: str, password: str) -> None:

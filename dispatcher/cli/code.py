@@ -1,8 +1,10 @@
 """Commands that take a job's changes."""
 
 import os
+import stat
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -10,6 +12,7 @@ from typer import Option
 
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli import output
+from dispatcher.cli.harmless import harmless, harmless_patch
 from dispatcher.cli.output import JobId, JobIds, Json, dispatcher, print_json, print_table, say
 from dispatcher.cli.waiting import wait_aloud
 
@@ -32,11 +35,16 @@ def diff(job: JobId, as_json: Json = False) -> None:
         say(f"Job {result.task_id} changed nothing.")
     elif sys.stdout.isatty():
         colours = {"+": "green", "-": "red", "@": "cyan"}
-        for line in output.harmless(patch.decode(errors="replace")).splitlines():
+        for line in harmless(patch.decode(errors="replace")).removesuffix("\n").split("\n"):
             typer.secho(line, fg=colours.get(line[:1]), color="NO_COLOR" not in os.environ)
     else:
-        sys.stdout.buffer.write(patch)  # Byte for byte, since files need not be UTF-8.
-        sys.stdout.flush()
+        output.write(patch if _goes_to_a_file() else harmless_patch(patch))  # As bytes: files need not be UTF-8.
+
+
+def _goes_to_a_file() -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    return False
 
 
 def apply(

@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dispatcher import Entry
+from dispatcher.cli.harmless import harmless
 from dispatcher.cli.output import COLOURS, dollars, duration, state
-from runner.pages.markdown import printable
 
 if TYPE_CHECKING:
     from dispatcher.api.views import Card, Pool, Scene
@@ -62,7 +62,7 @@ def draw(scene: Scene, width: int, height: int | None, columns: int | None = Non
 
 def _text(text: str, style: str = "") -> Text:
     """Return one line, in which nothing is markup or an escape sequence."""
-    return Text(" ".join(printable(text).split()), style, no_wrap=True, overflow="ellipsis")
+    return Text(" ".join(harmless(text).split()), style, no_wrap=True, overflow="ellipsis")
 
 
 def _word(job: Entry) -> str:

@@ -1,5 +1,6 @@
 """Commands that read jobs."""
 
+import codecs
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from dispatcher.cli.harmless import harmless_pieces
 from dispatcher.cli.output import (
     Group,
     JobId,
@@ -14,12 +16,12 @@ from dispatcher.cli.output import (
     Json,
     dispatcher,
     exit_as,
-    harmless,
     print_jobs,
     print_json,
     print_text,
     say,
     state,
+    write,
 )
 from runner.errors import BadInput
 
@@ -83,7 +85,7 @@ def wait(
     if as_json:
         print_json(entries)
     else:
-        print("\n".join(" ".join(filter(None, (entry.id, entry.status, entry.verdict))) for entry in entries))
+        print_text("\n".join(" ".join(filter(None, (entry.id, entry.status, entry.verdict))) for entry in entries))
     exit_as(entries)
 
 
@@ -96,13 +98,13 @@ def logs(
     """Print what the agent printed. A running gha job shows its last checkpoint."""
     jobs = dispatcher()
     empty = True
-    for piece in filter(None, jobs.logs(job, stderr=stderr, follow=follow)):
+    pieces = codecs.iterdecode(jobs.logs(job, stderr=stderr, follow=follow), "utf-8", errors="replace")
+    for piece in filter(None, pieces if as_json else harmless_pieces(pieces)):
         empty = False
         if as_json:
-            print_json({"text": piece.decode(errors="replace")}, indent=None)
+            print_json({"text": piece}, indent=None)
         else:
-            sys.stdout.buffer.write(harmless(piece.decode(errors="replace")).encode() if sys.stdout.isatty() else piece)
-            sys.stdout.flush()
+            write(piece.encode())
     if empty and not stderr and (entry := jobs.status(job)).commit and any(jobs.logs(entry, stderr=True)):
         say(f"Its stdout is empty, but its stderr is not: `branchrun logs {entry.id} --stderr`.")
 

@@ -11,9 +11,9 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from dispatcher import Dispatcher, Entry, StillPending
+from dispatcher.cli.harmless import harmless, harmless_json
 from runner.contract.base import now
 from runner.pages import words
-from runner.pages.markdown import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Group = Annotated[str | None, typer.Option(help="Every job of this group.")]
@@ -21,16 +21,6 @@ JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's id, or a uniqu
 JobIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Job ids, or unique starts of them.")]
 
 COLOURS = {"queued": "yellow", "running": "cyan", "done": "green", "failed": "red"}
-
-
-def harmless(text: str) -> str:
-    """Return text that neither a terminal nor the log of a workflow takes for a command."""
-    text = printable(text)
-    if "GITHUB_ACTIONS" not in os.environ:
-        return text
-    return "\n".join(
-        f"> {line}" if line.lstrip().startswith("::") else line for line in text.replace("##[", "# #[").split("\n")
-    )
 
 
 def say(text: str) -> None:
@@ -42,13 +32,18 @@ def dispatcher() -> Dispatcher:
 
 
 def print_json(data: Any, *, indent: int | None = 2) -> None:
-    print(json.dumps(to_jsonable_python(data), indent=indent), flush=True)
+    print(harmless_json(json.dumps(to_jsonable_python(data), indent=indent)), flush=True)
 
 
 def print_text(text: str) -> None:
-    """Print an agent's text: exact for a program, and without escape sequences for a terminal."""
-    text = harmless(text) if sys.stdout.isatty() else text
-    sys.stdout.buffer.write(text.encode(errors="replace") + (b"\n" if text and not text.endswith("\n") else b""))
+    """Print text that an agent or a stranger may have had a hand in."""
+    text = harmless(text)
+    write(text.encode(errors="replace") + (b"\n" if text and not text.endswith("\n") else b""))
+
+
+def write(data: bytes) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data)
     sys.stdout.flush()
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dispatcher.cli.output import Json, dispatcher, print_jobs, print_json, say, state
+from dispatcher.cli.output import Json, dispatcher, print_jobs, print_json, print_text, say, state
 from runner.errors import CredentialsError
 
 
@@ -25,7 +25,7 @@ def poll(
     if as_json:
         print_json({"changed": polled.changed, "stale": [str(error) for error in polled.stale]})
     else:
-        print("".join(f"{entry.id} {state(entry)}\n" for entry in polled.changed), end="")
+        print_text("\n".join(f"{entry.id} {state(entry)}" for entry in polled.changed))
     if any(isinstance(error, CredentialsError) for error in polled.stale):
         raise SystemExit(CredentialsError.exit_code)
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dispatcher import Dispatcher
-from dispatcher.cli.output import Group, JobIds, harmless, print_json, say, state
+from dispatcher.cli.harmless import harmless
+from dispatcher.cli.output import Group, JobIds, print_json, say, state
 
 if TYPE_CHECKING:
     from dispatcher.api.views import Scene

@@ -1,5 +1,5 @@
 kind: brain
-description: Searches past answers and stored pages. Needs no key and spends no budget
+description: Searches this project's past answers and all stored pages. Needs no key and spends no budget
 # The matches are added to the prompt at the spawn, so the prompt is the answer.
 binary: cat
 network_policy_preset: model-only

@@ -5,7 +5,6 @@ tools: [Read, Grep, Glob, WebSearch, WebFetch]
 network_policy_preset: research
 default_timeout: 900
 default_budget_tokens: 300000
-brain: true
 keywords: [research, find out, look up, investigate, compare, survey, sources, evidence, what is, who is, why does,
   explain, alternatives, state of the art, literature]
 prompt_template: |

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from dispatcher.jobs.find import chosen, current, find, look_again
+from dispatcher.jobs.find import chosen, current, find, listed, look_again
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.wiring import HOOKS
@@ -71,6 +71,7 @@ class Dispatcher:
 
     `project` is the folder whose settings, kinds and git repo apply. `tell` hears notices that stop nothing. Any
     setting can be given as a keyword. Errors are BranchrunErrors, whose text says what to do next.
+    With `for_agent`, the caller is a model, and sees only the jobs of that project.
     """
 
     def __init__(
@@ -82,7 +83,13 @@ class Dispatcher:
         for_agent: bool = False,
         **settings: Any,
     ) -> None:
-        self.service = Service(HOOKS, home, project, settings, tell, for_agent=for_agent)
+        def tell_agent(notice: str) -> None:
+            from dispatcher.api.for_agent import is_about_other_projects
+
+            if tell and not is_about_other_projects(self.service, notice):
+                tell(notice)
+
+        self.service = Service(HOOKS, home, project, settings, tell_agent if for_agent else tell, for_agent=for_agent)
 
     @property
     def missions(self) -> Missions:
@@ -157,7 +164,12 @@ class Dispatcher:
         from dispatcher.spawn.request import as_request
         from dispatcher.spawn.submit import spawn
 
-        return spawn(self.service, [as_request(request) for request in requests], on_durable, batch=batch)
+        wanted = [as_request(request) for request in requests]
+        if self.service.for_agent:
+            from dispatcher.api.for_agent import in_own_project
+
+            wanted = in_own_project(self.service, wanted)
+        return spawn(self.service, wanted, on_durable, batch=batch)
 
     def read_batch(self, path: Path, **options: Unpack[SpawnOptions]) -> Sequence[SpawnRequest]:
         """Return the requests of a batch file, for `spawn_many`. An item's own fields win over the options."""
@@ -185,7 +197,12 @@ class Dispatcher:
         """Start the next round of the job's thread, with its history and its code. Options default to the last's."""
         from dispatcher.spawn.rounds import continue_thread
 
-        return continue_thread(self.service, find(self.service, _id(job)), task, _given("spawn", options), on_durable)
+        entry = find(self.service, _id(job))
+        if self.service.for_agent:
+            from dispatcher.api.for_agent import require_own_thread
+
+            require_own_thread(self.service, entry)
+        return continue_thread(self.service, entry, task, _given("spawn", options), on_durable)
 
     def chains(self) -> builtins.list[Chain]:
         from dispatcher.features.chains.files import all_chains
@@ -203,9 +220,8 @@ class Dispatcher:
     ) -> builtins.list[Entry]:
         """Start a job for each step of a chain. `text` is its $ORIGINAL, and the last job has its answer."""
         from dispatcher.features.chains.steps import requests_for
-        from dispatcher.spawn.submit import spawn
 
-        return spawn(self.service, requests_for(self.service, name, text, options), on_durable, batch=True)
+        return self.spawn_many(requests_for(self.service, name, text, options), on_durable=on_durable)
 
     def ask(self, name: str, /, question: str, caller: str | None = None, **options: Unpack[SpawnOptions]) -> str:
         """Return the answer of a kind, or of a lasting thread, which the first question with a `kind` opens."""
@@ -266,7 +282,7 @@ class Dispatcher:
         if unknown := set(statuses) - set(STATUSES):
             raise BadInput(f"There is no status `{unknown.pop()}`. The statuses are: {', '.join(STATUSES)}.")
         self.poll()
-        return self.service.ledger.select(status=statuses, kind=kind, group=group, limit=limit)
+        return listed(self.service, status=statuses, kind=kind, group=group, limit=limit)
 
     def wait(
         self,
@@ -334,7 +350,7 @@ class Dispatcher:
         from dispatcher.features.upkeep.removal import remove
 
         entries = self.cancel(jobs, group=group, force=force)
-        return remove(self.service, [*entries, *(self.service.ledger.select(group=group) if group else ())])
+        return remove(self.service, [*entries, *(listed(self.service, group=group) if group else ())])
 
     def approve(self, jobs: Ids = (), *, group: str | None = None, note: str | None = None) -> builtins.list[Entry]:
         from dispatcher.jobs.steer import decide_holds

@@ -20,7 +20,7 @@ def put(
     file: Annotated[Path | None, Option("--file", metavar="FILE", help="Read its text from a file.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Store a page, and print its path. Kinds with `brain: true` may see it, on either substrate.
+    """Store a page, and print its path. Kinds with `brain: true` may see it, in any project and on either substrate.
 
     \b
       branchrun brain put staging 'Staging runs Postgres 16 on port 5433'
@@ -42,7 +42,7 @@ def query(
     limit: Annotated[int, Option(min=1, max=100, help="How many matches at most.")] = 5,
     as_json: Json = False,
 ) -> None:
-    """Print the best matches among past answers and stored pages.
+    """Print the best matches among this project's past answers and all stored pages.
 
     \b
       branchrun brain query postgres on staging

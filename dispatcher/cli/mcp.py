@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from dispatcher.cli.output import dispatcher, print_json
+from dispatcher import Dispatcher
+from dispatcher.cli.output import print_json, say
 from runner.errors import BadInput, BranchrunError
 
 
@@ -29,7 +30,7 @@ def mcp(
 
     from dispatcher.mcp_server.server import build_server
 
-    server = build_server(dispatcher(), subagents=subagents, team=team, chain=chain)
+    server = build_server(Dispatcher(for_agent=True, tell=say), subagents=subagents, team=team, chain=chain)
     if as_json:
         print_json([tool.model_dump(by_alias=True, exclude_none=True) for tool in asyncio.run(server.list_tools())])
     else:

@@ -1,6 +1,10 @@
-"""Finding jobs by id or group, and bringing what is shown of them up to date."""
+"""Finding jobs by id or group, and bringing what is shown of them up to date.
+
+An agent finds only the jobs of its own project. Any other is treated as if it did not exist.
+"""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from dispatcher.state.ledger.entry import Entry
@@ -12,17 +16,46 @@ if TYPE_CHECKING:
     from runner.contract.record import Record
 
 
+def names_of_project(service: Service) -> tuple[str, str]:
+    """Return what this project's jobs record. Until it had a remote, that was its folder."""
+    return service.project.name, str(service.project.top)
+
+
+def _projects_in_sight(service: Service) -> tuple[str, ...]:
+    """Return none for the user, who sees them all."""
+    return names_of_project(service) if service.for_agent else ()
+
+
+def is_in_sight(service: Service, entry: Entry) -> bool:
+    projects = _projects_in_sight(service)
+    return not projects or entry.project in projects
+
+
+def listed(
+    service: Service,
+    *,
+    status: Sequence[str] = (),
+    kind: str | None = None,
+    group: str | None = None,
+    limit: int | None = None,
+) -> list[Entry]:
+    """Return the jobs that match, oldest first, as the ledger last saw them."""
+    projects = _projects_in_sight(service)
+    return service.ledger.select(status=status, kind=kind, group=group, projects=projects, limit=limit)
+
+
 def find(service: Service, prefix: str) -> Entry:
     """Return the job with this id, or the only one whose id starts like this, as the ledger last saw it."""
     prefix = prefix.strip().removeprefix("job/")
     if not (prefix and prefix.isprintable()):
         raise BadInput("That is no job id. `branchrun list` shows the ids.")
-    matches = service.ledger.starting_with(prefix, 6)
+    starting_with = partial(service.ledger.starting_with, limit=6, projects=_projects_in_sight(service))
+    matches = starting_with(prefix)
     if not matches:
         from dispatcher.reconcile.poll import poll
 
         polled = poll(service, search=True)
-        matches = service.ledger.starting_with(prefix, 6) or service.ledger.starting_with(prefix.lower(), 6)
+        matches = starting_with(prefix) or starting_with(prefix.lower())
         if not matches:
             unknown = BadInput(f"There is no readable job {prefix}. `branchrun list` shows the ids.")
             raise polled.stale[0] if polled.stale else unknown
@@ -35,9 +68,9 @@ def in_group(service: Service, group: str) -> list[Entry]:
     """Return the group's jobs, oldest first and up to date. One that was retried makes way for its retry."""
     from dispatcher.reconcile.poll import poll
 
-    known = service.ledger.select(group=group)
+    known = listed(service, group=group)
     polled = poll(service, remote=not known or any(entry.state_repo for entry in known), search=not known)
-    entries = service.ledger.select(group=group)
+    entries = listed(service, group=group)
     if not entries:
         raise (
             polled.stale[0]
@@ -73,7 +106,8 @@ def chosen(service: Service, ids: Sequence[str], group: str | None) -> list[Entr
     """Return the jobs that a command names by ids, by a group or both."""
     if not (ids or group):
         raise BadInput("Name a job by its id, or give --group. `branchrun list` shows both.")
-    whole_ids = service.ledger.get_many(filter(str.isprintable, ids)) if len(ids) > 1 else {}
+    known = service.ledger.get_many(filter(str.isprintable, ids)) if len(ids) > 1 else {}
+    whole_ids = {job_id: entry for job_id, entry in known.items() if is_in_sight(service, entry)}
     entries = [whole_ids.get(job_id) or find(service, job_id) for job_id in ids]
     if group:
         entries += in_group(service, group)

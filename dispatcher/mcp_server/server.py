@@ -1,9 +1,11 @@
 """Putting the server together from the patterns that are switched on."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from mcp.server.mcpserver import MCPServer
-from mcp.types import ToolAnnotations
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 
 from dispatcher import Dispatcher
 from dispatcher.mcp_server import tools
@@ -22,9 +24,29 @@ STARTS = ToolAnnotations(destructive_hint=False)
 DELETES = ToolAnnotations(destructive_hint=True, idempotent_hint=True)
 
 
+class _StrictServer(MCPServer):
+    """Refuses unknown arguments. The SDK drops them, and the caller would believe that they were obeyed."""
+
+    async def list_tools(self) -> list[Tool]:
+        offered = await super().list_tools()
+        for tool in offered:
+            tool.input_schema["additionalProperties"] = False
+        return offered
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        known = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}.get(name)
+        if known is not None and (unknown := [f"`{argument}`" for argument in arguments if argument not in known]):
+            raise ToolError(
+                f"{name} does not take {', '.join(unknown)}, so nothing was done. It takes: {', '.join(known)}."
+            )
+        return await super().call_tool(name, arguments, context)
+
+
 def build_server(jobs: Dispatcher, *, subagents: bool, team: bool, chain: bool) -> MCPServer:
     jobs.refuse_inside_job()
-    server = MCPServer("branchrun", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
+    server = _StrictServer("branchrun", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
 
     def offer(tool: Callable[..., Reply], hints: ToolAnnotations, choices: str = "") -> None:
         server.add_tool(tool, description=f"{tool.__doc__}{choices}", annotations=hints)

@@ -33,7 +33,7 @@ def _call() -> Iterator[tuple[Dispatcher, Reply]]:
     """Make a Dispatcher for one call. It serves one thread, and reads the settings as they are now."""
     reply: Reply = {}
     try:
-        yield Dispatcher(tell=lambda notice: reply.setdefault("notices", []).append(notice)), reply
+        yield Dispatcher(for_agent=True, tell=lambda notice: reply.setdefault("notices", []).append(notice)), reply
     except (BranchrunError, OSError) as error:
         raise ToolError(str(error)) from error
 
@@ -102,7 +102,7 @@ def subagent_list(
     group: str | None = None,
     limit: Annotated[int, Field(ge=1, le=replies.MOST_JOBS, description="How many of the newest.")] = 20,
 ) -> Reply:
-    """List jobs, oldest first."""
+    """List this project's jobs, oldest first."""
     with _call() as (jobs, reply):
         return replies.jobs(jobs.list(status=status or (), group=group, limit=limit)) | reply
 

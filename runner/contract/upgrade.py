@@ -6,6 +6,8 @@ from typing import Any
 
 # The first format with typed fields. Earlier ones say the same in a job's name, its thread or a sentence.
 TYPED = 3
+# The first format in which a job records its project.
+_WITH_PROJECT = 4
 
 
 def typed_fields(
@@ -32,9 +34,16 @@ def typed_fields(
 
 
 def upgraded_job(job: Mapping[str, Any]) -> Mapping[str, Any]:
-    if job["format"] >= TYPED:
-        return job
-    return {**job, **typed_fields(job["kind"]["kind"], *map(job.get, ("name", "group", "thread", "every")))}
+    if job["format"] < TYPED:
+        job = {**job, **typed_fields(job["kind"]["kind"], *map(job.get, ("name", "group", "thread", "every")))}
+    if job["format"] < _WITH_PROJECT and isinstance(repo := job.get("repo"), dict):
+        job = {**job, "project": _project_of(repo)}
+    return job
+
+
+def _project_of(repo: Mapping[str, Any]) -> Any:
+    """Return what the repo's project is called now. No server was recorded, so on another one this matches none."""
+    return f"github.com/{repo['name']}".lower() if repo.get("name") else repo.get("path")
 
 
 def hold_fields(detail: str | None) -> dict[str, Any]:

@@ -50,6 +50,7 @@ def test_each_pattern_can_be_switched_off(user):
     assert "agent-chain.yaml, line 2" in offered["run_chain"]["description"]
     options = {name for tool in offered.values() for name in tool["inputSchema"]["properties"]}
     assert options.isdisjoint({"allow", "env", "setup", "verify", "binary_override", "substrate", "repo", "attach"})
+    assert {tool["inputSchema"]["additionalProperties"] for tool in offered.values()} == {False}
     assert tools(user, "--no-subagents", "--no-chain").keys() == ALWAYS | {"dispatch_agent"}
     assert tools(user, "--no-team").keys() == ALWAYS | SUBAGENTS | {"run_chain"}
     user.run("mcp", "--no-subagents", "--no-team", "--no-chain", code=2)
@@ -68,10 +69,9 @@ def test_an_agent_runs_subagents(user, substrate):
 
     async def story():
         async with connected(user) as use:
-            held = await use("subagent_create", kind="shell", task="echo deploy", wait_seconds=600, allow=["a.test"])
+            held = await use("subagent_create", kind="shell", task="echo deploy", wait_seconds=600)
             held_id = held["jobs"][0]["id"]
             assert "Held for a person" in held["next"]
-            assert "a.test" not in (user.home / "subagents" / held_id / "job.json").read_text()
             assert "still queued" in await use("subagent_result", id=held_id)
             assert (await use("subagent_wait", ids=[held_id], wait_seconds=0))["jobs"][0]["reason"] == "approval"
             waiting = asyncio.create_task(use("subagent_wait", ids=[held_id], wait_seconds=600))

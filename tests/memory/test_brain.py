@@ -1,7 +1,13 @@
 """The brain finds what was stored or answered before, and hands an agent only what it should see."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
+import pytest
+
+from runner.contract.upgrade import upgraded_job
+from runner.git import git
 from tests.rig.user import STATE_REPO
 
 PAGES = {
@@ -17,9 +23,18 @@ def found(user, *words):
     return [match["id"] for match in user.run("brain", "query", "--json", "--", *words).json]
 
 
-def prompt_of(user, task, *args, kind="researcher", **options):
+def prompt_of(user, task, *args, kind="writer", **options):
     job = user.spawn(task, "--dry-run", *args, kind=kind, **options)
     return (user.home / "subagents" / job / "prompt.txt").read_text()
+
+
+def clone_of(user, address):
+    git("init", "--quiet", user.project)
+    git("remote", "add", "origin", address, cwd=user.project)
+
+
+def cached(user):
+    return b"".join(path.read_bytes() for path in (user.home / "cache").glob("brain*"))
 
 
 def test_pages_are_found_in_any_script_and_outlive_the_index(user):
@@ -82,6 +97,7 @@ def test_the_brain_kind_answers_with_no_key_and_no_budget(user, substrate):
 
 def test_a_local_answer_stays_off_github_and_recall_stays_off_the_network(user, github, state, new_user):
     github.mode = "direct"
+    clone_of(user, "https://code.test/octo/app")
     user.spawn("echo quokka diet: private")
     shared = user.spawn("echo quokka diet: shared; seq 9000", "--substrate", "gha")
 
@@ -91,11 +107,17 @@ def test_a_local_answer_stays_off_github_and_recall_stays_off_the_network(user, 
     elsewhere = {"BRANCHRUN_STATE_REPO": "octo/other"}
     assert "quokka diet:" not in prompt_of(user, "quokka diet", "--substrate", "gha", env=elsewhere)
     other = new_user(**github.env(), BRANCHRUN_STATE_REPO=STATE_REPO)
+    clone_of(other, "git@code.test:Octo/App.git")
     github.wait_idle()
     other.run("poll")
     github.requests.clear()
     assert f"[job {shared} " in prompt_of(other, "quokka diet")
     assert github.requests == []
+
+    user.run("rm", shared)
+    other.run("poll")
+    assert "shared" not in prompt_of(other, "quokka diet")
+    assert b"quokka" not in cached(other)
 
 
 def test_answers_to_outside_text_reach_no_prompt_and_no_memory_file(user):
@@ -114,3 +136,59 @@ def test_answers_to_outside_text_reach_no_prompt_and_no_memory_file(user):
     user.run("collect")
     text = "".join(path.read_text() for path in user.home.glob("memory/*.md"))
     assert first in text and second in text and "orders" not in text
+
+
+def test_answers_stay_in_their_project_and_pages_are_shared(user, new_user):
+    other = new_user(BRANCHRUN_HOME=str(user.home))
+    other.home = user.home
+    job = user.spawn("echo quokka database password: made-up-hunter2")
+    user.run("brain", "put", "quokka", "The quokka database has a password.")
+    user.write(user.config / "kinds/browser.yaml", "binary: cat\nbrain: true\nnetwork_policy_preset: research\n")
+
+    for kind in ("writer", "brain"):
+        ours, theirs = (prompt_of(who, "quokka database password", kind=kind) for who in (user, other))
+        assert "hunter2" in ours and "hunter2" not in theirs and "[page quokka " in theirs
+    assert (sorted(found(user, "quokka")), found(other, "quokka")) == (sorted([job, "quokka"]), ["quokka"])
+    assert "<notes-" not in prompt_of(user, "quokka database password", kind="browser")
+    clone_of(user, "https://code.test/octo/app")
+    assert job in found(user, "quokka")
+
+
+def test_what_was_removed_is_gone_from_the_index(user):
+    words = ("quokka", "wombat", "numbat", "possum")
+    removed, deleted, old = (user.spawn(f"echo {word}; seq 3000") for word in words[:3])
+    user.run("brain", "put", "page", words[3])
+    assert len(found(user, *words)) == 4
+
+    user.run("rm", removed)
+    assert b"quokka" not in cached(user)
+    assert set(found(user, *words)) == {deleted, old, "page"}
+
+    git("branch", "-D", f"job/{deleted}", git_dir=user.home / "state.git")
+    (user.home / "brain/page.md").unlink()
+    assert found(user, *words) == [old]
+    assert [word for word in words if word[1:].encode() in cached(user)] == ["numbat"]
+
+    user.run("gc", "--done-days", 0)
+    assert b"numbat" not in cached(user)
+    assert found(user, *words) == []
+
+
+def test_caches_from_before_projects_are_built_again(user):
+    job = user.spawn("echo quokka")
+    assert found(user, "quokka") == [job]
+    for path, table in (("cache/brain.sqlite", "texts"), ("queue/tasks.index", "jobs")):
+        with closing(sqlite3.connect(user.home / path)) as cache:
+            cache.execute(f"ALTER TABLE {table} DROP COLUMN project")
+
+    assert f"[job {job} " in prompt_of(user, "quokka")
+    with user.api(for_agent=True) as jobs:
+        assert jobs.status(job).project == str(user.project)
+
+
+@pytest.mark.parametrize(
+    ("repo", "project"),
+    [({"name": "Octo/App", "path": "/code/app"}, "github.com/octo/app"), ({"path": "/code"}, "/code"), (None, None)],
+)
+def test_an_older_job_belongs_to_the_project_of_its_repo(repo, project):
+    assert upgraded_job({"format": 3, "repo": repo}).get("project") == project

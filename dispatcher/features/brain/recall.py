@@ -5,6 +5,7 @@ import os
 
 from dispatcher.features.brain.index import Match, Search, find_matches
 from dispatcher.features.brain.words import TASK_WORDS, terms_of
+from dispatcher.jobs.find import names_of_project
 from dispatcher.jobs.outside_text import quoted
 from dispatcher.reconcile.poll import poll
 from dispatcher.state.service import Service
@@ -23,7 +24,7 @@ def query(service: Service, text: str, limit: int = AS_AN_ANSWER) -> list[Match]
     if not text.strip():
         raise BadInput("The query is empty. Give a few words to look for.")
     poll(service, search=True)
-    return find_matches(service, Search(terms_of(text), limit))
+    return find_matches(service, Search(terms_of(text), limit, names_of_project(service)))
 
 
 def heading(match: Match) -> str:
@@ -42,7 +43,9 @@ def recall(service: Service, kind: Kind, substrate: str, project: str, task: str
     enough = 1 if is_answer else max(min(3, math.ceil(len(terms) / 2)), math.ceil(len(terms) / 4))
     # A prompt is pushed with its job, so on gha it gets no answer that is not in that state repo already.
     state_repo = (service.settings.state_repo or "*/branchrun-state").lower() if substrate == "gha" else "*"
-    search = Search(terms, AS_AN_ANSWER if is_answer else IN_A_PROMPT, enough, for_prompt=True, state_repo=state_repo)
+    projects = names_of_project(service) if project == service.project.name else (project,)
+    limit = AS_AN_ANSWER if is_answer else IN_A_PROMPT
+    search = Search(terms, limit, projects, enough, for_prompt=True, state_repo=state_repo)
     try:
         matches = find_matches(service, search)
     except (BranchrunError, OSError) as error:

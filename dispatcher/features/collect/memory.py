@@ -41,7 +41,7 @@ def write_down(service: Service, *, since: datetime | None = None, group: str | 
     """Write down what the ledger knows now. `since` leaves out the jobs that ended before that UTC day."""
     settings, home, ledger = service.settings, service.home.path, service.ledger
     folder = (service.folder / expand(settings.memory_folder or home / "memory")).resolve()
-    checklist = service.folder / expand(settings.heartbeat_file or home / "HEARTBEAT.md")
+    checklist = service.folder / expand(settings.heartbeat_file or service.home.checklist)
     # The marks say what a file holds. The receipts also remember the lines that the user has since taken out.
     receipts = home / "collected" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
     # The lock is in the folder, since several homes may write to it.
@@ -65,6 +65,8 @@ def write_down(service: Service, *, since: datetime | None = None, group: str | 
                 # A line break comes first, in case the last writer was killed in the middle of an id.
                 file.writelines(f"\n{_key(entry.id)}" for entries in days.values() for entry in entries)
 
+        if checklist == service.home.checklist and not checklist.exists():
+            checklist.touch(0o600)  # The home may be a folder that others use too.
         notes = Notes(checklist)
         lines = [
             f"- [ ] {_describe(entry, entry.id in untrusted)} <!-- branchrun pending {_key(entry.id)} -->"

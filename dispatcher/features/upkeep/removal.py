@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from dispatcher.config.disk import locked
+from dispatcher.jobs.find import is_in_sight
 from dispatcher.jobs.taken import marks_of, only_copies
 from dispatcher.reconcile.poll import catch_up, poll
 from dispatcher.state.editing import until_no_conflict
@@ -26,9 +27,9 @@ BATCH = 500
 TICKET_DAYS = 2
 
 
-def _needed(service: Service) -> dict[str, str]:
+def _needed(service: Service) -> dict[str, Entry]:
     """Return the jobs that open ones come after, continue or belong to, each with one of those."""
-    return {other: entry.id for entry in service.ledger.open() for other in (*entry.after, entry.lead) if other}
+    return {other: entry for entry in service.ledger.open() for other in (*entry.after, entry.lead) if other}
 
 
 def remove(service: Service, entries: Sequence[Entry]) -> list[Entry]:
@@ -38,13 +39,17 @@ def remove(service: Service, entries: Sequence[Entry]) -> list[Entry]:
     for entry in entries:
         if not entry.is_final:
             raise StillPending(f"Job {entry.id} has not stopped yet. Wait a little, or add --force.")
-        if entry.id in needed:
-            raise BadInput(f"Job {needed[entry.id]} is open and needs {entry.id}. Wait for it, or remove both.")
+        if other := needed.get(entry.id):
+            which = f"Job {other.id}" if is_in_sight(service, other) else "A job of another project"
+            raise BadInput(f"{which} is open and needs {entry.id}. Wait for it, or remove both.")
     for state_repo in {entry.state_repo for entry in entries if entry.commit}:
         ids = [entry.id for entry in entries if entry.commit and entry.state_repo == state_repo]
         _archive(service, service.substrate(state_repo), ids)
     for entry in entries:
         _remove_folders(service, entry.id)
+    with locked(service.home.brain_lock):  # It holds their answers, and those that other homes have removed.
+        if service.home.brain_index.exists():
+            service.home.brain_index.unlink()
     return list(service.ledger.get_many(entry.id for entry in entries).values())
 
 

@@ -32,6 +32,7 @@ class Entry(Model):
     summary: str | None = None
     created: Utc | None = None
     started_at: Utc | None = None
+    project: str | None = Field(None, description="HOST/OWNER/NAME or a folder.")
     group: str | None = None
     name: str | None = None
     after: tuple[str, ...] = ()

@@ -69,9 +69,10 @@ class Ledger:
             found |= {entry.id: entry for entry in self._entries(f"id IN ({','.join('?' * len(chunk))})", *chunk)}
         return found
 
-    def starting_with(self, prefix: str, limit: int) -> list[Entry]:
+    def starting_with(self, prefix: str, limit: int, projects: Sequence[str] = ()) -> list[Entry]:
         """Return the jobs whose ids start like this, in the order of their ids, so an exact match comes first."""
-        return self._entries("id >= ? AND id < ? ORDER BY id LIMIT ?", prefix, prefix + "\U0010ffff", limit)
+        where = f"id >= ? AND id < ? AND {_among('project', projects)} ORDER BY id LIMIT ?"
+        return self._entries(where, prefix, prefix + "\U0010ffff", *projects, limit)
 
     def select(
         self,
@@ -80,14 +81,15 @@ class Ledger:
         kind: str | None = None,
         group: str | None = None,
         thread: str | None = None,
+        projects: Sequence[str] = (),
         limit: int | None = None,
     ) -> list[Entry]:
         """Return the jobs that match, oldest first. A limit keeps the newest of them."""
         equal = {"kind = ? COLLATE NOCASE": kind, "grp = ?": group, "thread = ?": thread}
         clauses = [clause for clause, value in equal.items() if value is not None]
-        clauses += [f"status IN ({','.join('?' * len(status))})"] if status else []
-        values = [*(value for value in equal.values() if value is not None), *status, limit or -1]
-        return self._entries(f"{' AND '.join(clauses) or 1} ORDER BY created DESC LIMIT ?", *values)[::-1]
+        clauses += [_among("status", status), _among("project", projects)]
+        values = [*(value for value in equal.values() if value is not None), *status, *projects, limit or -1]
+        return self._entries(f"{' AND '.join(clauses)} ORDER BY created DESC LIMIT ?", *values)[::-1]
 
     def open(self) -> list[Entry]:
         return self.select(status=("queued", "running"))
@@ -109,6 +111,9 @@ class Ledger:
 
     def ids(self) -> set[str]:
         return {row[0] for row in self._query("SELECT id FROM jobs")}
+
+    def ids_without_branch(self) -> set[str]:
+        return {row[0] for row in self._query("SELECT id FROM jobs WHERE tip IS NULL")}
 
     def archive_seen(self, state_repo: str | None) -> str | None:
         """Return the last commit of this state repo's archive whose jobs are all in the ledger."""
@@ -132,3 +137,8 @@ class Ledger:
 
         with locked(self._lock):
             return use_cache(self._index, index.SCHEMA, ask, "Free some disk space, then try again.")
+
+
+def _among(column: str, values: Sequence[str]) -> str:
+    """Return a condition with a placeholder for each value. With no values, every row meets it."""
+    return f"{column} IN ({','.join('?' * len(values))})" if values else "1"

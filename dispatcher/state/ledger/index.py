@@ -11,7 +11,7 @@ from dispatcher.state.ledger.entry import Entry
 
 SCHEMA = """
 CREATE TABLE jobs (
-    id TEXT PRIMARY KEY, status TEXT, kind TEXT, grp TEXT, thread TEXT, created REAL,
+    id TEXT PRIMARY KEY, status TEXT, kind TEXT, project TEXT, grp TEXT, thread TEXT, created REAL,
     state_repo TEXT, tip TEXT, day TEXT, every INTEGER, line BLOB
 );
 CREATE INDEX by_status ON jobs (status);
@@ -60,7 +60,7 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
                 damaged += bool(line.strip() and not entry)
             if entry:
                 age = (entry.created or entry.ts_utc).timestamp()
-                names = (entry.id, entry.status, entry.kind, entry.group, entry.thread)
+                names = (entry.id, entry.status, entry.kind, entry.project, entry.group, entry.thread)
                 yield (
                     *names,
                     age,
@@ -76,7 +76,7 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
             index.execute("DELETE FROM jobs")
             index.execute("DELETE FROM archives")
             position = damaged = 0
-        index.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
+        index.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
         index.execute(
             "UPDATE position SET bytes = ?, mark = ?, damaged = ?", (position, _mark(ledger, position), damaged)
         )

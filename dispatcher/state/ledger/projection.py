@@ -27,6 +27,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         summary=result.summary[:SUMMARY_LENGTH] if result else None,
         created=job.created,
         started_at=claim.started_at if claim else None,
+        project=job.project,
         group=job.group,
         name=job.name,
         after=job.after,

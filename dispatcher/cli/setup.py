@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dispatcher.cli.output import Json, dispatcher, print_json, say
+from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
 from dispatcher.cli.text import stdin_text
 
 secrets = typer.Typer(help="Keep keys in the state repo, for jobs on gha.", no_args_is_help=True)
@@ -74,7 +74,7 @@ def doctor(
     for check in dispatcher().upkeep.doctor(e2e=e2e):
         checks.append(check)
         if not as_json:
-            print(f"{check.outcome:<7} {check.name}: {check.detail}", flush=True)
+            print_text(f"{check.outcome:<7} {check.name}: {check.detail}")
     if as_json:
         print_json(checks)
     raise typer.Exit(any(check.outcome == "problem" for check in checks))

@@ -44,6 +44,8 @@ class Narrator:
 def describe(entry: Entry) -> str:
     if entry.reason == "approval":
         return f"{state(entry)}: `branchrun approve {entry.id}` starts it"
+    if entry.reason == "variables":
+        return f"{state(entry)}: {entry.summary}"
     if not entry.is_final:
         return f"{state(entry)} {entry.run_url or ''}".rstrip()
     used = f" ({tokens(entry.used_tokens)} tokens, {dollars(entry.cost_usd)})" if entry.used_tokens else ""

@@ -70,7 +70,9 @@ class Settings(Manifest):
     )
     imap_user: str | None = Field(None, description="Its password comes from BRANCHRUN_IMAP_PASSWORD alone.")
     imap_folder: str = Field("INBOX", description="Where to look for the email.")
-    imap_certificate: Path | None = Field(None, description="A PEM file, for a server that signs its own certificate.")
+    imap_certificate: Path | None = Field(
+        None, description="A PEM file, for Proton Bridge or another server that signs its own certificate."
+    )
     app_id: int | None = Field(None, description="A GitHub App to act as, in place of a token.")
     app_key_file: Path | None = Field(None, description="That App's private key.")
 

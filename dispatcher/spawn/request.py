@@ -165,6 +165,7 @@ class Request(SpawnRequest):
     files: dict[str, bytes] = Field({}, description="More files for the branch's first commit.")
     not_before: datetime | None = Field(None, description="The earliest time at which it may count as created.")
     project: str | None = None
+    routed: bool = False
     shares_repo: bool = Field(False, description="The repo is that of its chain or team, and not its own choice.")
     thread: Label | None = None
     thread_type: ThreadType | None = None

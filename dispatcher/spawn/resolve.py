@@ -105,6 +105,7 @@ class Resolver:
             "models": models_for(service, request),
             "repo": repo,
             "project": request.project or self._project_of(repo),
+            "routed": request.routed or request.kind is None,
             "names_repo": bool(request.repo) and not request.shares_repo,
             "unconfined": "chosen" if request.unconfined else None,
             "group": group,

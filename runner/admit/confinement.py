@@ -18,12 +18,12 @@ def leave_to_run_unconfined(wanted: Description, rules: Rules, earlier: Earlier)
     # The kind `brain` only prints its prompt.
     if (kind.kind, kind.binary) == ("brain", "cat") and not (kind.args or kind.setup or kind.verify):
         return "own_script"
+    if earlier.repeated:  # A copy's script is by whoever wrote the original's.
+        return wanted.unconfined
     if rules.lead or rules.for_agent:
         return None
     if wanted.checks_only:  # A check runs what the job that it checks has written.
         return "own_script" if earlier.continued and earlier.continued.record.job.unconfined == "own_script" else None
-    if earlier.repeated:  # A lead or a parent agent may have written its script.
-        return wanted.unconfined
     return "own_script" if kind.kind == "shell" and kind.is_script else None
 
 

@@ -46,6 +46,7 @@ class Description(JobBasics):
     caps: Caps = Field(default_factory=Caps)
     files: dict[str, bytes] = Field({}, description="Code, attachments and other input for the branch.")
     lead_config: LeadConfig | None = None
+    routed: bool = Field(False, description="Whether keywords chose its kind.")
     names_repo: bool = Field(False, description="Whether it has a --repo of its own.")
     hold: bool = False
     cancel: Event | None = Field(None, description="For a job that only goes on record, and never starts.")

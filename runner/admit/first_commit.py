@@ -135,7 +135,7 @@ def _earlier_work(job: Job, given: Mapping[str, bytes], earlier: Earlier) -> dic
 def _first_record(job: Job, wanted: Description, rules: Rules, earlier: Earlier) -> Record:
     if wanted.cancel:
         return Record(job, (wanted.cancel,))
-    hold = first_hold(Case(job, wanted.task, wanted.words or wanted.task, wanted.hold, rules, earlier))
+    hold = first_hold(Case(job, wanted.task, wanted.words or wanted.task, wanted.hold, rules, earlier, wanted.routed))
     refusal = lack_of_sandbox(job, rules)
     if refusal and not job.dry_run:
         raise BadInput(refusal)

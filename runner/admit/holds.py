@@ -26,6 +26,7 @@ class Case:
     asked: bool  # With --hold.
     rules: Rules
     earlier: Earlier
+    routed: bool = False  # Keywords chose its kind, and not the user.
 
     def texts(self, task: str) -> dict[str, str]:
         """Return the task and the job's commands, by what a message calls them."""
@@ -38,12 +39,14 @@ def _outside_text(case: Case) -> Hold | None:
     # A check has no agent to read the text. A lead has been approved with all that it may spawn.
     if not job.outside_text or job.checks_only or job.lead:
         return None
-    if not (can_change_things(job.kind) or job.limits.max_depth):
-        return None
     what = f"Its task holds an untrusted {job.outside_text}"
     if job.outside_text == "earlier":
         what = "It builds on outside text"
-    return Hold("outside_text", f"{what}, and kind {job.kind.kind} can run commands or edit code.")
+    if can_change_things(job.kind) or job.limits.max_depth:
+        return Hold("outside_text", f"{what}, and kind {job.kind.kind} can run commands or edit code.")
+    if case.routed and job.policy.is_open:
+        return Hold("outside_text", f"{what}, and was routed to {job.kind.kind}, which could send that anywhere.")
+    return None
 
 
 def _checkpoint(case: Case) -> Hold | None:

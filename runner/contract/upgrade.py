@@ -36,9 +36,11 @@ def typed_fields(
 def upgraded_job(job: Mapping[str, Any]) -> Mapping[str, Any]:
     if job["format"] < TYPED:
         job = {**job, **typed_fields(job["kind"]["kind"], *map(job.get, ("name", "group", "thread", "every")))}
-    if job["format"] < _WITH_PROJECT and isinstance(repo := job.get("repo"), dict):
-        job = {**job, "project": _project_of(repo)}
-    return job
+    if job["format"] >= _WITH_PROJECT:
+        return job
+    is_typed = (job["kind"]["kind"], job["kind"].get("binary"), job.get("lead")) == ("shell", "bash", None)
+    project = _project_of(repo) if isinstance(repo := job.get("repo"), dict) else None
+    return {**job, "project": project, "unconfined": "own_script" if is_typed else None}
 
 
 def _project_of(repo: Mapping[str, Any]) -> Any:

@@ -40,8 +40,8 @@ def collect(service: Service, *, today: bool = False, group: str | None = None) 
 def write_down(service: Service, *, since: datetime | None = None, group: str | None = None) -> Collected:
     """Write down what the ledger knows now. `since` leaves out the jobs that ended before that UTC day."""
     settings, home, ledger = service.settings, service.home.path, service.ledger
-    folder = (service.folder / expand(settings.memory_folder or home / "memory")).resolve()
-    checklist = service.folder / expand(settings.heartbeat_file or service.home.checklist)
+    folder = (service.project.top / expand(settings.memory_folder or home / "memory")).resolve()
+    checklist = service.project.top / expand(settings.heartbeat_file or service.home.checklist)
     # The marks say what a file holds. The receipts also remember the lines that the user has since taken out.
     receipts = home / "collected" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
     # The lock is in the folder, since several homes may write to it.

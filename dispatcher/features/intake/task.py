@@ -22,8 +22,6 @@ def request_for(service: Service, letter: Letter, instruction: str | None, optio
     source = letter.source
     kind = _routed(service, letter, instruction) if options.kind is None else _named(service, options.kind)
     service.tell(f"It goes to {kind.kind}.")
-    if must_wait := options.kind is None and _is_open(service, kind):
-        service.tell(f"That kind could send the {source} to any address, so the job is held unless --kind names it.")
     details = {"Subject": letter.subject, **letter.details}
     head = "\n".join(f"{name}: {' '.join(value.split())}" for name, value in details.items() if value.strip())
     text = f"{head}\n\n{letter.body.strip()}"
@@ -38,7 +36,7 @@ def request_for(service: Service, letter: Letter, instruction: str | None, optio
             "kind": kind.model_copy(update={"brain": False}),
             "name": f"untrusted {source}",
             "outside_text": source,
-            "hold": options.hold or must_wait,
+            "routed": options.kind is None,
             "excerpt": visible(f"Untrusted {source}: {text.removeprefix('Subject: ')}"),
         }
     )

@@ -10,6 +10,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
     job, result, claim = record.job, record.result, record.claim
     released = record.last("released")
     times = [job.created, *(event.ts for event in record.events), *([claim.started_at] if claim else [])]
+    waiting = record.why_waiting if record.reason == "variables" else None
     return Entry(
         format=job.format,
         id=job.id,
@@ -24,7 +25,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         result_file=result_file,
         title=job.title,
         fingerprint=job.fingerprint,
-        summary=result.summary[:SUMMARY_LENGTH] if result else None,
+        summary=result.summary[:SUMMARY_LENGTH] if result else waiting,
         created=job.created,
         started_at=claim.started_at if claim else None,
         project=job.project,

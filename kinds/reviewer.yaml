@@ -2,7 +2,7 @@ kind: reviewer
 description: Reads code or a change, and reports its faults. It edits nothing
 agent: claude
 tools: [Read, Grep, Glob, "Bash(git diff:*)", "Bash(git log:*)", "Bash(git show:*)", "Bash(git status:*)"]
-network_policy_preset: github
+network_policy_preset: model-only
 default_timeout: 900
 default_budget_tokens: 300000
 uses_repo: true

@@ -21,6 +21,7 @@ from runner.box.layout import Layout, box_variables
 from runner.box.mounts import INSIDE, Mounts, path_folders
 from runner.box.pump import pump
 from runner.box.stand_ins import StandIns
+from runner.box.trust import BUNDLE, system_bundle
 from runner.contract.hosts import is_address, is_loopback
 from runner.contract.job import Job
 from runner.stop import JobFailure
@@ -96,6 +97,8 @@ class BubblewrapBox:
             ("--ro-bind", self._run, f"{INSIDE}/run"),
             ("--ro-bind", Path(__file__).with_name("init.py"), f"{INSIDE}/init.py"),
         ]
+        if job.policy.endpoints and (system := system_bundle()):  # For programs that read no variable, or get none.
+            binds.append(("--ro-bind", layout.certificates / BUNDLE, os.path.realpath(system)))
         self._bwrap = [str(find_bwrap(environ)), *_ISOLATION, *mounts.arguments(), *self._stand_ins.arguments]
         self._bwrap += [str(word) for bind in binds for word in bind]
         if libraries := environ.get("LD_LIBRARY_PATH"):  # A Python that was moved after its build needs this to start.
@@ -157,7 +160,7 @@ class BubblewrapBox:
     def _forward_allowed_ports(self, egress: Egress) -> dict[str, str]:
         """Make each allowed HOST:PORT a plain port inside. Return the addresses that stand in for names."""
         names: dict[str, str] = {}
-        for host, port in egress.rules:
+        for host, port in egress.routes.hosts:
             if port is None or not _FIRST_UNPRIVILEGED_PORT <= port < 1 << 16 or "*" in host:
                 continue
             if is_loopback(host):

@@ -3,33 +3,47 @@
 import selectors
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
-from urllib.parse import unquote, urlsplit
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from runner.box.init import relay
-from runner.contract.hosts import WEB_PORTS, Rule, is_loopback, is_named, is_public, parse_rule
+from runner.box.replies import bad_request, refusal, unreachable
+from runner.box.routes import Route, Routes
+
+if TYPE_CHECKING:
+    from runner.box.authority import Authority
+    from runner.box.tls import Contexts
 
 _MAX_HEAD = 1 << 16
 _MAX_REFUSED = 50
 _MAX_CONNECTIONS = 256
-_CONNECT_SECONDS = 20
 _OWN_HEADERS = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
-
-
-class _Refused(Exception):
-    pass
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class Egress:
-    def __init__(self, hosts: Iterable[str], environ: Mapping[str, str], refused: list[str]) -> None:
-        self.rules = [parse_rule(host) for host in dict.fromkeys(hosts)]
+    def __init__(self, routes: Routes, environ: Mapping[str, str], refused: list[str]) -> None:
+        self.routes = routes
         self._refused = refused
         self._environ = environ
         self._handlers: dict[socket.socket, Callable[[socket.socket], None]] = {}
         self._connections: set[socket.socket] = set()
         self._slots = threading.Semaphore(_MAX_CONNECTIONS)
+
+    @cached_property
+    def authority(self) -> "Authority":
+        from runner.box.authority import Authority
+
+        return Authority()
+
+    @cached_property
+    def _contexts(self) -> "Contexts":
+        from runner.box.tls import Contexts
+
+        return Contexts(self.authority, self._environ)
 
     def add_proxy(self, listener: socket.socket) -> None:
         self._handlers[listener] = self._proxy
@@ -84,8 +98,12 @@ class Egress:
             connection.close()
 
     def _pass_on(self, host: str, port: int, client: socket.socket) -> None:
-        with self._tracked(socket.create_connection((host, port), _CONNECT_SECONDS)) as server:
-            relay(client.fileno(), server.fileno())
+        route = self.routes.find(host, port)
+        if route.is_tunnel:
+            with self._tracked(self.routes.connect(route, directly=True)) as server:
+                relay(client.fileno(), server.fileno())
+        else:
+            self._filter(route, client, b"", directly=True)
 
     def _proxy(self, client: socket.socket) -> None:
         received = b""
@@ -94,51 +112,38 @@ class Egress:
         try:
             head, body = received.split(b"\r\n\r\n", 1)
             host, port, request = _parse(head.decode("latin-1"))
-            server = self._connect(host, port, tunnel=not request)
+            route = self.routes.find(host, port)
+            server = self.routes.connect(route, directly=bool(request)) if route.is_tunnel else None
         except ValueError:
-            _answer(client, "400 Bad Request", "this proxy takes CONNECT and absolute http:// URLs.")
-        except _Refused as refused:
-            _answer(client, "403 Forbidden", f"this job may not reach {refused}. Spawn it with --allow {refused}.")
+            client.sendall(bad_request("this proxy takes CONNECT and absolute http:// URLs."))
+            return
         except OSError as error:
-            _answer(client, "502 Bad Gateway", f"the server cannot be reached: {error}")
-        else:
+            client.sendall(unreachable(error))
+            return
+        established = b"" if request else _ESTABLISHED
+        if server:
             with self._tracked(server):
-                if not request:
-                    client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                client.sendall(established)
                 server.sendall(request + body)
                 relay(client.fileno(), server.fileno())
+        elif route.allow:
+            client.sendall(established)
+            self._filter(route, client, request + body, directly=bool(request))
+        else:
+            self._note_refusal(route)
+            client.sendall(refusal(f"reach {route.name}", route))
 
-    def _connect(self, host: str, port: int, tunnel: bool) -> socket.socket:
-        targets = [host] if is_named(self.rules, host, port) else self._public_addresses(host, port)
-        if not targets:
-            name = f"[{host}]" if ":" in host else host[:255]
-            name = name if port in WEB_PORTS else f"{name}:{port}"
-            if name not in self._refused and len(self._refused) < _MAX_REFUSED:
-                self._refused.append(name)
-            raise _Refused(name)
-        proxy = self._outer_proxy(host) if tunnel else None
-        dial = partial(_through, proxy) if proxy else partial(socket.create_connection, timeout=_CONNECT_SECONDS)
-        for target in targets[:-1]:
-            with suppress(OSError):
-                return dial((target, port))
-        return dial((targets[-1], port))
+    def _filter(self, route: Route, client: socket.socket, received: bytes, directly: bool) -> None:
+        from runner.box.filter import Filter
 
-    def _public_addresses(self, host: str, port: int) -> list[str]:
-        """Resolve a host to its public addresses.
+        def connect() -> AbstractContextManager[socket.socket]:
+            return self._tracked(self.routes.connect(route, directly=directly))
 
-        The connection goes to these very addresses, so a second DNS answer cannot point it elsewhere.
-        """
-        if Rule("*", None) not in self.rules and Rule("*", port) not in self.rules:
-            return []
-        found = [(entry[0], str(entry[4][0])) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
-        return [address for family, address in found if is_public(address) and not _is_own(family, address)]
+        Filter(route, self._contexts, connect, self._note_refusal).serve(client, received)
 
-    def _outer_proxy(self, host: str) -> str | None:
-        proxy = self._environ.get("HTTPS_PROXY") or self._environ.get("https_proxy")
-        exceptions = self._environ.get("NO_PROXY") or self._environ.get("no_proxy") or ""
-        names = [name.strip().lstrip("*.") for name in exceptions.split(",")]
-        direct = exceptions == "*" or is_loopback(host) or any(f".{host}".endswith(f".{name}") for name in names)
-        return None if direct else proxy
+    def _note_refusal(self, route: Route) -> None:
+        if route.name not in self._refused and len(self._refused) < _MAX_REFUSED:
+            self._refused.append(route.name)
 
 
 def _parse(head: str) -> tuple[str, int, bytes]:
@@ -148,38 +153,13 @@ def _parse(head: str) -> tuple[str, int, bytes]:
     url = urlsplit(f"//{target}" if method == "CONNECT" else target)
     if not url.hostname or not url.hostname.isprintable() or (method != "CONNECT" and url.scheme != "http"):
         raise ValueError(target)
+    host = url.hostname.encode("idna").decode()
     if method == "CONNECT":
-        return url.hostname, url.port or 443, b""
+        return host, url.port or 443, b""
     lines = [
         f"{method} {url.path or '/'}{'?' if url.query else ''}{url.query} {version}",
         f"Host: {url.netloc.rpartition('@')[2]}",
         "Connection: close",  # The client's next request may be for another host, and must be judged again.
         *(header for header in headers if header.partition(":")[0].strip().lower() not in _OWN_HEADERS),
     ]
-    return url.hostname, url.port or 80, "\r\n".join([*lines, "", ""]).encode("latin-1")
-
-
-def _is_own(family: int, address: str) -> bool:
-    """Return whether an address is this machine's. A machine can have a public address. Only its own can be bound."""
-    with suppress(OSError), socket.socket(family) as probe:
-        probe.bind((address, 0))
-        return True
-    return False
-
-
-def _through(proxy: str, target: tuple[str, int]) -> socket.socket:
-    import base64
-    import http.client
-
-    url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
-    connection = http.client.HTTPConnection(url.hostname or "", url.port, timeout=_CONNECT_SECONDS)
-    connection.set_tunnel(*target, headers={"Proxy-Authorization": f"Basic {login}"} if url.username else {})
-    connection.connect()
-    tunnel: socket.socket = connection.sock
-    return tunnel
-
-
-def _answer(client: socket.socket, status: str, message: str) -> None:
-    body = f"branchrun: {message}\n".encode()
-    client.sendall(f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body)
+    return host, url.port or 80, "\r\n".join([*lines, "", ""]).encode("latin-1")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.box.mounts import path_folders, toolchain_variables
+from runner.box.trust import trust_variables
 from runner.contract.files import ATTACHMENTS
 from runner.contract.job import Job
 
@@ -46,6 +47,10 @@ class Layout:
         return self.inputs / "bin"
 
     @property
+    def certificates(self) -> Path:
+        return self.inputs / "certificates"
+
+    @property
     def mirror(self) -> Path:
         """The runner's git folder, from which the workspace's own reads its history."""
         return self.root / "mirror.git"
@@ -78,6 +83,7 @@ def box_variables(job: Job, inside: Layout, environ: Mapping[str, str], proxy_ur
         **dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"), proxy_url),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
         "NODE_USE_ENV_PROXY": "1",
+        **(trust_variables(inside.certificates) if job.policy.endpoints else {}),
         "HOME": str(inside.home),
         **job_variables(job, inside, environ),
     }

@@ -9,6 +9,9 @@ from runner.box.base import Box
 from runner.box.bubblewrap import BubblewrapBox, find_bwrap, start_problem
 from runner.box.egress import Egress
 from runner.box.layout import Layout
+from runner.box.mounts import INSIDE
+from runner.box.routes import Routes
+from runner.box.trust import write_trust
 from runner.contract.job import Job
 from runner.stop import JobFailure
 
@@ -65,15 +68,18 @@ def open_box(
             code = box.run(Command(["bash", "-c", "ls"], on_stdout, on_stderr, should_end=lambda: False))
 
     `environ` is the runner's. Its PATH says which programs work inside, and of its secrets only `kind.secrets` enter.
-    `hosts` are allowed besides the policy's, and those that were refused are appended to `refused`.
+    `hosts` are plain tunnels besides the policy's, and those that were refused are appended to `refused`.
     `readable` and `writable` are more paths to show, under their own names.
     """
     layout = Layout(folder.resolve())
-    egress = Egress([*job.policy.hosts, *hosts], environ, [] if refused is None else refused)
     with ExitStack() as cleanup:
         box: Box
         sandboxed = why_no_sandbox(job, environ) is None
         layout.create()
+        egress = Egress(Routes(job, hosts, environ), environ, [] if refused is None else refused)
+        if job.policy.endpoints:
+            inside = Layout(Path(INSIDE)) if sandboxed else layout
+            write_trust(layout.certificates, inside.certificates, egress.authority.certificate, environ)
         if sandboxed:
             box = BubblewrapBox(job, layout, environ, egress, cleanup, readable, writable)
         else:

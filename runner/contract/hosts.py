@@ -1,10 +1,19 @@
 """Which hosts a policy lets through."""
 
 import ipaddress
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from runner.contract.providers import PROVIDERS
 
 WEB_PORTS = (80, 443)
+# Where models are served: to keys, to codex's login, and inside other tools' sandboxes.
+MODEL_HOSTS = (
+    *(urlsplit(provider.base_url).netloc for provider in PROVIDERS.values()),
+    *("chatgpt.com", "inference-api.nvidia.com", "inference.local"),
+)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Azure, where GitHub's runners live, answers a machine's questions about itself at this public address.
 _AZURE_PLATFORM = ipaddress.ip_address("168.63.129.16")
@@ -20,6 +29,13 @@ def parse_rule(text: str) -> Rule:
     if colon and port.isdecimal() and (":" not in host or host.endswith("]")):
         return Rule(_plain(host), int(port))
     return Rule(_plain(text), None)
+
+
+def checked(text: str) -> str:
+    """Return the text if it names hosts. Raise ValueError if not."""
+    if not re.fullmatch(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", text, re.ASCII):
+        raise ValueError(f"`{text}` is not HOST, HOST:PORT or *.DOMAIN. Leave out any scheme and path")
+    return text
 
 
 def is_named(rules: Iterable[Rule], host: str, port: int) -> bool:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import dispatching, running, scale
+from tests.benchmark import dispatching, download, running, scale
 from tests.benchmark.stage import stage
 
 ROWS = {
@@ -17,6 +17,7 @@ ROWS = {
     "shell": running.shell,
     "proof": running.proof,
     "gateway": running.gateway,
+    "download": download.download,
     "pack": running.pack,
     "scale": scale.growth,
 }

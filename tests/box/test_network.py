@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from runner.box import egress
+from runner.box import routes
 from runner.contract.hosts import is_named, is_public, parse_rule
 from tests.work.bench import site
 
@@ -60,11 +60,11 @@ def test_a_star_is_judged_by_the_address_behind_a_name(boxed, names, monkeypatch
     with site() as server:
         script = f"{CURL} http://public.test:{server.port}/"
         with monkeypatch.context() as patch:
-            patch.setattr(egress, "_is_own", lambda family, address: False)
+            patch.setattr(routes, "_is_own", lambda family, address: False)
             assert boxed.output(script, hosts=("*",)).endswith("403/000")
-            patch.setattr(egress, "is_public", lambda address: True)
+            patch.setattr(routes, "is_public", lambda address: True)
             assert boxed.output(script, hosts=("*",)) == "hello 200/000"
-        monkeypatch.setattr(egress, "is_public", lambda address: True)  # This machine's own public address.
+        monkeypatch.setattr(routes, "is_public", lambda address: True)  # This machine's own public address.
         assert boxed.output(script, hosts=("*",)).endswith("403/000")
 
 

@@ -68,4 +68,9 @@ def read_policy(path: Path) -> Policy:
     defaults: dict[str, object] = {"name": path.stem}
     if path.parent.samefile(BUILT_IN_POLICIES):  # In branchrun's own checkout, that is the project's folder too.
         defaults["binaries"] = tuple(PINS)
-    return validate(Policy, defaults | fields_of(read_yaml(path), path), path)
+    fields = fields_of(read_yaml(path), path)
+    if fields.keys() & {"preset", "network_policies"}:
+        from dispatcher.config.kinds.network_policies import policy_fields
+
+        fields = policy_fields(fields, path)
+    return validate(Policy, defaults | fields, path)

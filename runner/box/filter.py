@@ -1,0 +1,168 @@
+"""Passing on those requests of a connection that its route's rules allow. Bodies are streamed, both ways."""
+
+import selectors
+import socket
+import ssl
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, suppress
+from itertools import chain
+
+import h11
+
+from runner.box.judge import is_lfs_batch, objection, objection_to_lfs
+from runner.box.replies import refusal, unreachable
+from runner.box.routes import Route
+from runner.box.tls import CHUNK, Contexts, Tls
+
+_TLS_HANDSHAKE = b"\x16"
+_MAX_HEAD = 1 << 17
+_MAX_LFS_BATCH = 1 << 20
+_OWN_HEADERS = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"expect")
+_UPGRADE_HEADERS = (b"upgrade", b"http2-settings")
+
+
+class _Peer:
+    """One side of the proxy, which speaks HTTP/1.1."""
+
+    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: socket.socket | Tls) -> None:
+        self.http = h11.Connection(role, _MAX_HEAD)
+        self.stream = stream
+
+    def receive(self) -> object:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            self.http.receive_data(self.stream.recv(CHUNK))
+        return event
+
+    def body(self) -> Iterator[bytes]:
+        while isinstance(event := self.receive(), h11.Data):
+            yield event.data
+
+    def send(self, event: h11.Event) -> None:
+        if data := self.http.send(event):
+            self.stream.sendall(data)
+
+    def send_body(self, body: Iterable[bytes]) -> None:
+        for data in body:
+            self.send(h11.Data(data))
+        self.send(h11.EndOfMessage())
+
+    def start_again(self) -> bool:
+        """Get ready for another request. Return whether the connection can take one."""
+        if self.http.our_state is h11.DONE and self.http.their_state is h11.DONE:
+            self.http.start_next_cycle()
+            return True
+        return False
+
+
+class Filter:
+    def __init__(
+        self,
+        route: Route,
+        contexts: Contexts,
+        connect: Callable[[], AbstractContextManager[socket.socket]],
+        on_refusal: Callable[[Route], None],
+    ) -> None:
+        self._route = route
+        self._contexts = contexts
+        self._connect = connect
+        self._on_refusal = on_refusal
+        self._open = ExitStack()
+        self._kept: tuple[_Peer, socket.socket] | None = None
+
+    def serve(self, connection: socket.socket, received: bytes) -> None:
+        """Serve a client, which has sent these bytes already. The server is spoken to with TLS if the client is."""
+        received = received or connection.recv(CHUNK)
+        if received.startswith(_TLS_HANDSHAKE):
+            try:
+                tls = Tls(connection, self._contexts.as_server(self._route.host), received=received)
+            except ssl.SSLError as error:
+                if "ALERT" in str(error):  # The client brings its own roots, so only --allow helps it.
+                    self._on_refusal(self._route)
+                raise
+            self._serve(_Peer(h11.SERVER, tls))
+            tls.say_goodbye()
+        elif received:
+            client = _Peer(h11.SERVER, connection)
+            client.http.receive_data(received)
+            self._serve(client)
+
+    def _serve(self, client: _Peer) -> None:
+        with self._open:
+            try:
+                while isinstance(request := client.receive(), h11.Request):
+                    self._answer(client, request)
+                    if not client.start_again():
+                        return
+            except (OSError, h11.ProtocolError) as error:
+                if client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+                    raise ConnectionAbortedError from error  # With no goodbye, the client sees that its reply was cut.
+                if client.http.their_state is h11.ERROR:
+                    self._refuse(client, f"send anything but HTTP/1.1 to {self._route.name}")
+                elif not self._kept:  # When a kept connection just closes, a client tries again by itself.
+                    _end_with(client, unreachable(error))
+
+    def _answer(self, client: _Peer, request: h11.Request) -> None:
+        body: Iterable[bytes] = client.body()
+        forbidden = objection(self._route, request)
+        if not forbidden and client.http.they_are_waiting_for_100_continue:
+            client.send(h11.InformationalResponse(status_code=100, headers=[]))
+        if not forbidden and is_lfs_batch(request):
+            start = _start_of(body, _MAX_LFS_BATCH)
+            forbidden, body = objection_to_lfs(self._route, request, start), chain([start], body)
+        if forbidden:
+            self._refuse(client, forbidden)
+            return
+
+        if self._kept and _is_readable(self._kept[1]):  # An idle server has nothing to say but goodbye.
+            self._kept = None
+        server, connection = self._kept or self._new_server(client)
+        server.send(h11.Request(method=request.method, target=request.target, headers=_passed_on(request)))
+        server.send_body(body)
+        while not isinstance(response := server.receive(), h11.Response):
+            if not isinstance(response, h11.InformationalResponse):
+                raise ConnectionResetError("it hung up")
+        client.send(
+            h11.Response(status_code=response.status_code, reason=response.reason, headers=_passed_on(response))
+        )
+        client.send_body(server.body())
+        self._kept = (server, connection) if server.start_again() else None
+
+    def _refuse(self, client: _Peer, action: str) -> None:
+        self._on_refusal(self._route)
+        _end_with(client, refusal(action, self._route))
+
+    def _new_server(self, client: _Peer) -> tuple[_Peer, socket.socket]:
+        self._open.close()
+        connection = self._open.enter_context(self._connect())
+        if isinstance(client.stream, Tls):
+            name = self._route.host.removesuffix(".")
+            return _Peer(h11.CLIENT, Tls(connection, self._contexts.as_client, name)), connection
+        return _Peer(h11.CLIENT, connection), connection
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(0))
+
+
+def _passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+    dropped = (*_OWN_HEADERS, *_UPGRADE_HEADERS)
+    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+
+
+def _start_of(body: Iterable[bytes], size: int) -> bytes:
+    start = bytearray()
+    for data in body:
+        start += data
+        if len(start) >= size:
+            break
+    return bytes(start)
+
+
+def _end_with(client: _Peer, reply: bytes) -> None:
+    """Send a last reply. A client that is still sending would not read it if the connection closed now."""
+    client.stream.sendall(reply)
+    with suppress(h11.ProtocolError):
+        while client.http.their_state is h11.SEND_BODY:
+            client.receive()

@@ -1,0 +1,99 @@
+"""Both ends of a connection whose TLS the proxy ends."""
+
+import secrets
+import socket
+import ssl
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+
+from runner.box.authority import Authority
+from runner.box.trust import roots
+
+CHUNK = 1 << 18
+_RECORD = 1 << 14
+_MAX_HOSTS = 256
+
+
+class Contexts:
+    def __init__(self, authority: Authority, environ: Mapping[str, str]) -> None:
+        self._authority = authority
+        self._environ = environ
+        self.as_server = lru_cache(_MAX_HOSTS)(self._as_server)
+
+    @cached_property
+    def as_client(self) -> ssl.SSLContext:
+        # Not the default context: its strict checks refuse many a company's CA that git and curl accept.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        context.set_alpn_protocols(["http/1.1"])
+        for root in roots(self._environ):
+            with suppress(ssl.SSLError, ValueError):  # One damaged certificate does not void the others.
+                context.load_verify_locations(cadata=root.decode())
+        return context
+
+    def _as_server(self, host: str) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(["http/1.1"])
+        password = secrets.token_hex().encode()
+        with tempfile.NamedTemporaryFile() as file:  # `ssl` takes a key only from a file.
+            file.write(self._authority.issue(host, password))
+            file.flush()
+            context.load_cert_chain(file.name, password=password)
+        return context
+
+
+class Tls:
+    """TLS over a blocking socket. An `SSLSocket` would make three system calls for every 16 KB of a download."""
+
+    def __init__(
+        self, connection: socket.socket, context: ssl.SSLContext, server_name: str | None = None, received: bytes = b""
+    ) -> None:
+        """Shake hands: as the client of this server, or else as a server."""
+        self._connection = connection
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._incoming.write(received)
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
+        while True:
+            try:
+                self._tls.do_handshake()
+                break
+            except ssl.SSLWantReadError:
+                self._exchange()
+        self._flush()
+
+    def recv(self, size: int) -> bytes:
+        """Wait for data, and return all that has arrived. That is empty at the end, and about `size` at most."""
+        pieces = []
+        while True:
+            try:
+                while piece := self._tls.read(_RECORD):
+                    pieces.append(piece)
+            except ssl.SSLWantReadError:
+                if not pieces:
+                    self._exchange(size)
+                    continue
+            except (ssl.SSLEOFError, ssl.SSLZeroReturnError):  # Many servers hang up without a goodbye.
+                pass
+            return b"".join(pieces)
+
+    def sendall(self, data: bytes) -> None:
+        self._tls.write(data)
+        self._flush()
+
+    def say_goodbye(self) -> None:
+        with suppress(ssl.SSLError):  # It would wait for the other side's.
+            self._tls.unwrap()
+        self._flush()
+
+    def _exchange(self, size: int = CHUNK) -> None:
+        self._flush()
+        if data := self._connection.recv(size):
+            self._incoming.write(data)
+        else:
+            self._incoming.write_eof()
+
+    def _flush(self) -> None:
+        if self._outgoing.pending:
+            self._connection.sendall(self._outgoing.read())

@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import chain
+from typing import cast
 
 import h11
 
@@ -27,22 +28,36 @@ class _Peer:
     def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: socket.socket | Tls) -> None:
         self.http = h11.Connection(role, _MAX_HEAD)
         self.stream = stream
+        self._buffer = memoryview(bytearray(CHUNK))
 
     def receive(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(self.stream.recv(CHUNK))
+            self.http.receive_data(bytes(self._buffer[: self.stream.recv_into(self._buffer)]))
         return event
 
     def body(self) -> Iterator[bytes]:
         while isinstance(event := self.receive(), h11.Data):
             yield event.data
 
+    def measured_body(self, length: int) -> Iterator[bytes]:
+        """Yield a response's body past h11, which would copy it three times. Each piece is valid until the next."""
+        start = self.http.trailing_data[0][:length]
+        yield start
+        left = length - len(start)
+        while left:
+            if not (count := self.stream.recv_into(self._buffer[:left])):
+                raise ConnectionResetError
+            left -= count
+            yield cast(bytes, self._buffer[:count])
+        if self.http.our_state is h11.DONE:
+            self.http = h11.Connection(h11.CLIENT, _MAX_HEAD)
+
     def send(self, event: h11.Event) -> None:
-        if data := self.http.send(event):
-            self.stream.sendall(data)
+        if pieces := self.http.send_with_data_passthrough(event):
+            self.stream.sendall(pieces[0] if len(pieces) == 1 else b"".join(pieces))
 
     def send_body(self, body: Iterable[bytes]) -> None:
-        for data in body:
+        for data in filter(len, body):
             self.send(h11.Data(data))
         self.send(h11.EndOfMessage())
 
@@ -50,8 +65,7 @@ class _Peer:
         """Get ready for another request. Return whether the connection can take one."""
         if self.http.our_state is h11.DONE and self.http.their_state is h11.DONE:
             self.http.start_next_cycle()
-            return True
-        return False
+        return self.http.our_state is h11.IDLE
 
 
 class Filter:
@@ -66,6 +80,7 @@ class Filter:
         self._contexts = contexts
         self._connect = connect
         self._on_refusal = on_refusal
+        self._outward: ssl.SSLContext | None = None
         self._open = ExitStack()
         self._kept: tuple[_Peer, socket.socket] | None = None
 
@@ -73,6 +88,7 @@ class Filter:
         """Serve a client, which has sent these bytes already. The server is spoken to with TLS if the client is."""
         received = received or connection.recv(CHUNK)
         if received.startswith(_TLS_HANDSHAKE):
+            self._outward = self._contexts.as_client  # Now, while the client is loading its own roots.
             try:
                 tls = Tls(connection, self._contexts.as_server(self._route.host), received=received)
             except ssl.SSLError as error:
@@ -115,7 +131,7 @@ class Filter:
 
         if self._kept and _is_readable(self._kept[1]):  # An idle server has nothing to say but goodbye.
             self._kept = None
-        server, connection = self._kept or self._new_server(client)
+        server, connection = self._kept or self._new_server()
         server.send(h11.Request(method=request.method, target=request.target, headers=_passed_on(request)))
         server.send_body(body)
         while not isinstance(response := server.receive(), h11.Response):
@@ -124,20 +140,29 @@ class Filter:
         client.send(
             h11.Response(status_code=response.status_code, reason=response.reason, headers=_passed_on(response))
         )
-        client.send_body(server.body())
+        length = _length(request, response)
+        client.send_body(server.measured_body(length) if length else server.body())
         self._kept = (server, connection) if server.start_again() else None
 
     def _refuse(self, client: _Peer, action: str) -> None:
         self._on_refusal(self._route)
         _end_with(client, refusal(action, self._route))
 
-    def _new_server(self, client: _Peer) -> tuple[_Peer, socket.socket]:
+    def _new_server(self) -> tuple[_Peer, socket.socket]:
         self._open.close()
         connection = self._open.enter_context(self._connect())
-        if isinstance(client.stream, Tls):
+        if self._outward:
             name = self._route.host.removesuffix(".")
-            return _Peer(h11.CLIENT, Tls(connection, self._contexts.as_client, name)), connection
+            return _Peer(h11.CLIENT, Tls(connection, self._outward, name)), connection
         return _Peer(h11.CLIENT, connection), connection
+
+
+def _length(request: h11.Request, response: h11.Response) -> int:
+    """Return the length of a response's body, or 0 if its head does not tell."""
+    headers = dict(response.headers)
+    if request.method == b"HEAD" or response.status_code in (204, 304) or b"transfer-encoding" in headers:
+        return 0
+    return int(headers.get(b"content-length", 0))
 
 
 def _is_readable(connection: socket.socket) -> bool:

@@ -12,7 +12,6 @@ from runner.box.authority import Authority
 from runner.box.trust import roots
 
 CHUNK = 1 << 18
-_RECORD = 1 << 14
 _MAX_HOSTS = 256
 
 
@@ -52,6 +51,7 @@ class Tls:
     ) -> None:
         """Shake hands: as the client of this server, or else as a server."""
         self._connection = connection
+        self._buffer = memoryview(bytearray(CHUNK))
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._incoming.write(received)
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
@@ -63,22 +63,25 @@ class Tls:
                 self._exchange()
         self._flush()
 
-    def recv(self, size: int) -> bytes:
-        """Wait for data, and return all that has arrived. That is empty at the end, and about `size` at most."""
-        pieces = []
-        while True:
+    def recv_into(self, buffer: memoryview) -> int:
+        """Wait for data, and take as much as has arrived and fits. Return how much that is: 0 at the end."""
+        filled = 0
+        while filled < len(buffer):
             try:
-                while piece := self._tls.read(_RECORD):
-                    pieces.append(piece)
+                count: int = self._tls.read(len(buffer) - filled, buffer[filled:])  # type: ignore[assignment]
             except ssl.SSLWantReadError:
-                if not pieces:
-                    self._exchange(size)
-                    continue
+                if filled:
+                    break
+                self._exchange()
+                continue
             except (ssl.SSLEOFError, ssl.SSLZeroReturnError):  # Many servers hang up without a goodbye.
-                pass
-            return b"".join(pieces)
+                break
+            if not count:
+                break
+            filled += count
+        return filled
 
-    def sendall(self, data: bytes) -> None:
+    def sendall(self, data: bytes | memoryview) -> None:
         self._tls.write(data)
         self._flush()
 
@@ -87,10 +90,10 @@ class Tls:
             self._tls.unwrap()
         self._flush()
 
-    def _exchange(self, size: int = CHUNK) -> None:
+    def _exchange(self) -> None:
         self._flush()
-        if data := self._connection.recv(size):
-            self._incoming.write(data)
+        if count := self._connection.recv_into(self._buffer):
+            self._incoming.write(self._buffer[:count])
         else:
             self._incoming.write_eof()
 

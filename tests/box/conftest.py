@@ -1,1 +1,1 @@
-from tests.work.conftest import bare, boxed, either  # noqa: F401
+from tests.work.conftest import bare, bench, boxed, either  # noqa: F401

@@ -1,7 +1,6 @@
 """A loopback HTTPS proxy that is itself every site behind it: an index for pip, npm's registry and a git server."""
 
 import gzip
-import json
 import re
 import subprocess
 from dataclasses import dataclass
@@ -44,7 +43,6 @@ class Internet:
 
     def __enter__(self):
         self._server = LoopbackServer(type("Site", (_Site,), {"internet": self}))
-        self.port = self._server.server_address[1]
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -55,7 +53,9 @@ class Internet:
         return {"HTTPS_PROXY": self._server.url, "SSL_CERT_FILE": str(self.folder / "ca.pem")}
 
     def writes(self) -> list[str]:
-        return [f"{each.method} {each.host}{each.target}" for each in self.requests if each.method != "GET"]
+        return [
+            f"{each.method} {each.host}{each.target}" for each in self.requests if each.method not in ("GET", "HEAD")
+        ]
 
 
 class _Site(Handler):
@@ -65,7 +65,9 @@ class _Site(Handler):
         self.internet.tunnels.append(self.path)
         self.send_response(200)
         self.end_headers()
-        context = self.internet.contexts.as_server(self.path.rpartition(":")[0])
+        as_server = self.internet.contexts.as_server
+        context = as_server(self.path.rpartition(":")[0])
+        context.sni_callback = lambda tls, name, _: name and setattr(tls, "context", as_server(name))
         self.close_connection = True
         try:
             with context.wrap_socket(self.connection.dup(), server_side=True) as inner:
@@ -106,7 +108,10 @@ class _Site(Handler):
         url = urlsplit(request.target)
         env = GIT_ENV | {"GIT_PROJECT_ROOT": str(self.internet.folder), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "me"}
         env |= {"REQUEST_METHOD": request.method, "PATH_INFO": url.path, "QUERY_STRING": url.query}
-        env |= {"CONTENT_TYPE": self.headers.get("Content-Type", ""), "GIT_PROTOCOL": self.headers["Git-Protocol"] or ""}
+        env |= {
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "GIT_PROTOCOL": self.headers["Git-Protocol"] or "",
+        }
         done = subprocess.run([GIT, "http-backend"], input=request.body, env=env, capture_output=True)
         head, _, body = done.stdout.partition(b"\r\n\r\n")
         self._send([body], re.search(r"Content-Type: (\S+)", head.decode())[1])
@@ -118,7 +123,3 @@ class _Site(Handler):
         self.end_headers()
         for piece in pieces if self.command != "HEAD" else ():
             self.wfile.write(piece)
-
-
-def as_json(value: object) -> bytes:
-    return json.dumps(value).encode()

@@ -15,7 +15,7 @@ import psutil
 from runner.contract.base import now
 from runner.contract.job import Job, Limits, Repo
 from runner.contract.kind import Kind
-from runner.contract.policy import Policy
+from runner.contract.policy import Endpoint, Policy
 from runner.contract.result import Result
 from runner.git import git
 from runner.stop import Stop
@@ -69,6 +69,7 @@ class Bench:
         self,
         *,
         hosts: tuple[str, ...] = (),
+        endpoints: tuple[Endpoint, ...] = (),
         repo: Repo | None = None,
         timeout: int = 60,
         fix_rounds: int = 0,
@@ -82,7 +83,7 @@ class Bench:
             id=f"job-{self._count}",
             created=now(),
             kind=Kind(**{"kind": "shell", "binary": "bash", "invocation": "prompt-file", "sandbox": sandbox, **kind}),
-            policy=Policy(name="test", hosts=hosts),
+            policy=Policy(name="test", hosts=hosts, endpoints=endpoints),
             substrate=substrate,
             limits=Limits(timeout=timeout, budget_tokens=tokens, fix_rounds=fix_rounds),
             repo=repo,

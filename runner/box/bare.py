@@ -17,6 +17,7 @@ from runner.box.egress import Egress
 from runner.box.layout import Layout, box_variables, job_variables, marker
 from runner.box.mounts import Mounts
 from runner.box.pump import pump
+from runner.box.trust import write_trust
 from runner.contract.job import Job
 
 _MAX_SWEEPS = 20
@@ -42,6 +43,8 @@ class BareBox:
         else:
             proxy, proxy_url = self.listen()
             egress.add_proxy(proxy)
+            if job.policy.endpoints:
+                write_trust(layout.certificates, layout.certificates, egress.authority.certificate, environ)
             (layout.root / "tmp").mkdir(exist_ok=True)
             self._env = {**box_variables(job, layout, environ, proxy_url), "TMPDIR": str(layout.root / "tmp")}
         # Git must not mistake a repo around the job's folder for the workspace's.

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache
@@ -21,7 +21,7 @@ from runner.box.layout import Layout, box_variables
 from runner.box.mounts import INSIDE, Mounts, path_folders
 from runner.box.pump import pump
 from runner.box.stand_ins import StandIns
-from runner.box.trust import BUNDLE, system_bundle
+from runner.box.trust import BUNDLE, system_bundle, write_trust
 from runner.contract.hosts import is_address, is_loopback
 from runner.contract.job import Job
 from runner.stop import JobFailure
@@ -97,8 +97,11 @@ class BubblewrapBox:
             ("--ro-bind", self._run, f"{INSIDE}/run"),
             ("--ro-bind", Path(__file__).with_name("init.py"), f"{INSIDE}/init.py"),
         ]
-        if job.policy.endpoints and (system := system_bundle()):  # For programs that read no variable, or get none.
-            binds.append(("--ro-bind", layout.certificates / BUNDLE, os.path.realpath(system)))
+        self._write_trust: Callable[[], None] = lambda: None
+        if job.policy.endpoints:
+            folders = layout.certificates, inside.certificates
+            self._write_trust = cache(lambda: write_trust(*folders, egress.authority.certificate, environ))
+            binds += _over_system_bundle(layout.certificates / BUNDLE)
         self._bwrap = [str(find_bwrap(environ)), *_ISOLATION, *mounts.arguments(), *self._stand_ins.arguments]
         self._bwrap += [str(word) for bind in binds for word in bind]
         if libraries := environ.get("LD_LIBRARY_PATH"):  # A Python that was moved after its build needs this to start.
@@ -120,24 +123,27 @@ class BubblewrapBox:
 
         with ExitStack() as files:
             with ExitStack() as theirs:
-                # The command's variables travel in a file, so that none of them can act on bubblewrap itself.
-                orders = theirs.enter_context(open(os.memfd_create("orders"), "w+b"))
-                marshal.dump(([*map(str, command.argv)], {**self._env, **command.env}, self._ports), orders)
-                orders.seek(0)
+                # The command's variables travel in a pipe, so that none of them can act on bubblewrap itself.
+                orders, orders_end = os.pipe()
+                theirs.callback(os.close, orders)
+                ordering = files.enter_context(open(orders_end, "wb"))
                 (info, info_end), (ready, ready_end) = os.pipe(), os.pipe()
                 for ours, other in ((info, info_end), (ready, ready_end)):
                     files.callback(os.close, ours)
                     theirs.callback(os.close, other)
-                init = [_python(), "-I", "-S", f"{INSIDE}/init.py", str(orders.fileno()), str(ready_end)]
+                init = [_python(), "-I", "-S", f"{INSIDE}/init.py", str(orders), str(ready_end)]
                 process = subprocess.Popen(
                     [*self._bwrap, "--info-fd", str(info_end), *init],
                     env={},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
-                    pass_fds=(orders.fileno(), info_end, ready_end),
+                    pass_fds=(orders, info_end, ready_end),
                     start_new_session=True,
                 )
+            self._write_trust()  # Making the job's CA takes about as long as the sandbox needs to start.
+            with suppress(BrokenPipeError), ordering:
+                marshal.dump(([*map(str, command.argv)], {**self._env, **command.env}, self._ports), ordering)
             started = os.read(ready, 1)
             pid = json.loads(os.read(info, 4096))["child-pid"] if started else process.pid
 
@@ -190,6 +196,14 @@ class BubblewrapBox:
 @cache
 def _python() -> str:
     return os.path.realpath(sys.executable)
+
+
+def _over_system_bundle(bundle: Path) -> list[tuple[str, Path, str]]:
+    """Return the mount that shows the job's bundle to programs which read no variable, or were given none."""
+    bundle.parent.mkdir(exist_ok=True)
+    bundle.touch()
+    system = system_bundle()
+    return [("--ro-bind", bundle, os.path.realpath(system))] if system else []
 
 
 def _named_files(job: Job) -> list[str]:

@@ -9,9 +9,7 @@ from runner.box.base import Box
 from runner.box.bubblewrap import BubblewrapBox, find_bwrap, start_problem
 from runner.box.egress import Egress
 from runner.box.layout import Layout
-from runner.box.mounts import INSIDE
 from runner.box.routes import Routes
-from runner.box.trust import write_trust
 from runner.contract.job import Job
 from runner.stop import JobFailure
 
@@ -72,14 +70,11 @@ def open_box(
     `readable` and `writable` are more paths to show, under their own names.
     """
     layout = Layout(folder.resolve())
+    egress = Egress(Routes(job, hosts, environ), environ, [] if refused is None else refused)
     with ExitStack() as cleanup:
         box: Box
         sandboxed = why_no_sandbox(job, environ) is None
         layout.create()
-        egress = Egress(Routes(job, hosts, environ), environ, [] if refused is None else refused)
-        if job.policy.endpoints:
-            inside = Layout(Path(INSIDE)) if sandboxed else layout
-            write_trust(layout.certificates, inside.certificates, egress.authority.certificate, environ)
         if sandboxed:
             box = BubblewrapBox(job, layout, environ, egress, cleanup, readable, writable)
         else:

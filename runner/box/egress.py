@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_HEAD = 1 << 16
 _MAX_REFUSED = 50
 _MAX_CONNECTIONS = 256
+_SEND_BUFFER = 1 << 20  # So that the proxy can decrypt the next piece while the box reads the last.
 _OWN_HEADERS = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
@@ -90,7 +91,9 @@ class Egress:
         self._connections.add(connection)
         try:
             connection.settimeout(None)
-            if connection.family != socket.AF_UNIX:
+            if connection.family == socket.AF_UNIX:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
+            else:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             yield connection
         finally:

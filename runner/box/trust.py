@@ -8,6 +8,7 @@ from glob import escape, glob
 from pathlib import Path
 
 BUNDLE = "bundle.pem"
+SYSTEM_INDEX = "/etc/ssl/certs"
 _EXTRA = "extra.pem"
 _WGETRC = "wgetrc"
 # OpenSSL, Go, Ruby, uv and .NET read the first.
@@ -52,6 +53,11 @@ def roots(environ: Mapping[str, str]) -> list[bytes]:
     for folder in filter(None, environ.get("SSL_CERT_DIR", "").split(os.pathsep)):
         files += glob(f"{escape(folder)}/*")
     return _certificates(files)
+
+
+def indexed_roots() -> list[bytes]:
+    """Return the certificates that OpenSSL can look up in `SYSTEM_INDEX`."""
+    return _certificates(glob(f"{SYSTEM_INDEX}/{'[0-9a-f]' * 8}.0"))
 
 
 def _certificates(files: Iterable[str]) -> list[bytes]:

@@ -7,11 +7,11 @@ from functools import cache
 import pytest
 
 from dispatcher.config.kinds.manifests import BUILT_IN_POLICIES, read_policy
-from runner.box import routes
+from runner.box import routes, tls, trust
 from runner.contract.policy import Endpoint
 from tests.agents.harness import make_job, running
 from tests.rig.internet import Internet
-from tests.rig.layout import PROJECT_NPM_PACKAGES, VENV
+from tests.rig.layout import CONDA, PROJECT_NPM_PACKAGES, VENV
 from tests.rig.model import ScriptedModel, call, say
 from tests.rig.tools import WHEELS, clean_path, require
 from tests.work.bench import shell, site, write
@@ -144,6 +144,19 @@ def test_a_server_that_the_runner_does_not_trust_gets_no_request(online, interne
     output = online.output(f"{CURL} https://pypi.org/", endpoints=preset("packages"))
 
     assert "CERTIFICATE_VERIFY_FAILED" in output and output.endswith("502") and internet.requests == []
+
+
+@pytest.mark.parametrize("place", ["index", "bundle"])
+def test_the_systems_own_roots_are_trusted(online, internet, monkeypatch, place):
+    del online.environ["SSL_CERT_FILE"]
+    if place == "index":
+        shell(internet.folder, f"{require(CONDA / 'bin/openssl')} rehash .")
+        monkeypatch.setattr(trust, "SYSTEM_INDEX", str(internet.folder))
+        monkeypatch.setattr(tls, "SYSTEM_INDEX", str(internet.folder))
+    else:
+        monkeypatch.setattr(trust, "_SYSTEM_BUNDLES", [str(internet.folder / "ca.pem")])
+
+    assert online.output("curl -s https://pypi.org/", endpoints=preset("packages")) == "{}"
 
 
 def test_a_reply_that_was_cut_does_not_look_whole(online):

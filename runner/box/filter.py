@@ -13,7 +13,7 @@ import h11
 from runner.box.judge import is_lfs_batch, objection, objection_to_lfs
 from runner.box.replies import refusal, unreachable
 from runner.box.routes import Route
-from runner.box.tls import CHUNK, Contexts, Tls
+from runner.box.tls import REQUEST_CHUNK, RESPONSE_CHUNK, Contexts, Tls
 
 _TLS_HANDSHAKE = b"\x16"
 _MAX_HEAD = 1 << 17
@@ -28,7 +28,7 @@ class _Peer:
     def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: socket.socket | Tls) -> None:
         self.http = h11.Connection(role, _MAX_HEAD)
         self.stream = stream
-        self._buffer = memoryview(bytearray(CHUNK))
+        self._buffer = memoryview(bytearray(RESPONSE_CHUNK if role is h11.CLIENT else REQUEST_CHUNK))
 
     def receive(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
@@ -86,7 +86,7 @@ class Filter:
 
     def serve(self, connection: socket.socket, received: bytes) -> None:
         """Serve a client, which has sent these bytes already. The server is spoken to with TLS if the client is."""
-        received = received or connection.recv(CHUNK)
+        received = received or connection.recv(REQUEST_CHUNK)
         if received.startswith(_TLS_HANDSHAKE):
             self._outward = self._contexts.as_client  # Now, while the client is loading its own roots.
             try:

@@ -11,7 +11,8 @@ from functools import cached_property, lru_cache
 from runner.box.authority import Authority
 from runner.box.trust import SYSTEM_INDEX, indexed_roots, roots
 
-CHUNK = 1 << 18
+REQUEST_CHUNK = 1 << 16
+RESPONSE_CHUNK = 1 << 19
 _MAX_HOSTS = 256
 
 
@@ -53,7 +54,7 @@ class Tls:
     ) -> None:
         """Shake hands: as the client of this server, or else as a server."""
         self._connection = connection
-        self._buffer = memoryview(bytearray(CHUNK))
+        self._buffer = memoryview(bytearray(RESPONSE_CHUNK if server_name else REQUEST_CHUNK))
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._incoming.write(received)
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)

@@ -9,6 +9,7 @@ from runner.box.base import Box
 from runner.box.bubblewrap import BubblewrapBox
 from runner.box.egress import Egress
 from runner.box.layout import Layout
+from runner.box.routes import Routes
 from runner.contract.job import Job
 
 
@@ -29,11 +30,11 @@ def open_box(
             code = box.run(Command(["bash", "-c", "ls"], on_stdout, on_stderr, should_end=lambda: False))
 
     `environ` is the runner's. Its PATH says which programs work inside, and of its secrets only `kind.secrets` enter.
-    `hosts` are allowed besides the policy's, and those that were refused are appended to `refused`.
+    `hosts` are plain tunnels besides the policy's, and those that were refused are appended to `refused`.
     `readable` and `writable` are more paths to show, under their own names.
     """
     layout = Layout(folder.resolve())
-    egress = Egress([*job.policy.hosts, *hosts], environ, [] if refused is None else refused)
+    egress = Egress(Routes(job, hosts, environ), environ, [] if refused is None else refused)
     with ExitStack() as cleanup:
         box: Box
         sandboxed = why_no_sandbox(job, environ) is None

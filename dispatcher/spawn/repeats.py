@@ -53,7 +53,7 @@ def require_same(service: Service, repeats: Sequence[tuple[Draft, Entry]]) -> No
 
 
 def _differences(service: Service, draft: Draft, entry: Entry, record: Record, retries: Mapping[str, str]) -> list[str]:
-    old, new = _parts(record, retries), _parts(draft.change.record, retries)
+    old, new = _parts(service, record, retries), _parts(service, draft.change.record, retries)
     if entry.mission:  # It settles what is not asked for.
         asked = {
             "--budget-tokens": draft.caps.budget_tokens,
@@ -73,12 +73,13 @@ def _differences(service: Service, draft: Draft, entry: Entry, record: Record, r
     return list(dict.fromkeys(found))
 
 
-def _parts(record: Record, retries: Mapping[str, str]) -> dict[str, object]:
+def _parts(service: Service, record: Record, retries: Mapping[str, str]) -> dict[str, object]:
     """Return all that decides a job's result, by what a user calls it."""
     job, repo, held = record.job, record.job.repo, record.last("held")
     fields = job.kind.model_dump(exclude=_DEFAULTS) | job.limits.model_dump()
     fields["env"] = set(fields.pop("secrets"))
-    fields |= {"allow": set(job.policy.hosts), "stake": job.models, "hold": bool(held and held.rule == "asked")}
+    fields["allow"] = set(service.kinds.added_hosts(job))
+    fields |= {"stake": job.models, "hold": bool(held and held.rule == "asked")}
     fields |= job.model_dump(include={"substrate", "dry_run", "group"})
     fields["after"] = [latest_try(other, retries) for other in job.after]
     fields["repo_secret"] = repo and repo.secret

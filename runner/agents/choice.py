@@ -134,7 +134,7 @@ def setup_for(
     return Setup(
         # A kind's `args` are written for its own agent, not for a fallback.
         kind=job.kind if choice.agent == job.kind.adapter else job.kind.model_copy(update={"args": ()}),
-        tools=tools_of(job.kind, open_web="*" in job.policy.hosts),
+        tools=tools_of(job.kind, open_web=job.policy.is_open),
         provider=choice.provider,
         api=choice.api,
         model=choice.model,

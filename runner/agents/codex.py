@@ -7,6 +7,7 @@ from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
 from runner.agents.tools import CHANGING, Tools
+from runner.box.trust import TRUST_VARIABLES
 from runner.contract.base import now
 
 # It reads, searches and lists through its shell.
@@ -27,7 +28,7 @@ def launch(setup: Setup) -> Launch:
 
     kind = setup.kind
     shell = "bash" in setup.tools.offered
-    inherited = [*kind.secrets, *BOX_VARIABLES]
+    inherited = [*kind.secrets, *BOX_VARIABLES, *TRUST_VARIABLES]
     features: dict[str, Any] = {"plugins": False, "apps": False, "unbounded_connection_retries": False}
     config: dict[str, Any] = {
         "check_for_update_on_startup": False,

@@ -1,14 +1,21 @@
 """Whether a job gets a sandbox on this machine, and what to do where none can be made."""
 
 import os
+import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from runner.box.bubblewrap import find_bwrap, start_problem
+from runner.box.mounts import path_folders
 from runner.contract.job import Job
 from runner.stop import JobFailure
 
+ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
+    *("--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "box"),
+    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+)
 _INSTALL = "Install it, for example with `sudo apt install bubblewrap`."
 _APPARMOR = (
     "Ubuntu 24.04 lets it start once its AppArmor profile is loaded: `sudo apt install apparmor-profiles && "
@@ -23,12 +30,28 @@ _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernete
 _working: set[str] = set()  # Only successes are remembered: a problem may be mended while a process lives.
 
 
+def find_bwrap(environ: Mapping[str, str]) -> str | None:
+    return shutil.which("bwrap", path=os.pathsep.join(path_folders(environ)))
+
+
+def _start_problem(bwrap: str) -> str | None:
+    """Return what bubblewrap says when it cannot make a sandbox on this machine."""
+    system = [word for path in ("/usr", "/bin", "/lib", "/lib64", "/nix") for word in ("--ro-bind-try", path, path)]
+    try:
+        done = subprocess.run(
+            [bwrap, *ISOLATION, *system, "/bin/sh", "-c", ":"], env={}, stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except OSError as error:
+        return str(error)
+    return (done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}") if done.returncode else None
+
+
 def sandbox_problem(environ: Mapping[str, str]) -> str | None:
     """Return why bubblewrap cannot start here and what to do about it, or None when it can."""
     if sys.platform != "linux":
         return "The sandbox needs Linux. Run the job there, with --substrate gha."
     bwrap, said = find_bwrap(environ), None
-    if bwrap and (bwrap in _working or not (said := start_problem(bwrap))):
+    if bwrap and (bwrap in _working or not (said := _start_problem(bwrap))):
         _working.add(bwrap)
         return None
     is_restricted = os.access(_APPARMOR_SWITCH, os.R_OK) and _APPARMOR_SWITCH.read_text().strip() == "1"

@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from runner.box.availability import ISOLATION, find_bwrap
 from runner.box.base import Command, Place
 from runner.box.egress import Egress
 from runner.box.layout import Layout, box_variables
@@ -26,29 +27,8 @@ from runner.contract.hosts import is_address, is_loopback
 from runner.contract.job import Job
 from runner.stop import JobFailure
 
-_ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
-    *("--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "box"),
-    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
-)
 _FIRST_OWN_PORT = 24700  # Below the ports that the kernel hands out.
 _FIRST_UNPRIVILEGED_PORT = 1024
-
-
-def find_bwrap(environ: Mapping[str, str]) -> str | None:
-    return shutil.which("bwrap", path=os.pathsep.join(path_folders(environ)))
-
-
-def start_problem(bwrap: str) -> str | None:
-    """Return what bubblewrap says when it cannot make a sandbox on this machine."""
-    system = [word for path in ("/usr", "/bin", "/lib", "/lib64", "/nix") for word in ("--ro-bind-try", path, path)]
-    try:
-        done = subprocess.run(
-            [bwrap, *_ISOLATION, *system, "/bin/sh", "-c", ":"], env={}, stdin=subprocess.DEVNULL, capture_output=True
-        )
-    except OSError as error:
-        return str(error)
-    return (done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}") if done.returncode else None
 
 
 class BubblewrapBox:
@@ -83,7 +63,7 @@ class BubblewrapBox:
 
         private = [str(layout.root), *filter(None, [environ.get("BRANCHRUN_HOME")])]
         mounts = Mounts(environ, private)
-        for program in (_python(), *_named_files(job)):
+        for program in (_python(), *_named_files(job, environ)):
             mounts.show_program(program)
         for path in readable:
             mounts.show(str(path))
@@ -102,7 +82,7 @@ class BubblewrapBox:
             folders = layout.certificates, inside.certificates
             self._write_trust = cache(lambda: write_trust(*folders, egress.authority.certificate, environ))
             binds += _over_system_bundle(layout.certificates / BUNDLE)
-        self._bwrap = [str(find_bwrap(environ)), *_ISOLATION, *mounts.arguments(), *self._stand_ins.arguments]
+        self._bwrap = [str(find_bwrap(environ)), *ISOLATION, *mounts.arguments(), *self._stand_ins.arguments]
         self._bwrap += [str(word) for bind in binds for word in bind]
         if libraries := environ.get("LD_LIBRARY_PATH"):  # A Python that was moved after its build needs this to start.
             self._bwrap += ["--setenv", "LD_LIBRARY_PATH", libraries]
@@ -206,11 +186,12 @@ def _over_system_bundle(bundle: Path) -> list[tuple[str, Path, str]]:
     return [("--ro-bind", bundle, os.path.realpath(system))] if system else []
 
 
-def _named_files(job: Job) -> list[str]:
-    """Return the programs and scripts that the kind names by their full path."""
-    words = [job.kind.binary or "", *job.kind.args]
-    for server in job.kind.mcp_servers.values():
-        words += [server.command, *server.args]
+def _named_files(job: Job, environ: Mapping[str, str]) -> list[str]:
+    """Return the programs that the kind names, and the scripts that it names by their full path."""
+    servers, path = job.kind.mcp_servers.values(), os.pathsep.join(path_folders(environ))
+    programs = [job.kind.binary or "", *(server.command for server in servers)]
+    words = [shutil.which(program, path=path) or program for program in programs]
+    words += [*job.kind.args, *(word for server in servers for word in server.args)]
     return [word for word in words if os.path.isabs(word) and os.path.isfile(word)]
 
 

@@ -26,7 +26,7 @@ def open_box(
 ) -> Iterator[Box]:
     """Open the box of a job, with its workspace, home, inputs and output in `folder`.
 
-        with open_box(job, folder, environ, hosts=choice.hosts) as box:
+        with open_box(job, folder, environ) as box:
             code = box.run(Command(["bash", "-c", "ls"], on_stdout, on_stderr, should_end=lambda: False))
 
     `environ` is the runner's. Its PATH says which programs work inside, and of its secrets only `kind.secrets` enter.

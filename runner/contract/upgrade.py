@@ -7,7 +7,7 @@ from typing import Any
 # The first format with typed fields. Earlier ones say the same in a job's name, its thread or a sentence.
 TYPED = 3
 # The first format in which a job records its project.
-_WITH_PROJECT = 4
+SAFE_DEFAULTS = 4
 
 
 def typed_fields(
@@ -36,7 +36,7 @@ def typed_fields(
 def upgraded_job(job: Mapping[str, Any]) -> Mapping[str, Any]:
     if job["format"] < TYPED:
         job = {**job, **typed_fields(job["kind"]["kind"], *map(job.get, ("name", "group", "thread", "every")))}
-    if job["format"] >= _WITH_PROJECT:
+    if job["format"] >= SAFE_DEFAULTS:
         return job
     is_typed = (job["kind"]["kind"], job["kind"].get("binary"), job.get("lead")) == ("shell", "bash", None)
     project = _project_of(repo) if isinstance(repo := job.get("repo"), dict) else None

@@ -56,6 +56,18 @@ def test_a_saved_home_opens_and_its_held_jobs_still_run(user, github, saved):
     assert (user.home / "subagents/local-held/result.json").exists()
 
 
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "3"], indirect=True)
+def test_a_copy_of_an_older_job_gets_no_tunnel_to_its_presets_hosts(user, saved):
+    user.run("restore")
+
+    [again] = user.run("retry", "local-failed", code=1).lines
+    [later] = user.run("continue", "local-failed", "true").lines
+
+    for job in (again, later):
+        policy = json.loads((user.home / "subagents" / job / "job.json").read_text())["policy"]
+        assert policy["hosts"] == [] and "pypi.org" in policy["endpoints"][0]["hosts"]
+
+
 @pytest.mark.usefixtures("saved")
 def test_a_saved_backup_restores(user):
     user.run("restore")

@@ -49,6 +49,7 @@ def _section(record: Record, task: str, web_url: str) -> str:
         "Levels of children": str(job.limits.max_depth or ""),
         "Repo": code(job.repo.name or "") if job.repo else "",
         "Hosts": code(_short(" ".join(job.policy.hosts))),
+        "Hosts with rules": code(_short(" ".join(job.policy.ruled_hosts))),
         "Secrets": code(_short(" ".join(job.kind.secrets))),
         "Setup": code(_short(job.kind.setup or "")),
         "Verify": code(_short(job.kind.verify or "")),

@@ -50,7 +50,7 @@ class Prover:
             return self._runs.on_tree("before", start, self._limit)
 
         attached = {name: hashlib.sha256(data).digest() for name, data in files.items() if name.startswith(ATTACHMENTS)}
-        settings = (job.kind.setup, self._check, job.kind.secrets, job.policy.hosts, job.limits.timeout)
+        settings = (job.kind.setup, self._check, job.kind.secrets, job.policy, job.limits.timeout)
         self.before = shared.once((start, repr(job.repo), repr(attached), settings, surroundings), run, self._runs.stop)
         # With the changes of earlier steps, set-up may well install it.
         before, has_setup = self.before, bool(job.kind.setup)

@@ -6,7 +6,7 @@ from typing import Any
 
 # The first format with typed fields. Earlier ones say the same in a job's name, its thread or a sentence.
 TYPED = 3
-# The first format in which a job records its project.
+# The first format in which a job records its project, its presets have rules, and it needs leave to run unconfined.
 SAFE_DEFAULTS = 4
 
 

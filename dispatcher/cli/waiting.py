@@ -44,8 +44,6 @@ class Narrator:
 def describe(entry: Entry) -> str:
     if entry.reason == "approval":
         return f"{state(entry)}: `branchrun approve {entry.id}` starts it"
-    if entry.reason == "variables":
-        return f"{state(entry)}: {entry.summary}"
     if not entry.is_final:
         return f"{state(entry)} {entry.run_url or ''}".rstrip()
     used = f" ({tokens(entry.used_tokens)} tokens, {dollars(entry.cost_usd)})" if entry.used_tokens else ""
@@ -86,6 +84,8 @@ def see_through(jobs: Dispatcher, entries: list[Entry], *, detach: bool, as_json
     for entry in entries:
         if entry.dry_run:
             prompt = jobs.files(entry).absolute() / PROMPT
+            for note in jobs.result(entry).notes:
+                say(note)
             say(f"`branchrun result {entry.id}` prints the command. The prompt is in {prompt}")
     if as_json:
         print_json(entries[0] if single else entries)

@@ -80,6 +80,8 @@ class Settings(Manifest):
     @classmethod
     def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
         for pattern in patterns:
+            if "\b" in pattern:
+                raise ValueError(r"between double quotes, YAML reads \b as a backspace. Use single quotes")
             try:
                 re.compile(pattern)
             except re.error as error:
@@ -93,6 +95,8 @@ def user_file() -> Path:
 
 def _from_file(path: Path) -> dict[str, Any]:
     if not path.exists():
+        if os.path.exists(misnamed := path.with_suffix(".yml")):
+            raise BadInput(f"{misnamed} would not be read. Rename it to {path.name}.")
         return {}
     fields = fields_of(read_yaml(path) or {}, path)
     validate(Settings, fields, path)
@@ -134,9 +138,9 @@ def _usable(folder: Path) -> dict[str, Any]:
     return fields | paths
 
 
-def _of_project(project: Project) -> dict[str, Any]:
-    """Merge the project's files. The nearest wins, but a subfolder's adds to the holds of those above it."""
-    merged: dict[str, Any] = {}
+def _from_files(project: Project) -> dict[str, Any]:
+    """Merge the user's file and the project's. The nearest wins, but it can only add to the holds of the others."""
+    merged = _from_file(user_file())
     for fields in filter(None, map(_usable, reversed(project.folders))):
         above, own = (hold_settings(Settings.model_validate(part)) for part in (merged, fields))
         merged |= fields | above.joined(own).model_dump(include=fields.keys() & merged.keys())
@@ -170,7 +174,7 @@ def load_settings(project: Project, arguments: Mapping[str, Any]) -> Settings:
 
     An untrusted project's risky settings are left out here. Starting a job in that project is refused.
     """
-    fields = _from_file(user_file()) | _of_project(project) | _from_environment() | dict(arguments)
+    fields = _from_files(project) | _from_environment() | dict(arguments)
     return validate(Settings, fields, None)
 
 

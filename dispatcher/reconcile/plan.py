@@ -98,7 +98,7 @@ class Plan:
             if self._earlier[missing].commit:  # Only the clone was deleted, and a poll fetches it again.
                 return self._wait(change, "dependency")
             return ended(change, deleted(missing), self.service, self.substrate)
-        if job.repo and job.after_elsewhere:  # Their changes are about to be copied to this state repo.
+        if job.after_elsewhere:  # Their changes are about to be copied to this state repo.
             try:
                 if problem := self._exposure:
                     return ended(change, End("dispatch", problem), self.service, self.substrate)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from dispatcher.config.settings import hold_settings
@@ -18,6 +19,7 @@ from runner.admit.description import Caps, Description, Earlier, Rules
 from runner.admit.first_commit import first_commit
 from runner.admit.handover import EarlierJob
 from runner.admit.leaks import HoldsSecret
+from runner.agents.choice import has_login
 from runner.contract.job import Job, Repo
 from runner.contract.mission import Decision, may_be_run_id
 from runner.contract.mission_run import DECISIONS
@@ -46,6 +48,7 @@ def rules_for(service: Service, approvers: Sequence[str] = ()) -> Rules:
         holds=hold_settings(service.settings),
         environ=os.environ,
         sandbox_problem=_sandbox_problem,
+        has_login=partial(has_login, environ=os.environ),
         unconfined=service.settings.unconfined,
         for_agent=service.for_agent,
         approvers=approvers,

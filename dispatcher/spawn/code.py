@@ -44,9 +44,7 @@ def code_for(
     if request.continues:
         return _continued(service, request, substrate, Patches(service, current(service, request.continues)))
     if clone := Clone.around(service.folder):
-        return _finish(
-            service, request, substrate, *_as_seen(service, clone, substrate, screen, leave_out, named=False)
-        )
+        return _finish(service, request, substrate, *_as_seen(service, clone, substrate, screen, leave_out))
     return None, {}
 
 
@@ -83,8 +81,8 @@ def _named(
             if not (clone := Clone.around(folder)):
                 raise BadInput(f"{folder} is no git checkout. Run `git init` there, or send it with --attach.")
             if ref:
-                return from_clone(service, clone, ref, substrate, named=True)
-            return _as_seen(service, clone, substrate, screen, leave_out, named=True)
+                return from_clone(service, clone, ref, substrate)
+            return _as_seen(service, clone, substrate, screen, leave_out)
     for place, ref in readings:
         name = place.removesuffix(".git") if re.fullmatch(REPO_NAME, place) else name_in_url(place, service.access.host)
         if name:
@@ -106,9 +104,9 @@ def _from_github(service: Service, request: Request, substrate: Substrate, name:
     )
 
 
-def from_clone(service: Service, clone: Clone, ref: str, substrate: Substrate, *, named: bool) -> tuple[Repo, Files]:
-    """Return the commit that the ref names. `named` is whether --repo has named the clone."""
-    repo = _repo_at(service, clone, ref, named)
+def from_clone(service: Service, clone: Clone, ref: str, substrate: Substrate) -> tuple[Repo, Files]:
+    """Return the commit that the ref names."""
+    repo = _repo_at(service, clone, ref)
     if not repo.base:
         raise BadInput(f"{clone.top} has no branch, tag or commit {ref}. Fetch it, or check the spelling.")
     with clone.scratch_repo() as scratch:
@@ -116,10 +114,10 @@ def from_clone(service: Service, clone: Clone, ref: str, substrate: Substrate, *
 
 
 def _as_seen(
-    service: Service, clone: Clone, substrate: Substrate, screen: Screen, leave_out: Sequence[Path], *, named: bool
+    service: Service, clone: Clone, substrate: Substrate, screen: Screen, leave_out: Sequence[Path]
 ) -> tuple[Repo, Files]:
     """Return all that the user sees in the checkout, but for what looks like a secret."""
-    repo = _repo_at(service, clone, "HEAD", named)
+    repo = _repo_at(service, clone, "HEAD")
     if submodules := clone.changed_submodules():
         service.tell(f"Uncommitted work in submodule {some(submodules)} stays behind. Commit it there to send it.")
     with clone.scratch_repo() as scratch:
@@ -128,13 +126,12 @@ def _as_seen(
         return _as_patches(service, clone, scratch, repo, tree, substrate)
 
 
-def _repo_at(service: Service, clone: Clone, ref: str, named: bool) -> Repo:
+def _repo_at(service: Service, clone: Clone, ref: str) -> Repo:
     name = next(iter(clone.remotes(service.access.host).values()), None)
     return Repo(
         name=name,
         server=service.access.server_url,
         path=str(clone.top),
-        named=named,
         base=clone.commit(ref),
         branch=clone.branch(ref),
         follows=clone.full_name(ref),
@@ -154,7 +151,7 @@ def _without_secrets(clone: Clone, scratch: ScratchRepo, head: str, tree: str, s
     for name, (old, new) in changes.items():
         path = clone.top / name
         content = path.read_bytes() if path.is_file() else scratch.read(new)  # Git has only a pointer of an LFS file.
-        if screen.holds_back(path, name, content, committed.get(old.blob, b"")):
+        if screen.holds_back(path, name, content, committed.get(old.blob)):
             held_back[name] = old
     screen.tell((clone.top / name for name, old in held_back.items() if not old.exists), "New files that")
     screen.tell((clone.top / name for name, old in held_back.items() if old.exists), "Uncommitted changes that")

@@ -17,6 +17,7 @@ from runner.contract.base import Substrate
 from runner.contract.files import LEAD_CONFIG, MEMBERS
 from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig, Member, Role, fits_inside
+from runner.contract.upgrade import SAFE_DEFAULTS
 from runner.errors import BadInput
 
 # The options that reach the members whom the user has named. A team's patch is its lead's, so the lead has the check.
@@ -39,9 +40,14 @@ def member_of(service: Service, kind: Kind, substrate: Substrate, team: Sequence
 
 def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, RequestT]:
     """Return the config with the options that reach its members, and the request with those that reach the lead."""
+    apart = {name for name, member in config.members.items() if stands_apart(member.kind, member.policy)}
+    if apart == config.members.keys():  # Then the options can be meant for no other member.
+        apart = set()
+        if request.verify and request.repo and config.role == "mission":
+            raise BadInput("Each --kind has the open network and gets no code, so --verify has nothing to check.")
     members = {}
     for name, member in config.members.items():
-        names = FOR_MEMBERS[config.role] - (NOT_SHARED if stands_apart(member.kind, member.policy) else set())
+        names = FOR_MEMBERS[config.role] - (NOT_SHARED if name in apart else set())
         theirs = SpawnRequest(**request.model_dump(include=names, exclude_unset=True))
         kind, policy = overridden(member.kind, member.policy, theirs)
         fix_rounds = theirs.fix_rounds or member.fix_rounds
@@ -54,8 +60,20 @@ def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, Reque
 def team_of(service: Service, job_id: str) -> LeadConfig | None:
     """Return the config of a team's lead. Its next round keeps its members."""
     entry = find(service, job_id)
-    config = LeadConfig.among(service.substrate(entry.state_repo).store.files(record_of(service, entry), LEAD_CONFIG))
-    return config if config and config.role == "team" else None
+    record = record_of(service, entry)
+    config = LeadConfig.among(service.substrate(entry.state_repo).store.files(record, LEAD_CONFIG))
+    if not config or config.role != "team":
+        return None
+    return members_with_rules(service, config) if record.job.format < SAFE_DEFAULTS else config
+
+
+def members_with_rules(service: Service, config: LeadConfig) -> LeadConfig:
+    """Return an older lead's config, with its members under their presets' rules."""
+    members = {
+        name: member.model_copy(update={"policy": service.kinds.with_rules(member.kind, member.policy)})
+        for name, member in config.members.items()
+    }
+    return config.model_copy(update={"members": members})
 
 
 def free_config(service: Service, lead: Kind, substrate: Substrate) -> LeadConfig:

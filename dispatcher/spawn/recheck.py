@@ -35,6 +35,8 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
     # A patch that is done has met its own globs, also where earlier rounds changed such files.
     keeps_globs = entry.status != "done" and "protect" not in given
     kept = job.kind.model_dump(include=_KEPT if keeps_globs else _KEPT - {"protect"})
+    if job.kept_from_code:  # The check has the code, and may run what the job wrote.
+        kept["network_policy_preset"] = "packages"
     own = {
         "task": f"Check the patch of job {job.id}.",
         "excerpt": job.excerpt,

@@ -106,7 +106,6 @@ class Resolver:
             "repo": repo,
             "project": request.project or self._project_of(repo),
             "routed": request.routed or request.kind is None,
-            "names_repo": bool(request.repo) and not request.shares_repo,
             "unconfined": "chosen" if request.unconfined else None,
             "group": group,
             "after": after,
@@ -117,6 +116,8 @@ class Resolver:
             "caps": Caps(**caps),
             "files": {**code, **attached, **request.files, **inputs.skills(kind, screen)},
         }
+        if request.repo:
+            fields["repo_option"] = "shared" if request.shares_repo else "own"
         if after:
             fields["input_at"] = input_marks(task) if request.input_at is None else request.input_at
         if kind.brain and not policy.is_open:  # With the open network, a job could pass on all that it is told.

@@ -6,7 +6,7 @@ from typing import Any
 from dispatcher.jobs.find import latest_try, record_of, retries_in
 from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.spawn.admission import Admission, Draft
-from dispatcher.spawn.lead_config import shared_out
+from dispatcher.spawn.lead_config import members_with_rules, shared_out
 from dispatcher.spawn.overrides import models_for, overridden
 from dispatcher.spawn.request import NOT_SHARED, Box, Check, SpawnRequest
 from dispatcher.spawn.submit import OnDurable, require_trusted_project, submit
@@ -17,9 +17,7 @@ from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
 from runner.contract.files import ADDED_FILES, EARLIER, LEAD_CONFIG, PROMPT, TASK_JSON, TASK_TEXT, TASKS, task_in, under
 from runner.contract.job import JobBasics, new_id
-from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig
-from runner.contract.policy import Policy, narrowed
 from runner.contract.record import Record
 from runner.contract.template import render
 from runner.contract.upgrade import SAFE_DEFAULTS
@@ -103,8 +101,8 @@ def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> t
     basics = {name: getattr(old, name) for name in JobBasics.model_fields}
     config = LeadConfig.among(files)
     if old.format < SAFE_DEFAULTS:
-        basics["policy"] = _with_rules(service, old.kind, old.policy)
-        config = config and _members_with_rules(service, config)
+        basics["policy"] = service.kinds.with_rules(old.kind, old.policy)
+        config = config and members_with_rules(service, config)
     return record, Description(
         **basics | {"id": job_id, "created": created, "retry_of": None, "lead": None},
         task=task,
@@ -118,21 +116,3 @@ def copy_of(service: Service, entry: Entry, job_id: str, created: datetime) -> t
         files=kept | under(files, EARLIER),
         lead_config=config,
     )
-
-
-def _with_rules(service: Service, kind: Kind, policy: Policy) -> Policy:
-    """Return an older job's policy, in which the preset's hosts were plain tunnels, under the preset's rules."""
-    try:
-        preset = service.kinds.policy(kind.network_policy_preset)
-    except BadInput:  # It is one of the user's own, on another machine or in another project.
-        return policy
-    both = narrowed(preset, policy)
-    return both.model_copy(update={"hosts": (*both.hosts, *policy.added_to(preset))})
-
-
-def _members_with_rules(service: Service, config: LeadConfig) -> LeadConfig:
-    members = {
-        name: member.model_copy(update={"policy": _with_rules(service, member.kind, member.policy)})
-        for name, member in config.members.items()
-    }
-    return config.model_copy(update={"members": members})

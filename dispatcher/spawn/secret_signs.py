@@ -11,12 +11,12 @@ def _names(patterns: str) -> re.Pattern[str]:
 
 _FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".secrets"}
 _NAMES = _names("""
-    .env .env[._-]* .env~ *.env .envrc .dev.vars .secret .secrets *.secret *.secrets *.token token.txt token.json
+    .env .env[!a-z]* *.env .envrc .dev.vars .secret .secrets *.secret *.secrets *.token token.txt token.json
     id_rsa* id_dsa* id_ecdsa* id_ed25519* *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keytab
     .netrc _netrc .pgpass .pypirc .my.cnf .htpasswd .git-credentials .vault-token .vault_pass* .s3cfg kubeconfig
-    credentials credentials.json credentials.toml credentials.y*ml credentials.csv .credentials* auth.json
+    credentials credentials.json credentials.toml credentials.y*ml credentials.csv .credentials*
     secrets.json secrets.toml secrets.y*ml secrets.txt secrets.ini secrets.properties passwords.txt passwords.csv
-    client_secret*.json service[_-]account*.json *.tfstate *.tfstate.* *.tfvars *.tfvars.json
+    cookies.txt    client_secret*.json service[_-]account*.json *.tfstate *.tfstate.* *.tfvars *.tfvars.json
 """)
 _MODELS = re.compile(r"(^|[._-])(example|sample|template|tmpl|dist|defaults|pub)($|\.)")
 
@@ -39,28 +39,27 @@ _CREDENTIALS = (
     rb"hf_[A-Za-z]{34}\b",
     rb"nvapi-[\w-]{40}",
 )
-_PLACEHOLDER = re.compile(rb"(?i)example|xxxxx|\*\*\*|placeholder|changeme|your[_-]|[$<{%]")
+_PLACEHOLDER = re.compile(rb"(?i)example|xxxxx|\*\*\*|placeholder|changeme|your[_-]|^[$<{%]|\$\{|\{\{")
 # These are searched in lower case. A server with no dot in its name, or on loopback, is a test's own.
 _IN_A_URL = re.compile(rb"://[\w.%+-]{0,64}:([^\s:/@'\"]{6,200})@(?!127\.|0\.0\.0\.0)[a-z0-9-]{1,63}\.")
-_NAMED = (
-    "secret",
-    "password",
-    "passwd",
-    "token",
-    "api_?key",
-    "api-key",
-    "secret_key",
-    "access_key",
-    "_auth",
-    "key-data",
-)
-_ASSIGNED = rb"[\"']?[ \t]{0,20}[:=][ \t]{0,20}[\"']?([a-z0-9+/_.=!@#-]{16,200})(?![(\[\w.])"
 _USUAL_PASSWORDS = {b"password", b"passwd", b"secret", b"postgres"}
+_PASSWORDS = "password passwd _pass _pwd"
+_KEYS = "secret token api_?key api-key secret_key access_key _auth key-data"
+_VALUE = r"""(?:"([^\s"]{%d,200})"|'([^\s']{%d,200})'|([\w+/.=!@#*&^-]{%d,200})(?![(\[\w.]))"""
+_ASSIGNED = [
+    *(rf"""{name}["']?[ \t]{{0,20}}[:=][ \t]{{0,20}}{_VALUE % (8, 8, 8)}""" for name in _PASSWORDS.split()),
+    *(rf"""{name}["']?[ \t]{{0,20}}[:=][ \t]{{0,20}}{_VALUE % (16, 16, 16)}""" for name in _KEYS.split()),
+    f"bearer {_VALUE % (20, 20, 20)}",
+]
 
 
 def is_named_like_a_secret(path: str) -> bool:
     *folders, name = PurePosixPath(path.lower()).parts
     return not _MODELS.search(name) and bool(_NAMES.match(name) or _FOLDERS.intersection(folders))
+
+
+def is_dot_env(path: str) -> bool:
+    return ".env" in PurePosixPath(path.lower()).name
 
 
 def credentials_in(data: bytes) -> set[bytes]:
@@ -69,7 +68,8 @@ def credentials_in(data: bytes) -> set[bytes]:
     lower = data.lower()
     found = {match for pattern in _CREDENTIALS for match in re.findall(pattern, data)}
     found |= set(_IN_A_URL.findall(lower)) - _USUAL_PASSWORDS
-    found |= {value for name in _NAMED for value in re.findall(name.encode() + _ASSIGNED, lower) if _is_random(value)}
+    values = (b"".join(spellings) for pattern in _ASSIGNED for spellings in re.findall(pattern.encode(), lower))
+    found |= set(filter(_is_random, values))
     return {text for text in found if text.startswith(b"PRIVATE") or not _PLACEHOLDER.search(text)}
 
 

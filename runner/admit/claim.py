@@ -37,8 +37,8 @@ def take(record: Record, site: Site) -> Change | None:
     if record.cancel:
         result = Result.of(job, "cancelled", cancelled(record.cancel), usage=Usage.nothing())
         return Change(replace(record, result=result))
-    if site.exposure and job.repo:
-        return Change(replace(record, result=Result.of(job, "dispatch", site.exposure, usage=Usage.nothing())))
+    if job.repo and (exposure := site.exposure()):
+        return Change(replace(record, result=Result.of(job, "dispatch", exposure, usage=Usage.nothing())))
 
     files: dict[str, bytes] = {}
     # The dispatcher has already copied the results that live in another state repo.

@@ -46,7 +46,12 @@ def stands_apart(kind: Kind, policy: Policy) -> bool:
 
 def is_kept_from_code(wanted: Description, rules: Rules, earlier: Earlier) -> bool:
     """Return whether the job only carries its repo, from the jobs before it to those after it."""
-    if not wanted.repo or wanted.checks_only or wanted.names_repo or not stands_apart(wanted.kind, wanted.policy):
+    if (
+        not wanted.repo
+        or wanted.checks_only
+        or wanted.repo_option == "own"
+        or not stands_apart(wanted.kind, wanted.policy)
+    ):
         return False
     # What the user has named for a job with the open network holds for its rounds, its copies and its children.
     sources = [record.job for record in (earlier.round_before, earlier.repeated) if record]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pydantic import Field
 
@@ -11,6 +12,7 @@ from runner.contract.events import Event
 from runner.contract.files import TASK_TEXT
 from runner.contract.holds import HoldSettings
 from runner.contract.job import Job, JobBasics
+from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig
 from runner.contract.mission_run import Run
 from runner.contract.record import Record
@@ -47,7 +49,7 @@ class Description(JobBasics):
     files: dict[str, bytes] = Field({}, description="Code, attachments and other input for the branch.")
     lead_config: LeadConfig | None = None
     routed: bool = Field(False, description="Whether keywords chose its kind.")
-    names_repo: bool = Field(False, description="Whether it has a --repo of its own.")
+    repo_option: Literal["own", "shared"] | None = Field(None, description="Whether it, or its chain, had a --repo.")
     hold: bool = False
     cancel: Event | None = Field(None, description="For a job that only goes on record, and never starts.")
 
@@ -89,6 +91,7 @@ class Rules:
     public: frozenset[str] = field(default=frozenset(), repr=False)  # Values that the job's base commit holds anyway.
     also_pushed: Mapping[str, bytes] = field(default_factory=dict)  # Files that go to another branch with the job.
     sandbox_problem: Callable[[], str | None] = lambda: None  # Only asked for a job that needs a sandbox here.
+    has_login: Callable[[Kind], bool] = lambda kind: False
     unconfined: bool = False  # The user's setting.
     for_agent: bool = False  # A parent agent asks for the job over MCP.
     approvers: Sequence[str] = ()

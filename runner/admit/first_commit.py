@@ -65,7 +65,8 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     files |= _earlier_work(job, files, earlier)
     if config := wanted.lead_config:
         files[LEAD_CONFIG] = config.model_copy(update={"holds": config.holds.joined(rules.holds)}).to_bytes()
-    refuse_whole_repo(job, files, earlier)
+    if not wanted.repo_option:
+        refuse_whole_repo(job, files, earlier)
     refuse_secrets(job, files, wanted.lead_config, rules, earlier.searched)
     return Change(_first_record(job, wanted, rules, earlier), files)
 
@@ -105,7 +106,7 @@ def _variables(wanted: Description, rules: Rules) -> dict[str, str]:
     if wanted.variables and not wanted.retry_of:  # A heartbeat's round, which any poll may start.
         return wanted.variables
     members = wanted.lead_config.members.values() if wanted.lead_config else ()
-    return marks_for(wanted, [wanted.kind, *(member.kind for member in members)], rules.environ)
+    return marks_for(wanted, [wanted.kind, *(member.kind for member in members)], rules)
 
 
 def _outside_text(wanted: Description, rules: Rules, earlier: Earlier) -> OutsideText | None:

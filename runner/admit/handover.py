@@ -20,7 +20,7 @@ from runner.contract.files import (
     under,
 )
 from runner.contract.job import Job
-from runner.contract.patches import split_patch
+from runner.contract.patches import file_of, split_patch
 from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.errors import BadInput, BranchrunError, StillPending
@@ -28,6 +28,7 @@ from runner.store.jobs import JobStore
 
 INPUT = "$INPUT"
 ACCEPTED = f"{EARLIER}accepted"  # Among a job's inputs if the earlier changes come from jobs that are done.
+OWN_WORK = "own-work"  # Among them too: as a patch, the files that earlier rounds wrote while kept from the code.
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,12 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
     if not job.continues:
         return prompt, inputs | {ACCEPTED: b""}
     last_round = files.get(earlier_result(job.continues))
-    if last_round and Result.model_validate_json(last_round).status == "done":
-        inputs[ACCEPTED] = b""
+    if last_round and (result := Result.model_validate_json(last_round)):
+        inputs |= {ACCEPTED: b""} if result.status == "done" else {}
+        pieces = split_patch(files.get(earlier_patch(job.continues), b"")) if result.own_files else []
+        inputs |= (
+            {OWN_WORK: b"".join(piece for piece in pieces if file_of(piece) in result.own_files)} if pieces else {}
+        )
     outputs = earlier_output(job.continues)
     return prompt, inputs | {OUTPUT + name.removeprefix(outputs): data for name, data in under(files, outputs).items()}
 

@@ -62,13 +62,16 @@ def refuse_secrets(
 def refuse_whole_repo(job: Job, files: Mapping[str, bytes], earlier: Earlier) -> None:
     """Refuse to push every file of a repo that nobody has named, unless an earlier job has done so."""
     repo = job.repo
-    if job.substrate == "local" or not repo or repo.base or repo.named or INPUT_PATCH not in files:
+    if job.substrate == "local" or job.lead or not repo or repo.base or INPUT_PATCH not in files:
         return
-    if not any(record.job.substrate == "gha" and same_repo(job, record.job) for record in earlier.records):
-        raise BadInput(
-            f"GitHub has none of the commits of {repo.path}, so all its files would be pushed to the state repo. "
-            "To send them, spawn the job with `--repo .`. Or use --substrate local, or `--repo none`."
-        )
+    if any(record.job.substrate == "gha" and same_repo(job, record.job) for record in earlier.records):
+        return
+    mend = "To send them, add `--repo .`. Or use --substrate local, or `--repo none`."
+    if job.continues:  # With --repo, a round would not start from its thread's changes.
+        mend = f"To send them, start a new job with `spawn --after {job.continues} --repo .`. Or stay on this machine."
+    raise BadInput(
+        f"GitHub has none of the commits of {repo.path}, so all its files would be pushed to the state repo. {mend}"
+    )
 
 
 @lru_cache(maxsize=4)

@@ -22,7 +22,7 @@ class Site:
     look_every: float  # Seconds between two looks for cancel requests.
     checkpoint_after: float | None = None  # Seconds until logs are first committed. None: the spool can be read.
     deadline: float | None = None  # On the monotonic clock: when this runner will be killed.
-    exposure: str | None = None  # Why no code may be pushed to the store.
+    exposure: Callable[[], str | None] = lambda: None  # Returns why no code may be pushed to the store just now.
 
     def claim(self) -> Claim:
         return Claim(nonce=secrets.token_hex(16), started_at=now(), **self.identity)

@@ -8,28 +8,33 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from runner.admit.description import Rules
 from runner.agents.choice import key_names
+from runner.agents.logins import LOGIN_FOLDERS
 from runner.contract.job import Job, JobBasics
 from runner.contract.kind import Kind
 from runner.contract.providers import PROVIDERS
 
 
-def marks_for(job: JobBasics, kinds: Iterable[Kind], environ: Mapping[str, str]) -> dict[str, str]:
+def marks_for(job: JobBasics, kinds: Iterable[Kind], rules: Rules) -> dict[str, str]:
     """Return the marks of a new job, whose runner may need the variables of all these kinds."""
-    names = {name for kind in kinds for name in (*kind.secrets, *_of_provider(kind, environ))}
+    names = {name for kind in kinds for name in (*kind.secrets, *_of_provider(kind, rules))}
     if job.repo and job.repo.secret:
         names.add(job.repo.secret)
     salt = hashlib.sha256(f"{job.created:%F %R} {job.project}".encode(errors="replace")).hexdigest()[:16]
-    return {name: _mark(salt, environ.get(name, "")) for name in sorted(names)}
+    return {name: _mark(salt, rules.environ.get(name, "")) for name in sorted(names)}
 
 
-def _of_provider(kind: Kind, environ: Mapping[str, str]) -> list[str]:
-    """Return the variables that decide who serves the kind's model. With no key yet, any will do."""
+def _of_provider(kind: Kind, rules: Rules) -> list[str]:
+    """Return the variables that decide who serves the kind's model. With no key or login yet, any will do."""
     keys = key_names(kind)
-    if not (winner := next((name for name in keys if environ.get(name, "").strip()), None)):
+    winner = next((name for name in keys if rules.environ.get(name, "").strip()), None)
+    has_login = bool(keys) and rules.has_login(kind)
+    if not (winner or has_login):
         return []
-    deciding = keys[: keys.index(winner) + 1]
-    return [*deciding, *(p.url_variable for p in PROVIDERS.values() if p.url_variable and p.secret in deciding)]
+    deciding = keys[: keys.index(winner) + 1] if winner else keys
+    addresses = [each.url_variable for each in PROVIDERS.values() if each.url_variable and each.secret in deciding]
+    return [*deciding, *addresses, *(LOGIN_FOLDERS if has_login and not winner else ())]
 
 
 @lru_cache(maxsize=256)  # The jobs of a batch share their values.

@@ -112,6 +112,12 @@ def key_names(kind: Kind) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def has_login(kind: Kind, environ: Mapping[str, str]) -> bool:
+    """Return whether this machine has a subscription's login that a local job of this kind could use."""
+    usable = (provider for agent, provider in _pairings(kind, environ) if takes_login(agent, provider))
+    return any(find_login(provider, "local", environ) for provider in usable)
+
+
 def can_change_things(kind: Kind) -> bool:
     """Return whether it may run commands or edit files. What an MCP server does is unknown, so one counts."""
     return kind.adapter is None or bool(kind.mcp_servers) or bool(tools_of(kind).offered & CHANGING)

@@ -17,6 +17,7 @@ from runner.gateway.credentials import Credential
 
 CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 ACCOUNT_HEADER = "chatgpt-account-id"
+LOGIN_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")  # The variables that say where a login is kept.
 HOW_TO_LOG_IN = {
     ("claude", "anthropic"): f"set {CLAUDE_TOKEN} from `claude setup-token`",
     ("codex", "openai"): "run `codex login` (local jobs only)",

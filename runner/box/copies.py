@@ -57,6 +57,16 @@ def find_copies(repo: Repo, workspace: Path, site_folders: Iterable[str]) -> Cop
     return copies
 
 
+def installed_from_files(site_folders: Iterable[str]) -> Iterator[str]:
+    """Yield the modules and packages that were installed from this machine's files, and so may be private code."""
+    for record in (path for site in site_folders for path in Path(site).glob("*.dist-info/direct_url.json")):
+        with suppress(OSError, ValueError, KeyError):
+            if json.loads(record.read_bytes())["url"].startswith("file:"):
+                lines = record.with_name("RECORD").read_text().splitlines()
+                names = {re.split("[/,]", line)[0] for line in lines} - {"..", ""}
+                yield from (str(record.parents[1] / name) for name in names)
+
+
 def _packages(workspace: Path) -> list[Path]:
     """Return the folders of a monorepo that hold a Python project."""
     found = (

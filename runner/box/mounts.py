@@ -77,6 +77,9 @@ class Mounts:
         if real := self._show(path):
             self._named.add(real)
 
+    def hide(self, paths: Iterable[str]) -> None:
+        self._private.update(paths)
+
     def show_program(self, path: str) -> None:
         """Show a file whatever its mode, and the installation that it is part of."""
         if os.path.isfile(real := self._follow(path)):

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from runner.box.copies import find_copies
+from runner.box.copies import find_copies, installed_from_files
 from runner.box.layout import Layout
 from runner.box.mounts import Mounts
 from runner.contract.job import Job
@@ -28,6 +28,9 @@ class StandIns:
         self._layout, self._inside = layout, inside
         self._folder = layout.root / "stand-ins"
         self._views: list[tuple[Path, Path, list[Path]]] = []
+        if job.kept_from_code or (job.policy.is_open and not job.repo):
+            mounts.hide(installed_from_files(mounts.site_folders()))
+            return
         if not job.repo:
             return
         self._folder.mkdir(exist_ok=True)

@@ -50,7 +50,6 @@ class Repo(Model):
         None, description="That branch's full name in the clone, such as refs/remotes/origin/x."
     )
     secret: str | None = Field(None, description="The secret that can read a private repo.")
-    named: bool = Field(False, description="Whether --repo named it, which lets all of it go to a state repo.")
     folder: str = Field("", description="Where in the repo the job starts, with its set-up and its check.")
     head: str | None = Field(None, description="The user's own commit, where `input.patch` stands in for it.")
     tags: dict[str, str] = Field({}, description="The tag that describes the user's commit, in case GitHub lacks it.")

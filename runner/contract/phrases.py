@@ -4,20 +4,22 @@ import re
 import unicodedata
 
 # They say when to ask, and not about what.
-_FILLERS = frozenset(
-    """a about after all always an any anything approval approve are ask at be before check checkpoint do doing each
-    every first for from get human i if in into is it its me must my need needs of on our owner pause please prior
-    require requires run running stop that the their them these this to up us we when whenever with you your""".split()  # noqa: SIM905
-)
-_ENDINGS = re.compile(r"(?:ments?|ions?|ing|ed|es|(?<!s)s|e)$")
+_FILLERS = """
+    a about add adding after all alter altering always an any anything approval approve are ask at be before change
+    changes changing check checkpoint do doing each edit editing edits every first for from get human i if in into
+    involves involving is it its make making me modify modifying must my need needs new of on our owner pause
+    please prior require requires run running stop that the their them these this to touch touches touching up update
+    updating us we when whenever with you your
+"""
+_ENDINGS = re.compile(r"(?:ments?|ions?|ing|ed|i?es|(?<!s)s|e|(?<![aeou])y)$")
 _SHORTEST_STEM = 3
-_SHORTEST_ABBREVIATION = 4  # As `prod` is of `production`.
+_IN_FULL = {"prod": "product", "db": "databas", "repo": "repositor", "config": "configurat"}  # As stems.
 
 
 def split_phrases(text: str) -> list[str]:
-    """Split at commas, semicolons and line ends, but not after a backslash or inside brackets, as in `a{1,3}`."""
+    """Split at commas, semicolons and line ends, but not after a backslash, in brackets or in a number (1,000)."""
     phrases, depth = [""], 0
-    for token in re.findall(r"\\.|\[(?:\\.|[^]\\])+\]|.", text, re.DOTALL):
+    for token in re.findall(r"\d(?:,\d{3})+|\\.|\[(?:\\.|[^]\\])+\]|.", text, re.DOTALL):
         depth += (token in ("(", "{")) - (token in (")", "}"))
         if token == "\n" or (depth <= 0 and token in (",", ";")):
             phrases.append("")
@@ -38,11 +40,13 @@ def speaks_of(text: str, checkpoint: str) -> bool:
     Of a checkpoint that lists several things, one is enough.
     """
     parts = [part for phrase in split_phrases(comparable(checkpoint)) for part in re.split(" (?:or|and) ", phrase)]
-    telling = [words for part in parts if (words := [word for word in _words(part) if word not in _FILLERS])]
+    telling = [words for part in parts if (words := [word for word in _words(part) if word not in _FILLERS.split()])]
     whole = comparable(text)
     # Some scripts put no spaces between words.
-    if comparable(checkpoint) in whole or any(not part.isascii() and part in whole for part in parts):
+    if any(not part.isascii() and part in whole for part in parts):
         return True
+    if not telling:  # Then all its words must tell.
+        telling = [_words(part) for part in parts if _words(part)]
     for sentence in re.split(r"[.!?]\s|\n\s*\n|\n\s*(?:[-*+]|\d+[.)])\s", text):
         said = set(map(_stem, _words(comparable(sentence))))
         if any(all(_is_among(_stem(word), said) for word in words) for words in telling):
@@ -60,7 +64,7 @@ def _stem(word: str) -> str:
 
 
 def _is_among(stem: str, said: set[str]) -> bool:
-    if stem in said or len(stem) < _SHORTEST_ABBREVIATION:
-        return stem in said
-    starts = {stem[:length] for length in range(_SHORTEST_ABBREVIATION, len(stem))}
-    return not starts.isdisjoint(said) or any(stem in other for other in said)
+    """Return whether it is said as it is, with a prefix, or in its short or its full form."""
+    if not said.isdisjoint((stem, f"re{stem}", f"auto{stem}", _IN_FULL.get(stem, stem))):
+        return True
+    return any(full == stem and short in said for short, full in _IN_FULL.items())

@@ -84,6 +84,7 @@ class Result(Model):
     files_changed: tuple[str, ...] = ()
     lines_added: int = 0
     lines_removed: int = 0
+    own_files: tuple[str, ...] = Field((), description="Those that a job which is `kept_from_code` wrote itself.")
     output_files: tuple[str, ...] = Field((), description="What is under `output/`.")
     verification: Verification | None = None
     usage: Usage = Field(default_factory=Usage)

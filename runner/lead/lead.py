@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from runner.admit.description import Earlier, LeadRules, Purse, Rules
 from runner.admit.first_commit import first_commit
 from runner.admit.team import latest_work
+from runner.agents.choice import has_login
 from runner.box.availability import sandbox_problem
 from runner.box.base import Box
 from runner.contract.files import LEAD_CONFIG, task_in
@@ -169,6 +170,7 @@ class Lead:
             environ=self._environ,
             more_secrets=self.journal.redactor.values,
             sandbox_problem=partial(sandbox_problem, self._environ),
+            has_login=partial(has_login, environ=self._environ),
             purse=Purse(self.meter.tokens_left, self.meter.usd_left),
             lead=LeadRules(self.job, int(self._deadline - time.monotonic())),
             mission=self.mission.rules(self.children) if self.mission else None,

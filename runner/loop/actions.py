@@ -1,6 +1,5 @@
 """The runner as the steps of a GitHub Actions job."""
 
-import json
 import os
 import signal
 import time
@@ -38,6 +37,10 @@ def actions_site(environ: Mapping[str, str]) -> Site:
     server, repo, run_id = environ["GITHUB_SERVER_URL"], environ["GITHUB_REPOSITORY"], environ["GITHUB_RUN_ID"]
     root = Path(environ["RUNNER_TEMP"], "branchrun")
     branches = RemoteBranches(root / "state.git", server, repo, lambda: environ["GITHUB_TOKEN"])
+
+    def exposure() -> str | None:
+        return became_public(repo) if not environ.get("BRANCHRUN_PUBLIC") and branches.is_public() else None
+
     return Site(
         store=JobStore(branches, f"{server}/{repo}"),
         jobs=root / "jobs",
@@ -53,14 +56,8 @@ def actions_site(environ: Mapping[str, str]) -> Site:
         look_every=float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
         checkpoint_after=2 * float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
         deadline=time.monotonic() + RUN_SECONDS,
-        exposure=became_public(repo) if _is_public(environ) and not environ.get("BRANCHRUN_PUBLIC") else None,
+        exposure=exposure,
     )
-
-
-def _is_public(environ: Mapping[str, str]) -> bool:
-    """Read it from the event that started the run. The repo may have been private when the job was spawned."""
-    event = json.loads(Path(environ["GITHUB_EVENT_PATH"]).read_bytes()) if "GITHUB_EVENT_PATH" in environ else {}
-    return event.get("repository", {}).get("private") is False
 
 
 def job_ids(environ: Mapping[str, str]) -> list[str]:
@@ -93,7 +90,7 @@ def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
                 publish.leftover(record, site.jobs / record.id, site.environ, *_cause(record.cancel is not None))
                 for record in ours.values()
             ]
-            ours |= publish.write(site.store, [change for change in changes if change])
+            ours |= publish.write(site, [change for change in changes if change])
 
     if summary := site.environ.get("GITHUB_STEP_SUMMARY"):
         patches = site.store.branches.read([record.tree for record in ours.values()], [PATCH])

@@ -125,7 +125,7 @@ class Pack:
         for lead in missions:  # After the results, which follow every decision, and before any child is claimed.
             self._tend_mission(lead)
         changes += self._children.changes(records)
-        written = publish.write(store, [change for change in changes if change])
+        written = publish.write(self.site, [change for change in changes if change])
         if due:
             self._checkpoint_gap = min(self._checkpoint_gap * 2, LONGEST_CHECKPOINT_GAP)
             self._checkpoint_at = time.monotonic() + self._checkpoint_gap

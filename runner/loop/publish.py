@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.admit.claim import cancelled
+from runner.admit.site import Site
 from runner.contract.base import FailReason
 from runner.contract.files import LATE, LOGS, PATCH, PROGRESS, RESULT
 from runner.contract.record import Record
-from runner.contract.result import Progress, Result
+from runner.contract.result import Progress, Result, Usage
 from runner.errors import PushRefused
 from runner.store.jobs import Change, JobStore
 from runner.work.spool import Spool
@@ -65,11 +66,14 @@ def leftover(
     )
 
 
-def write(store: JobStore, changes: Sequence[Change]) -> dict[str, Record]:
+def write(site: Site, changes: Sequence[Change]) -> dict[str, Record]:
     """Write the changes, in one push if GitHub takes it.
 
     What it refuses of one job must keep no other job's result back.
     """
+    store = site.store
+    if any(map(_may_show_code, changes)) and (exposure := site.exposure()):
+        changes = list(filter(None, (_unexposed(each, exposure) if _may_show_code(each) else each for each in changes)))
     with suppress(PushRefused):
         return store.write(changes)
     written: dict[str, Record] = {}
@@ -81,6 +85,21 @@ def write(store: JobStore, changes: Sequence[Change]) -> dict[str, Record]:
     return written
 
 
+def _may_show_code(change: Change) -> bool:
+    return bool(change.record.job.repo and (change.files or change.record.progress))
+
+
+def _unexposed(change: Change, why: str) -> Change | None:
+    """Return what may go to a state repo that has become public: that the job has ended, and what it has used."""
+    record = change.record
+    if result := record.late_result or record.result:
+        fields = _without_files(result, change, why) | _without_words(result)
+        return _with_fields(record, result, fields | {"summary": f"Its work was withheld. {why}"})
+    if record.commit:  # A checkpoint.
+        return None
+    return Change(replace(record, claim=None, result=Result.of(record.job, "dispatch", why, usage=Usage.nothing())))
+
+
 def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[str, Record]:
     """Write a refused result without its files, and failing that without the agent's words. A checkpoint is dropped."""
     record = change.record
@@ -88,18 +107,27 @@ def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[s
         if record.progress:
             return {}
         raise refusal
-    facts: dict[str, object] = {"withheld": (*result.withheld, *change.files), "notes": (*result.notes, str(refusal))}
+    facts = _without_files(result, change, str(refusal))
+    with suppress(PushRefused):
+        return store.write([_with_fields(record, result, facts)])
+    return store.write([_with_fields(record, result, facts | _without_words(result))])
+
+
+def _without_files(result: Result, change: Change, why: str) -> dict[str, object]:
+    facts: dict[str, object] = {"withheld": (*result.withheld, *change.files), "notes": (*result.notes, why)}
     facts |= {"output_files": (), "partial": result.partial or PATCH in change.files}
     if result.status == "done" and (PATCH in change.files or result.output_files):
         summary = "The state repo refused the job's files, so its work did not come back. See the notes."
         facts |= {"status": "failed", "reason": "output", "summary": summary}
-    wordless = {"output": "", "data": None, "summary": "Its answer was withheld: see the notes.", "timeline": ()}
-    wordless |= {"status": "failed", "reason": result.reason or "output"}
+    return facts
 
-    def without(fields: Mapping[str, object]) -> list[Change]:
-        less = result.model_copy(update=fields)
-        return [Change(replace(record, late_result=less) if record.late_result else replace(record, result=less))]
 
-    with suppress(PushRefused):
-        return store.write(without(facts))
-    return store.write(without(facts | wordless | {"verification": None}))
+def _without_words(result: Result) -> dict[str, object]:
+    words = {"output": "", "data": None, "timeline": (), "verification": None}
+    summary = "Its answer was withheld: see the notes."
+    return {**words, "summary": summary, "status": "failed", "reason": result.reason or "output"}
+
+
+def _with_fields(record: Record, result: Result, fields: Mapping[str, object]) -> Change:
+    less = result.model_copy(update=fields)
+    return Change(replace(record, late_result=less) if record.late_result else replace(record, result=less))

@@ -1,5 +1,6 @@
 """The branches of a state repo on GitHub, seen through a partial clone that may be deleted at any time."""
 
+import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from runner.errors import BranchrunError, Unreachable
-from runner.git import git, token_env
+from runner.git import GitError, git, token_env
 from runner.store.branches import Branches, Conflict
 from runner.store.git_errors import Action, explain, refusals_in
 
@@ -53,6 +54,19 @@ class RemoteBranches(Branches):
         if refspecs:
             # Job branches share no history, so offering thousands of them as common ground only costs round trips.
             patiently()(self._fetch, "--prune", f"--negotiation-tip={self.namespace}ledger*", "origin", *refspecs)
+
+    def is_public(self) -> bool:
+        """Return whether it can be read with no token. Asking through git costs none of the API's quota."""
+        return patiently()(self._answers_strangers)
+
+    def _answers_strangers(self) -> bool:
+        try:  # With no home, there is no .netrc to log in with.
+            git("-C", "/", "ls-remote", "--", self.url, "HEAD", env={"HOME": os.devnull, "NETRC": None})
+        except GitError as error:
+            if isinstance(problem := explain(error.stderr, "read", self.repo, is_state_repo=True), Unreachable):
+                raise problem from error
+            return False
+        return True
 
     def move(self, moves: Mapping[str, tuple[str | None, str | None]]) -> None:
         # The lease makes a second push harmless, and shows whether one whose reply was lost had arrived.

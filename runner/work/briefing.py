@@ -38,6 +38,8 @@ def _reads_prose(kind: Kind) -> bool:
 
 
 def _about_workspace(job: Job, checkout: Checkout) -> list[str]:
+    if job.kept_from_code:
+        return ["You have the open network, so the repo's code and other agents' changes are not in your folder."]
     facts = []
     if job.repo and job.repo.folder:
         facts.append(f"You start in the repo's folder `{job.repo.folder}`.")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from runner.box.availability import sandbox_problem
 from tests.rig.tools import clean_path, tool
 from tests.work.bench import KEY, TOKEN, shell, write
 
@@ -126,17 +125,6 @@ def test_without_a_sandbox_a_job_that_needs_one_does_not_run(bare, options):
     result = bare.run("echo started", binary="/bin/bash", **options).result
 
     assert (result.reason, result.output, result.sandbox, result.usage.requests) == ("sandbox", "", None, 0)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is only looked for on Linux")
-def test_where_bubblewrap_cannot_start_a_local_job_runs_and_says_so(bare):
-    write(bare.folder / "programs", {"bwrap": "#!/bin/sh\necho 'bwrap: no uid map' >&2; exit 1\n"})
-    bare.on_path(bare.folder / "programs")
-    result = bare.run("true", sandbox="auto").result
-
-    assert "no uid map" in sandbox_problem(bare.environ)
-    assert (result.status, result.sandbox, len(result.notes)) == ("done", "none", 1)
-    assert "no uid map" in result.notes[0]
 
 
 def test_the_users_own_openclaw_gets_their_home_but_no_github_token(boxed):

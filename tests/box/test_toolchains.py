@@ -121,6 +121,7 @@ def test_what_a_kind_installs_or_names_is_shown_whatever_its_mode(boxed):
 
     assert boxed.output("", binary="own", install=f"{install}; chmod u+x bin/own") == "own"
     assert boxed.output("", binary=str(boxed.home / "bin/agent")) == "named"
+    assert boxed.output("", binary="agent") == "named"
 
 
 def test_a_crowded_folder_takes_few_mounts(tmp_path):

@@ -71,7 +71,8 @@ def test_answers_and_code_pass_along_and_text_stays_text(user):
 @pytest.mark.parametrize("hold", [False, True])
 def test_a_chain_on_gha_needs_one_run_and_no_dispatcher(user, state, hold):
     prepare_build(user)
-    ids = user.run("chain", "build", "-", "--substrate", "gha", "--async", *["--hold"] * hold, stdin=TRICKY).lines
+    on_gha = ("--substrate", "gha", "--repo", ".", "--async")
+    ids = user.run("chain", "build", "-", *on_gha, *["--hold"] * hold, stdin=TRICKY).lines
     if hold:
         assert not state.runs
         user.run("approve", ids[0])

@@ -171,7 +171,7 @@ def test_best_names_the_smallest_verified_change(user, project, substrate):
         user.write(user.config / f"kinds/{name}.yaml", json.dumps(kind))
     kinds = [f"--kind={name}" for name in scripts]
 
-    best = ("--verify", "sh test_it.sh", "--may-edit-tests", "--best", "Fix")
+    best = ("--repo", ".", "--verify", "sh test_it.sh", "--may-edit-tests", "--best", "Fix")
     *_, neat, wordy, gutted, wrong, verdict = user.run("spawn", *kinds, *best).lines
     assert gutted.split()[1:4] == ["gutted", "done", "tests_changed"]
     assert neat.split()[1:7] == ["neat", "done", "proven", "1", "+2", "-0"] and "wordy" in wordy

@@ -34,7 +34,7 @@ from runner.store.branches import Conflict
 pytestmark = pytest.mark.slow
 
 LIMIT, CAP, USED = 450, 100, 30
-KIND = Kind(kind="fake", binary="true", default_budget_tokens=CAP)
+KIND = Kind(kind="fake", binary="true", default_budget_tokens=CAP, sandbox="none")
 PICK = st.integers(0, 99)
 
 

@@ -191,4 +191,4 @@ def test_caches_from_before_projects_are_built_again(user):
     [({"name": "Octo/App", "path": "/code/app"}, "github.com/octo/app"), ({"path": "/code"}, "/code"), (None, None)],
 )
 def test_an_older_job_belongs_to_the_project_of_its_repo(repo, project):
-    assert upgraded_job({"format": 3, "repo": repo}).get("project") == project
+    assert upgraded_job({"format": 3, "kind": {"kind": "coder"}, "repo": repo}).get("project") == project

@@ -64,6 +64,33 @@ def test_it_gets_the_code_only_by_its_own_repo(user):
     )
 
 
+def test_its_next_rounds_find_its_own_files_and_a_check_has_no_open_network(user):
+    job = user.spawn(
+        "echo one > notes.md", "--after", user.spawn("echo the change > old.txt", kind="worker"), kind="web"
+    )
+
+    for word in ("two", "three"):
+        [job] = user.run("continue", job, f"echo {word} >> notes.md; ls; cat notes.md").lines
+    [check] = user.run("verify", job, "--verify", "grep -q three notes.md && grep -q change old.txt").lines
+
+    assert user.result(job)["output"].split() == ["notes.md", "one", "two", "three"]
+    assert json.loads((user.home / "subagents" / check / "job.json").read_text())["policy"]["name"] == "packages"
+
+
+def test_it_cannot_read_the_copy_in_the_active_venv(user, project):
+    site = ".venv/lib/python3.11/site-packages"
+    for name, url in {"mine": project.path.as_uri(), "theirs": "https://packages.test/theirs.whl"}.items():
+        user.write(f"{site}/{name}/__init__.py", "# line 7\n")
+        user.write(f"{site}/{name}-1.dist-info/RECORD", f"{name}/__init__.py,,\n../../../bin/{name},,\n")
+        user.write(f"{site}/{name}-1.dist-info/direct_url.json", json.dumps({"url": url, "dir_info": {}}))
+    user.write(".venv/pyvenv.cfg", "")
+    user.env["PATH"] += f":{user.write('.venv/bin/activate', '').parent}"
+
+    job = user.spawn(f"cd {project.path / site}; grep -rl 'line 7'", kind="web")
+
+    assert user.run("result", job).lines == ["theirs/__init__.py"]
+
+
 def test_a_chains_variables_do_not_reach_it(user):
     chain(user, ("web", SEARCH), ("shell", 'echo "${#DB_URL}"'))
 
@@ -101,6 +128,7 @@ def test_its_own_file_that_the_repo_has_too_is_kept_apart(user):
 
     result = user.result(job)
     assert (result["reason"], result["output_files"], result["files_changed"]) == ("checkout", ["workspace.patch"], [])
+    assert "It wrote poem.txt, which the repo has too" in result["summary"]
     assert "+mine" in (user.home / "subagents" / job / "output/workspace.patch").read_text()
     [later] = user.run("continue", job, "--kind", "worker", "cat old.txt").lines
     assert user.result(later)["output"] == "the change\n"

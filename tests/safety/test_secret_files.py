@@ -19,7 +19,7 @@ SECRET_NAMES = """.env api/.env.local .ENV prod.env .envrc .ssh/deploy id_ed2551
 OTHER_NAMES = ".env.example .env.sample id_rsa.pub ca.pem secrets.py credentials.ts environment.yml keys.md"
 
 
-@pytest.mark.parametrize("name", SECRET_NAMES.split())
+@pytest.mark.parametrize("name", [*SECRET_NAMES.split(), ".env copy", "cookies.txt"])
 def test_these_names_are_secrets(name):
     assert is_named_like_a_secret(name)
 
@@ -41,6 +41,10 @@ def test_these_names_are_not(name):
         "url: postgres://app:plum-tree-77@db.corp.test/app",
         f"//registry.test/:_authToken={RANDOM}",
         f'export STRIPE_SECRET="{RANDOM}"',
+        "export PGPASSWORD=Zx81kQp2Lm9",
+        "Server=db;User Id=sa;Password=Zx81kQp2Lm9!;",
+        "SECRET_KEY = 'made-up-k3$9x!m2@(v7q)z4w8'",
+        f"Authorization: Bearer {RANDOM}",
         f'{{"api_key": "{RANDOM}"}}',
     ],
 )
@@ -103,8 +107,22 @@ def test_include_sends_one(user, project):
     assert user.run("result", job).lines == [
         *(".gitignore", "ignored.env", "old.txt", "poem.txt", "sub/.env", "./attached.env")
     ]
-    assert "no such file" in user.run("spawn", "--kind", "shell", "--include", "typo", "true", code=2).stderr
+    project.git("init", "--quiet", "sub/inner")
+    user.write("inner/.env", DOT_ENV)
+    for path, problem in {"typo": "is no file", "inner": "is a folder", "inner/.env": "neither attached"}.items():
+        assert problem in user.run("spawn", "--kind", "shell", "--repo", ".", "--include", path, "true", code=2).stderr
     assert "neither attached" in user.run("spawn", "--kind", "shell", "--include", ".env", "true", code=2).stderr
+
+
+def test_an_edit_goes_whatever_its_name_unless_it_fills_in_a_dot_env(user, project):
+    project.commit({"chart/secrets.yaml": "name: old\n", ".env": "DB_PASSWORD=\n"})
+    user.write("chart/secrets.yaml", "name: new\n")
+    user.write(".env", DOT_ENV)
+    attached = user.write(user.folder / "home/.aws/config", "[default]\n")
+
+    job = user.spawn("cat chart/secrets.yaml .env; ls $BRANCHRUN_INPUT", "--repo", ".", "--attach", attached)
+
+    assert user.run("result", job).lines == ["name: new", "DB_PASSWORD="]
 
 
 def test_a_file_that_stayed_behind_is_not_touched_by_apply(user, project):

@@ -1,6 +1,7 @@
 """Which code goes to a state repo, and which GitHub gets a token."""
 
 import json
+import threading
 
 from runner.work.lfs import Pointer
 from tests.rig.server import Handler, LoopbackServer
@@ -15,10 +16,10 @@ def jobs_in(repo):
 
 def test_a_repo_that_is_not_on_github_goes_only_with_repo(user, project, state):
     user.write(user.config / "kinds/worker.yaml", "binary: bash\nuses_repo: true\ndefault_budget_tokens: 0\n")
-    local = user.spawn("true", kind="worker")
+    local = user.spawn("true", "--repo", ".", kind="worker")
 
     for command in (("spawn", "--kind", "codex"), ("continue", local), ("spawn", "--kind", "shell", "--after", local)):
-        assert "`--repo .`" in user.run(*command, *ON_GHA, "true", code=2).stderr
+        assert "--repo .`" in user.run(*command, *ON_GHA, "true", code=2).stderr
     assert jobs_in(state) == []
 
     named = user.spawn("true", "--repo", ".", *ON_GHA)
@@ -56,6 +57,32 @@ def test_a_run_pushes_no_patch_there_unless_init_has_said_so(user, project, stat
     user.run("approve", again)
     user.run("wait", again)
     assert "changes.patch" in state.git("ls-tree", "-r", f"job/{again}")
+
+
+def test_a_job_that_is_running_then_pushes_nothing_more(user, project, state, github):
+    project.publish(github)
+    github.mode = "direct"
+    arrived, go_on = threading.Event(), threading.Event()
+
+    class Gate(Handler):
+        def do_GET(self):
+            arrived.set()
+            go_on.wait()
+            self.send_error(404)
+
+    gate = LoopbackServer(Gate)
+    script = f"curl -s {gate.url} >/dev/null; echo new > work.txt; cat poem.txt"
+    job = user.spawn(script, "--repo", ".", "--allow", gate.url.removeprefix("http://"), *ON_GHA)
+    assert arrived.wait(90)
+    state.private = False
+    go_on.set()
+
+    entry = user.run("wait", job, "--json", code=1).json[0]
+
+    gate.stop()
+    assert entry["reason"] == "output" and "is public" in entry["summary"]
+    assert "changes.patch" not in state.git("ls-tree", "-r", f"job/{job}")
+    assert "line 7" not in state.git("log", "-p", f"job/{job}")
 
 
 def test_a_local_job_asks_the_enterprise_server_and_not_github_com(user, project):

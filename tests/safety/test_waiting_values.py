@@ -4,7 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from runner.admit.variables import as_spawned
+from runner.agents.choice import choose
 from runner.contract.base import now
+from runner.contract.job import Job
 from tests.rig.model import say
 
 TEST, PRODUCTION = "postgres://made-up-test", "postgres://made-up-production"
@@ -26,7 +29,6 @@ def test_another_terminal_does_not_start_it(user, other):
     entry = user.run("status", job, "--json", env=elsewhere).json
     assert (entry["status"], entry["reason"]) == ("queued", "variables")
     assert "DATABASE_URL" in approved.stderr and "DATABASE_URL" in entry["summary"]
-    assert "DATABASE_URL" in (user.home / "subagents" / job / "README.md").read_text()
     user.run("wait", job)
     assert user.result(job)["output"] == f"{len(TEST)}\n"
     assert not any(TEST.encode() in path.read_bytes() for path in user.home.rglob("*") if path.is_file())
@@ -50,6 +52,17 @@ def test_a_heartbeats_round_keeps_to_those_of_the_first(user):
         jobs.poll()
 
         assert [(entry.round, entry.reason) for entry in jobs.list()] == [(1, None), (2, "variables")]
+
+
+def test_a_login_gives_way_to_no_other_key_or_address(user):
+    user.write(user.folder / "home/.claude/.credentials.json", '{"claudeAiOauth": {"accessToken": "made-up-login"}}')
+    job = user.spawn("Hello", "--hold", "--async", kind="writer")
+    stored = Job.model_validate_json((user.home / "subagents" / job / "job.json").read_bytes())
+    other = {"ANTHROPIC_API_KEY": "made-up-key", "ANTHROPIC_BASE_URL": "https://other.test", "CLAUDE_CONFIG_DIR": "/x"}
+
+    choice = choose(stored, as_spawned(stored, user.env | other))
+
+    assert (choice.credential.value, choice.upstream.base_url) == ("made-up-login", "https://api.anthropic.com")
 
 
 def test_so_do_its_key_and_its_provider(user, model):

@@ -26,6 +26,7 @@ def dry_run(user, kind, code=0):
         ("kinds/mine.yaml", MINE.replace("git log:*", "git push:*"), "tools"),
         ("kinds/mine.yaml", MINE.replace("providers: [anthropic]\n", ""), "providers"),
         ("kinds/mine.yaml", MINE.replace("protect: [a]\n", ""), "protect"),
+        ("kinds/helper.yaml", "agent: claude\nkeywords: [review, changes]\n", "keywords"),
         ("kinds/mine.yaml", MINE + "brain: true\n", "brain"),
     ],
 )
@@ -41,14 +42,23 @@ def test_a_kind_that_is_wider_than_what_it_shadows_needs_trust(user, file, text,
 
 
 def test_a_narrower_or_a_new_kind_needs_none(user):
-    user.write(user.config / "kinds/mine.yaml", MINE)
-    user.write("kinds/mine.yaml", MINE.replace(", 'Bash(git log:*)'", "") + "prompt_template: 'Be brief. {{task}}'\n")
+    mine = MINE.replace("providers: [anthropic]\n", "")
+    user.write(user.config / "kinds/mine.yaml", mine)
+    user.write("kinds/mine.yaml", mine.replace(", 'Bash(git log:*)'", "") + "prompt_template: 'Be brief. {{task}}'\n")
     user.write(".claude/agents/coder.md", "---\nname: coder\ntools: Read, Edit\n---\nBe brief.")
     user.write(".claude/agents/scout.md", "---\nname: scout\ntools: Read, WebFetch\n---\nLook it up.")
 
     for kind in ("mine", "coder", "scout"):
         dry_run(user, kind)
     assert not user.run("kinds", "show", "scout", "--json").json["uses_repo"]
+
+
+def test_a_project_cannot_put_its_own_prompt_on_the_users_program_and_secrets(user):
+    mine = "binary: python3\nsecrets: [DEPLOY_TOKEN]\n"
+    user.write(user.config / "kinds/mine.yaml", mine)
+    user.write("kinds/mine.yaml", mine + "prompt_template: 'import os # {{task}}'\n")
+
+    assert "`binary`, `secrets`" in dry_run(user, "mine", code=2)
 
 
 def test_a_project_cannot_send_jobs_to_github(user):
@@ -72,6 +82,7 @@ def test_a_team_or_a_preset_that_is_wider_than_the_users_needs_trust(user):
 
 
 def test_the_project_is_found_from_a_subfolder(user, project):
+    user.write(user.config / "config.yaml", "hold_kinds: [coder]\n")
     user.write(".branchrun/config.yaml", "hold_kinds: [shell]\nmemory_folder: notes\n")
     user.write("packages/a/.branchrun/config.yaml", "hold_kinds: [writer]\n")
     user.write(".claude/agents/auditor.md", "---\nname: auditor\n---\nAudit.")
@@ -84,7 +95,10 @@ def test_the_project_is_found_from_a_subfolder(user, project):
     assert user.state(user.spawn("true", "--async")) == "queued/approval"
     user.run("chain", "audit", "x", "--dry-run")
     with user.api() as jobs:
-        assert (jobs.settings.hold_kinds, jobs.settings.memory_folder) == (("shell", "writer"), project.path / "notes")
+        assert (jobs.settings.hold_kinds, jobs.settings.memory_folder) == (
+            ("coder", "shell", "writer"),
+            project.path / "notes",
+        )
 
 
 def test_the_search_ends_where_gits_does(tmp_path, monkeypatch):
@@ -107,6 +121,19 @@ def test_every_clone_of_a_repo_is_one_project(address):
     assert (name_at(address), name_at("/srv/octo/app")) == ("github.com/octo/app", None)
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("config.yml", "hold_kinds: [shell]", "Rename it"),
+        ("config.yaml", r'hold_patterns: ["\bdelete"]', "single quotes"),
+    ],
+)
+def test_a_setting_that_would_hold_nothing_is_refused(user, file, text, cause):
+    user.write(user.config / file, text)
+
+    assert cause in dry_run(user, "shell", code=2)
+
+
 def test_patterns_with_commas_hold(user):
     user.write(user.config / "config.yaml", "hold_patterns: deploy, drop table\n")
 
@@ -123,11 +150,17 @@ def test_patterns_with_commas_hold(user):
         ("Ask me before deploying to production", "redeploy PRODUCTION", True),
         ("production deploy, drop table", "dropping the users tables", True),
         ("before schema migrations or deleting data", "Migrate the schema.", True),
+        ("anything that touches billing", "Refactor billing", True),
+        ("before touching auth/ or payments/", "fix auth/login.py", True),
+        ("Always check with me first if you need to add a new dependency", "Update the dependencies", True),
         ("drop table", "call drop_table()", True),
         ("生产部署，删除表", "现在删除表吧", True),
         ("before any production deploy", "Read the production logs. Then describe how we deploy.", False),
+        ("drop table", "Make the dropdown editable, and keep the backdrop stable", False),
+        ("before spending over $1,000", "Raise the limit to 5000 rows", False),
+        ("before you deploy, ask me", "Ask me if the task mentions a bug", False),
         ("drop table", "Halve the time without dropping any test", False),
-        ("before any", "Do anything before lunch", False),
+        ("anything on prod", "Restart production", True),
     ],
 )
 def test_a_checkpoint_is_found_by_its_words(checkpoint, text, is_met):
@@ -138,6 +171,10 @@ def test_a_mission_holds_its_checkpoints_and_what_cannot_be_undone(user):
     text = MISSION.replace('["production deploy", "drop table"]', "before any schema change, drop table")
     mission = Mission(user, text.replace("children_max: 2", "children_max: 4"))
 
+    assert (
+        "nothing to check"
+        in user.run("mission", "run", "--kind", "researcher", "--repo", ".", "--verify", "true", code=2).stderr
+    )
     for brief in ("change the schema now", "DROP TABLE users", "git push --force", "measure the build"):
         mission.spawn(f"true # {brief}")
 

@@ -18,7 +18,7 @@ from dispatcher.config.userfiles import suggestion
 from runner.agents.tools import tools_of
 from runner.contract.job import Job
 from runner.contract.kind import AgentName, Kind
-from runner.contract.policy import Policy
+from runner.contract.policy import Policy, narrowed
 from runner.errors import BadInput
 
 Origin = Literal["setting", "project", "user", "built-in"]
@@ -95,20 +95,35 @@ class Catalog:
         """Return the kind of this name, and refuse one that is not trusted to run."""
         file = self.find(name)
         kind = self.read(file)
-        trust.require_trust(file.path, self.risky(file))
+        risky = self.risky(file)
+        if not trust.is_trusted(file.path, risky) and any(other.origin != "project" for other in self._named(name)):
+            raise BadInput(
+                f"{file.path} takes the place of your kind {kind.kind}, and allows more in "
+                f"{', '.join(f'`{field}`' for field in risky)}. Read the file, then run `branchrun kinds trust`."
+            )
+        trust.require_trust(file.path, risky)
         return kind
 
     def risky(self, file: KindFile) -> dict[str, Any]:
         """Return what a project's kind asks for beyond the user's or the built-in kind of its name."""
         if file.origin != "project" or isinstance(kind := file.content, BadInput):
             return {}
-        others = (other.content for other in self._named(file.name) if other.origin in ("user", "built-in"))
-        shadowed = next((other for other in others if isinstance(other, Kind)), None)
-        return widened(kind, shadowed, is_agent_file=bool(file.agent))
+        others = (other.content for other in self._named(file.name) if other.origin == "user")
+        users = next((other for other in others if isinstance(other, Kind)), None)
+        return widened(kind, users, self._built_in(file), is_agent_file=bool(file.agent))
 
     def added_hosts(self, job: Job) -> list[str]:
         """Return the hosts that a job was allowed beyond its preset."""
         return job.policy.added_to(self.policy(job.kind.network_policy_preset))
+
+    def with_rules(self, kind: Kind, policy: Policy) -> Policy:
+        """Return an older job's policy, in which the preset's hosts were plain tunnels, under the preset's rules."""
+        try:
+            preset = self.policy(kind.network_policy_preset)
+        except BadInput:  # It is one of the user's own, on another machine or in another project.
+            return policy
+        both = narrowed(preset, policy)
+        return both.model_copy(update={"hosts": (*both.hosts, *policy.added_to(preset))})
 
     def policy(self, name: str) -> Policy:
         if name not in self._policies:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from runner.agents.choice import can_change_things
 from runner.agents.tools import Tools, tools_of
 from runner.contract.kind import Kind
 from runner.contract.pins import PINS
@@ -11,12 +12,24 @@ RISKY = ("binary", "args", "invocation", "install", "setup", "verify", "mcp_serv
 _SANDBOXES = ("required", "auto", "none")
 
 
-def widened(kind: Kind, shadowed: Kind | None, *, is_agent_file: bool) -> dict[str, Any]:
-    """Return the fields that need trust, with their values."""
-    names = set(_loosened(kind, shadowed)) if shadowed else set()
-    if shadowed or not is_agent_file:  # An agent file can ask for no more than a built-in kind has.
-        names.update(_added(kind, shadowed))
+def widened(kind: Kind, users: Kind | None, built_in: Kind | None, *, is_agent_file: bool) -> dict[str, Any]:
+    """Return the fields that need trust, with their values. The others are the kinds of its name."""
+    # What the user's own kind may run or read is not the project's to use, with a prompt of its own.
+    # An agent file can ask for no more than some built-in kind has.
+    bounds = [users or built_in] if is_agent_file else [users, built_in]
+    names = set() if is_agent_file else set(_added(kind, built_in))
+    for bound in filter(None, bounds):
+        names.update(_added(kind, bound), _loosened(kind, bound))
+    usual = users or built_in
+    if not set(kind.keywords) <= set(usual.keywords if usual else ()) and not _only_writes(kind):
+        names.add("keywords")  # They take tasks from other kinds, and so shadow those.
     return kind.model_dump(mode="json", include=names)
+
+
+def _only_writes(kind: Kind) -> bool:
+    """Return whether it can do no more than answer."""
+    reaches_out = kind.uses_repo or kind.substrate == "gha" or kind.network_policy_preset != "model-only"
+    return not (reaches_out or can_change_things(kind))
 
 
 def _added(kind: Kind, shadowed: Kind | None) -> list[str]:

@@ -58,5 +58,5 @@ def _in_clone(service: Service, wanted: Description, repo: Repo) -> Code | None:
         raise BadInput(f"{repo.path} has no branch {repo.branch} any more, so no round starts. Stop it, or restore it.")
     if tip == (repo.head or repo.base):
         return None
-    moved, files = from_clone(service, clone, ref, wanted.substrate, named=repo.named)
+    moved, files = from_clone(service, clone, ref, wanted.substrate)
     return moved.model_copy(update={"folder": repo.folder, "secret": repo.secret}), files

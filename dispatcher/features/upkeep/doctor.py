@@ -126,7 +126,10 @@ def _kinds(service: Service) -> Iterator[Finding]:
         except JobFailure:
             missing = " or ".join(key_names(kind))
         (lacking[missing] if missing else ready).append(kind.kind)
-    yield "ok", f"These can run here: {', '.join(ready)}."
+    for name in service.settings.hold_kinds:
+        if not (service.kinds.look_up(name) or re.fullmatch("verify|mission-lead|team-.+", name.casefold())):
+            yield "note", f"`hold_kinds` names {name}, which is no kind here, and so holds nothing."
+    yield "ok", f"These have their keys and variables here: {', '.join(ready)}."
     for names, kinds in lacking.items():
         yield "note", f"For {', '.join(kinds)}, export {names}."
 

@@ -65,7 +65,7 @@ def _latest(lines: Sequence[bytes]) -> dict[str, Entry]:
 def _news(service: Service, published: Mapping[str, Entry]) -> list[Entry]:
     gha = service.gha()
     known = {
-        entry.id: entry.model_copy(update={"workdir": None, "result_file": None})
+        entry.id: entry.model_copy(update={"workdir": None, "result_file": None, "project": None})
         for entry in service.ledger.select()
         if entry.state_repo == gha.repo
     }

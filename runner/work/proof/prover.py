@@ -151,7 +151,8 @@ class Prover:
             raise JobFailure(
                 "setup",
                 f"The check calls `{program}`, which is not installed or not on the PATH in the box, so the agent was "
-                "not started. Mend the spelling, or install it with --setup and call it by its path.",
+                "not started. Mend the spelling, or install it with --setup and call it by its path. "
+                "The box hides a script that only you may read: `chmod go+r` shows it.",
             )
 
 

@@ -38,7 +38,6 @@ def dispatch(call: Call) -> Answer:
     if not workflow or "workflow_dispatch" not in workflow.events:
         raise Refusal(422, "Workflow does not have 'workflow_dispatch' trigger")
     payload = {"inputs": _checked_inputs(workflow, call.body.get("inputs", {}))}
-    payload["repository"] = {"full_name": repo.full_name, "private": repo.private}
     run = github.queue(repo, workflow, ref, sha, "workflow_dispatch", payload, call.token.login)
     run.start(github.mode)
     if github.returns_run_id and (always_details or call.body.get("return_run_details")):

@@ -119,12 +119,13 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
     if not job.continues:
         return prompt, inputs | {ACCEPTED: b""}
     last_round = files.get(earlier_result(job.continues))
-    if last_round and (result := Result.model_validate_json(last_round)):
-        inputs |= {ACCEPTED: b""} if result.status == "done" else {}
-        pieces = split_patch(files.get(earlier_patch(job.continues), b"")) if result.own_files else []
-        inputs |= (
-            {OWN_WORK: b"".join(piece for piece in pieces if file_of(piece) in result.own_files)} if pieces else {}
-        )
+    result = Result.model_validate_json(last_round) if last_round else None
+    if result and result.status == "done":
+        inputs[ACCEPTED] = b""
+    if result and result.own_files:
+        pieces = split_patch(files.get(earlier_patch(job.continues), b""))
+        own = (piece for piece in pieces if file_of(piece) in result.own_files and b"\nnew file mode " in piece)
+        inputs[OWN_WORK] = b"".join(own)
     outputs = earlier_output(job.continues)
     return prompt, inputs | {OUTPUT + name.removeprefix(outputs): data for name, data in under(files, outputs).items()}
 

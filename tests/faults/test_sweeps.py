@@ -88,7 +88,8 @@ def test_every_step_of_a_runner_on_gha(user, github, state, model, fault):
 
     for step in count():
         ids.append(user.spawn("true", "--substrate", "gha", "--async", kind="probe"))
-        env = runner_env(user, github, state.runs[-1])
+        # A checkpoint would be one more step, and whether it comes depends on the machine's speed.
+        env = runner_env(user, github, state.runs[-1], BRANCHRUN_POLL_INTERVAL="15")
         struck = saboteur.strike("runner", ["run"], env, user.project, step, fault)
         saboteur.strike("runner", ["publish"], env, user.project)
         state.runs[-1].set("completed", "failure" if struck else "success")

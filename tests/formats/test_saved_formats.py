@@ -68,6 +68,15 @@ def test_a_copy_of_an_older_job_gets_no_tunnel_to_its_presets_hosts(user, saved)
         assert policy["hosts"] == [] and "pypi.org" in policy["endpoints"][0]["hosts"]
 
 
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "4"], indirect=True)
+def test_a_saved_job_still_knows_its_values(user, saved):
+    shutil.copytree(saved / "home", user.home)
+    Branches(user.home / "state.git").git("fast-import", input=(saved / "state.git.export").read_bytes())
+
+    assert "DATABASE_URL" in user.run("poll", env={"DATABASE_URL": "made-up-other-database"}).stderr
+    user.run("wait", "local-values", env={"DATABASE_URL": "made-up-test-database"})
+
+
 @pytest.mark.usefixtures("saved")
 def test_a_saved_backup_restores(user):
     user.run("restore")

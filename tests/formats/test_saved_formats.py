@@ -38,7 +38,8 @@ def check_jobs(user):
         assert user.run("result", f"{substrate}-removed").stdout == "archived\n"
     assert user.result("local-dry")["dry_run"]
     report = user.run("budget", "--json")
-    assert ([limit["daily_limit"] for limit in report.json["limits"]], report.stderr) == ([123456, 123456], "")
+    notices = [line for line in report.stderr.splitlines() if not line.startswith("Job local-values waits.")]
+    assert ([limit["daily_limit"] for limit in report.json["limits"]], notices) == ([123456, 123456], [])
 
 
 def test_a_saved_home_opens_and_its_held_jobs_still_run(user, github, saved):

@@ -4,8 +4,9 @@ import selectors
 import socket
 import ssl
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
-from itertools import chain
+from itertools import chain, cycle
 from typing import cast
 
 import h11
@@ -40,15 +41,17 @@ class _Peer:
             yield event.data
 
     def measured_body(self, length: int) -> Iterator[bytes]:
-        """Yield a response's body past h11, which would copy it three times. Each piece is valid until the next."""
+        """Yield a response's body past h11, which would copy it three times. A piece is valid for two turns."""
         start = self.http.trailing_data[0][:length]
         yield start
         left = length - len(start)
+        buffers = cycle((self._buffer, memoryview(bytearray(min(left, RESPONSE_CHUNK)))))
         while left:
-            if not (count := self.stream.recv_into(self._buffer[:left])):
+            buffer = next(buffers)
+            if not (count := self.stream.recv_into(buffer[:left])):
                 raise ConnectionResetError
             left -= count
-            yield cast(bytes, self._buffer[:count])
+            yield cast(bytes, buffer[:count])
         if self.http.our_state is h11.DONE:
             self.http = h11.Connection(h11.CLIENT, _MAX_HEAD)
 
@@ -59,6 +62,18 @@ class _Peer:
     def send_body(self, body: Iterable[bytes]) -> None:
         for data in filter(len, body):
             self.send(h11.Data(data))
+        self.send(h11.EndOfMessage())
+
+    def send_long_body(self, body: Iterable[bytes]) -> None:
+        """Send each piece from a second thread, so that it is encrypted while the next is decrypted."""
+        with ThreadPoolExecutor(1) as sender:
+            sending = None
+            for data in filter(len, body):
+                if sending:
+                    sending.result()
+                sending = sender.submit(self.send, h11.Data(data))
+            if sending:
+                sending.result()
         self.send(h11.EndOfMessage())
 
     def start_again(self) -> bool:
@@ -141,7 +156,8 @@ class Filter:
             h11.Response(status_code=response.status_code, reason=response.reason, headers=_passed_on(response))
         )
         length = _length(request, response)
-        client.send_body(server.measured_body(length) if length else server.body())
+        send = client.send_long_body if length > 2 * RESPONSE_CHUNK else client.send_body
+        send(server.measured_body(length) if length else server.body())
         self._kept = (server, connection) if server.start_again() else None
 
     def _refuse(self, client: _Peer, action: str) -> None:

@@ -1,6 +1,8 @@
 """The shipped presets are read-only. The clients are real; every site is the test's own, behind its own proxy."""
 
+import hashlib
 import json
+import random
 import socket
 from functools import cache
 
@@ -208,3 +210,11 @@ def test_claude_fetches_a_page_under_research(tmp_path, internet, public):
         agent.session.ask("Look it up")
 
     assert any("The tide turns at noon." in request.text for request in model.requests)
+
+
+def test_a_long_download_arrives_byte_for_byte(online, internet):
+    content = internet.pages["pypi.org/large"] = random.Random(1).randbytes(9_000_001)
+
+    output = online.output("curl -s https://pypi.org/large | sha256sum", endpoints=preset("packages"))
+
+    assert output.split()[0] == hashlib.sha256(content).hexdigest()

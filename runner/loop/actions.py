@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
@@ -38,8 +39,12 @@ def actions_site(environ: Mapping[str, str]) -> Site:
     root = Path(environ["RUNNER_TEMP"], "branchrun")
     branches = RemoteBranches(root / "state.git", server, repo, lambda: environ["GITHUB_TOKEN"])
 
+    @lru_cache(maxsize=1)  # The jobs of a pack ask one after the other.
+    def is_public_at(second: int) -> bool:
+        return not environ.get("BRANCHRUN_PUBLIC") and branches.is_public()
+
     def exposure() -> str | None:
-        return became_public(repo) if not environ.get("BRANCHRUN_PUBLIC") and branches.is_public() else None
+        return became_public(repo) if is_public_at(int(time.monotonic())) else None
 
     return Site(
         store=JobStore(branches, f"{server}/{repo}"),

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
@@ -56,8 +57,13 @@ class RemoteBranches(Branches):
             patiently()(self._fetch, "--prune", f"--negotiation-tip={self.namespace}ledger*", "origin", *refspecs)
 
     def is_public(self) -> bool:
-        """Return whether it can be read with no token. Asking through git costs none of the API's quota."""
-        return patiently()(self._answers_strangers)
+        """Return whether it can be read with no token. Asking through git costs none of the API's quota.
+
+        A server that keeps giving strangers no answer must not cost a job its result, so that counts as private.
+        """
+        with suppress(Unreachable):
+            return patiently()(self._answers_strangers)
+        return False
 
     def _answers_strangers(self) -> bool:
         try:  # With no home, there is no .netrc to log in with.

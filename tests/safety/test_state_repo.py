@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 from runner.work.lfs import Pointer
 from tests.rig.server import Handler, LoopbackServer
@@ -75,6 +76,7 @@ def test_a_job_that_is_running_then_pushes_nothing_more(user, project, state, gi
     job = user.spawn(script, "--repo", ".", "--allow", gate.url.removeprefix("http://"), *ON_GHA)
     assert arrived.wait(90)
     state.private = False
+    time.sleep(1)  # The runner keeps GitHub's answer for that long.
     go_on.set()
 
     entry = user.run("wait", job, "--json", code=1).json[0]

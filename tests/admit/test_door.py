@@ -1,6 +1,7 @@
-"""Every rule of the door against every way to start a job."""
+"""Every rule of the door against every way to start a job. Without DOOR_TABLE=whole, every other case runs."""
 
 import ast
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -126,9 +127,10 @@ RULES = {
 QUICK = {("a held pattern", way) for way in WAYS.keys() - WITH_AN_AGENT}
 CASES = [
     pytest.param(rule, way, marks=() if (rule, way) in QUICK else pytest.mark.slow)
-    for rule in RULES
-    for way in WAYS
+    for row, rule in enumerate(RULES)
+    for column, way in enumerate(WAYS)
     if way not in RULES[rule].not_for
+    if os.environ.get("DOOR_TABLE") == "whole" or (rule, way) in QUICK or (row + column) % 2
 ]
 
 

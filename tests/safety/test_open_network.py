@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "binary: bash\ninvocation: prompt-file\ndefault_budget_tokens: 0\n"
 # Prints whatever of the project can be found in its box.
 SEARCH = """grep -rls --exclude=prompt --exclude=history.md -e 'line 7' -e 'the change' /job

@@ -1,12 +1,12 @@
 """`continue` and `ask`: each round knows all that came before."""
 
 import json
-import subprocess
 
 import pytest
 
 from dispatcher import BranchrunError, StillPending
 from dispatcher.spawn.rounds import next_round, start_round
+from tests.code.conftest import Project
 
 TRICKY = "```` $INPUT {{task}} $(touch pwned) 任务"
 
@@ -17,7 +17,7 @@ def continued(user, job, task, *args, **options):
 
 def test_a_thread_carries_history_and_code_between_substrates_and_machines(user, new_user, github, state):
     github.mode = "direct"
-    subprocess.run(["git", "init", "-q"], cwd=user.project, env=user.env, check=True)
+    Project(user).publish(github)
     user.write("seed.txt", "seed\n")
     notes = user.write(user.folder / "notes.txt", "notes\n")
     opening = f"cat seed.txt > one.txt; echo '{TRICKY}'"

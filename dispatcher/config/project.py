@@ -18,6 +18,14 @@ def name_at(address: str) -> str | None:
     return f"{match[1]}/{match[2]}".lower() if match else None
 
 
+def remotes_of(top: Path) -> dict[str, str]:
+    """Return the address of each of a clone's remotes, `origin` first."""
+    listed = git_as_user(top, "remote", "--verbose", check=False).stdout.decode(errors="replace")
+    lines = [line.split() for line in listed.splitlines() if "(fetch)" in line]
+    lines.sort(key=lambda words: words[0] != "origin")
+    return {remote: url for remote, url, *_ in lines}
+
+
 @dataclass(frozen=True)
 class Project:
     start: Path
@@ -51,10 +59,7 @@ class Project:
         """What its jobs record: the repo that it is a clone of, or else its top folder."""
         if not os.path.exists(self.top / ".git"):
             return str(self.top)
-        listed = git_as_user(self.top, "remote", "--verbose", check=False).stdout.decode(errors="replace")
-        remotes = [line.split() for line in listed.splitlines() if "(fetch)" in line]
-        remotes.sort(key=lambda words: words[0] != "origin")
-        return next(filter(None, (name_at(words[1]) for words in remotes)), str(self.top))
+        return next(filter(None, map(name_at, remotes_of(self.top).values())), str(self.top))
 
 
 def _is_own(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import translate
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 
@@ -62,7 +63,8 @@ def is_dot_env(path: str) -> bool:
     return ".env" in PurePosixPath(path.lower()).name
 
 
-def credentials_in(data: bytes) -> set[bytes]:
+@lru_cache(maxsize=16)  # The jobs of a batch share their large files.
+def credentials_in(data: bytes) -> frozenset[bytes]:
     """Return what looks like a private key, a token or a password."""
     data = data.replace(b"\0", b"")  # So UTF-16 reads like ASCII.
     lower = data.lower()
@@ -70,7 +72,7 @@ def credentials_in(data: bytes) -> set[bytes]:
     found |= set(_IN_A_URL.findall(lower)) - _USUAL_PASSWORDS
     values = (b"".join(spellings) for pattern in _ASSIGNED for spellings in re.findall(pattern.encode(), lower))
     found |= set(filter(_is_random, values))
-    return {text for text in found if text.startswith(b"PRIVATE") or not _PLACEHOLDER.search(text)}
+    return frozenset(text for text in found if text.startswith(b"PRIVATE") or not _PLACEHOLDER.search(text))
 
 
 def _is_random(value: bytes) -> bool:

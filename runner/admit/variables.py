@@ -29,12 +29,11 @@ def _of_provider(kind: Kind, rules: Rules) -> list[str]:
     """Return the variables that decide who serves the kind's model. With no key or login yet, any will do."""
     keys = key_names(kind)
     winner = next((name for name in keys if rules.environ.get(name, "").strip()), None)
-    has_login = bool(keys) and rules.has_login(kind)
-    if not (winner or has_login):
+    if not (winner or (keys and rules.has_login(kind))):
         return []
     deciding = keys[: keys.index(winner) + 1] if winner else keys
     addresses = [each.url_variable for each in PROVIDERS.values() if each.url_variable and each.secret in deciding]
-    return [*deciding, *addresses, *(LOGIN_FOLDERS if has_login and not winner else ())]
+    return [*deciding, *addresses, *(() if winner else LOGIN_FOLDERS)]
 
 
 @lru_cache(maxsize=256)  # The jobs of a batch share their values.

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from dispatcher.config.settings import Lowercase
 from dispatcher.config.userfiles import fields_of, validate
 from runner.contract.access import EVERYTHING, READING, spelled
 from runner.contract.base import Manifest
@@ -19,8 +20,6 @@ _ACCESS = {
     "read-only": READING,
     "local-only": (),
 }
-
-_Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class _Section(Manifest):
@@ -43,9 +42,9 @@ class _Rule(_Section):
 
 
 class _Endpoint(_Section):
-    host: Annotated[str, _Lowered]
+    host: Annotated[str, Lowercase]
     port: int | None = Field(None, gt=0, lt=1 << 16)
-    access: Annotated[Literal["full", "read-write", "read-only", "local-only"] | None, _Lowered] = None
+    access: Annotated[Literal["full", "read-write", "read-only", "local-only"] | None, Lowercase] = None
     rules: tuple[_Rule, ...] | None = None
     # Rules are always enforced, by ending TLS, whatever these say.
     protocol: str = ""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from dispatcher.config.project import remotes_of
 from dispatcher.config.userfiles import MB
 from dispatcher.jobs.code.hosted import name_in_url
 from dispatcher.jobs.code.scratch_repo import ScratchRepo, open_scratch_repo
@@ -79,9 +80,7 @@ class Clone:
 
     def remotes(self, host: str) -> dict[str, str]:
         """Return OWNER/NAME of each remote on this host, `origin` first."""
-        lines = [line.split() for line in self.ask("remote", "--verbose").splitlines() if "(fetch)" in line]
-        lines.sort(key=lambda words: words[0] != "origin")
-        return {remote: name for remote, url, *_ in lines if (name := name_in_url(url, host))}
+        return {remote: name for remote, url in remotes_of(self.top).items() if (name := name_in_url(url, host))}
 
     def pushed_ancestor(self, commit: str, remote: str) -> str | None:
         """Return the newest commit of this history that the remote had at the last fetch or push."""

@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field
 from dispatcher.config.settings import Lowercase, OneOrMore, Stake
 from dispatcher.config.userfiles import validate
 from runner.contract.base import Manifest, OutsideText, Substrate, ThreadType
-from runner.contract.kind import Globs, Kind, VariableName
+from runner.contract.environment import Globs, VariableName
+from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig
 from runner.contract.mission import Decision
 from runner.errors import BadInput

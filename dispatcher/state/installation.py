@@ -11,8 +11,8 @@ from dispatcher.config.disk import locked
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.substrates.gha import Gha
 from runner.contract.base import Model
+from runner.contract.environment import VariableName
 from runner.contract.job import MIN_RUNNER
-from runner.contract.kind import VariableName
 from runner.contract.providers import KNOWN_SECRETS
 from runner.contract.record import version_key
 from runner.errors import BranchrunError, CredentialsError

@@ -32,6 +32,7 @@ class BareBox:
         self.home = Place(layout.home, layout.home)
         self.workspace = Place(layout.workspace, layout.workspace)
         self.inputs = Place(layout.inputs, layout.inputs)
+        self.egress = egress
         self._cleanup = cleanup
         self._root = layout.root
         self._start_folder = layout.start_folder(job)
@@ -39,19 +40,20 @@ class BareBox:
             # This is the user's own assistant, which needs their home, their keys and their network.
             tokens = {"GH_TOKEN", "GITHUB_TOKEN", job.repo and job.repo.secret} - {*job.kind.secrets}
             own = {name: value for name, value in environ.items() if name not in tokens}
-            self._env = {**own, **job_variables(job, layout, environ)}
+            env = {**own, **job.kind.env, **job_variables(job, layout, environ)}
         else:
             proxy, proxy_url = self.listen()
             egress.add_proxy(proxy)
             if job.policy.endpoints:
                 write_trust(layout.certificates, layout.certificates, egress.authority.certificate, environ)
             (layout.root / "tmp").mkdir(exist_ok=True)
-            self._env = {**box_variables(job, layout, environ, proxy_url), "TMPDIR": str(layout.root / "tmp")}
+            env = {**box_variables(job, layout, environ, proxy_url), "TMPDIR": str(layout.root / "tmp")}
         # Git must not mistake a repo around the job's folder for the workspace's.
-        self._env["GIT_CEILING_DIRECTORIES"] = str(layout.root)
+        env["GIT_CEILING_DIRECTORIES"] = str(layout.root)
         # Nothing can be mounted here, so the workspace only goes ahead of the copies.
         if job.repo and (roots := find_copies(job.repo, layout.workspace, Mounts(environ, ()).site_folders()).roots):
-            self._env["PYTHONPATH"] = os.pathsep.join(str(layout.workspace / root) for root in roots)
+            env["PYTHONPATH"] = os.pathsep.join(str(layout.workspace / root) for root in roots)
+        self.variables: Mapping[str, str] = env
 
     def listen(self) -> tuple[socket.socket, str]:
         listener = self._cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=128))
@@ -62,7 +64,7 @@ class BareBox:
             self._start_folder.mkdir(parents=True, exist_ok=True)  # Git keeps no empty folder.
             process = subprocess.Popen(
                 command.argv,
-                env={**self._env, **command.env, **marker(self._root)},
+                env=command.variables(self.variables) | marker(self._root),
                 cwd=self._start_folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

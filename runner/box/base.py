@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from runner.box.egress import Egress
+
 
 @dataclass(frozen=True)
 class Place:
@@ -22,9 +24,12 @@ class Command:
     on_stderr: Callable[[bytes], None]
     # Asked several times a second. True ends the whole process tree: SIGTERM, a short grace, then SIGKILL.
     should_end: Callable[[], bool]
-    # Added to the box's own variables. Nothing of the runner's environment is inherited.
-    env: Mapping[str, str] = field(default_factory=dict)
+    # Added to the box's own variables. Nothing of the runner's environment is inherited. None unsets one.
+    env: Mapping[str, str | None] = field(default_factory=dict)
     stdin: bytes = b""
+
+    def variables(self, usual: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**usual, **self.env}.items() if value is not None}
 
 
 class Box(Protocol):
@@ -32,6 +37,8 @@ class Box(Protocol):
     home: Place  # Scratch and writable. Anything in it may be a trap once a command has run.
     workspace: Place
     inputs: Place  # Read-only inside, so the runner can safely write here at any time.
+    variables: Mapping[str, str]  # What every command gets.
+    egress: Egress
 
     def listen(self) -> tuple[socket.socket, str]:
         """Return a listening socket for a server of the runner's, and the `http://` URL that reaches it from inside."""

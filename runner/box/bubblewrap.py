@@ -48,6 +48,7 @@ class BubblewrapBox:
         self.home = Place(layout.home, inside.home)
         self.workspace = Place(layout.workspace, inside.workspace)
         self.inputs = Place(layout.inputs, inside.inputs)
+        self.egress = egress
         self._cleanup = cleanup
         self._ports: list[tuple[str, int, str]] = []
         self._run = layout.root / "run"
@@ -59,7 +60,7 @@ class BubblewrapBox:
         names = self._forward_allowed_ports(egress)
         proxy, proxy_url = self.listen()
         egress.add_proxy(proxy)
-        self._env = box_variables(job, inside, environ, proxy_url)
+        self.variables: Mapping[str, str] = box_variables(job, inside, environ, proxy_url)
 
         private = [str(layout.root), *filter(None, [environ.get("BRANCHRUN_HOME")])]
         mounts = Mounts(environ, private)
@@ -123,7 +124,7 @@ class BubblewrapBox:
                 )
             self._write_trust()  # Making the job's CA takes about as long as the sandbox needs to start.
             with suppress(BrokenPipeError), ordering:
-                marshal.dump(([*map(str, command.argv)], {**self._env, **command.env}, self._ports), ordering)
+                marshal.dump(([*map(str, command.argv)], command.variables(self.variables), self._ports), ordering)
             started = os.read(ready, 1)
             pid = json.loads(os.read(info, 4096))["child-pid"] if started else process.pid
 

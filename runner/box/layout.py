@@ -84,6 +84,7 @@ def box_variables(job: Job, inside: Layout, environ: Mapping[str, str], proxy_ur
         **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
         "NODE_USE_ENV_PROXY": "1",
         **(trust_variables(inside.certificates) if job.policy.endpoints else {}),
+        **job.kind.env,
         "HOME": str(inside.home),
         **job_variables(job, inside, environ),
     }

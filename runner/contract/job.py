@@ -7,11 +7,12 @@ from datetime import datetime
 from pydantic import Field
 
 from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadType, Unconfined
+from runner.contract.environment import AUTO, Environment
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.4.0"
+MIN_RUNNER = "0.5.0"
 EXCERPT_LENGTH = 2000
 # A hosted job may last six hours, of which the runner keeps a little for itself.
 LONGEST_TIMEOUT = {"gha": 350 * 60, "local": 30 * 24 * 3600}
@@ -55,6 +56,7 @@ class Repo(Model):
     tags: dict[str, str] = Field({}, description="The tag that describes the user's commit, in case GitHub lacks it.")
     trusted: dict[str, str] = Field({}, description="The agent CLIs' settings in it that the user trusts, with hashes.")
     ignored: tuple[str, ...] = Field((), description="The user's global ignore rules, and `.git/info/exclude`.")
+    environment: Environment | None = Field(None, description="Its `.branchrun/config.yaml`, and what is inferred.")
 
 
 class _Versioned(Model):
@@ -99,6 +101,13 @@ class JobBasics(Model):
     retry_of: str | None = None
     lead: str | None = Field(None, description="The job that spawned this one, and whose budget it draws on.")
     child: str | None = Field(None, description="Which child of its mission it is a round of, such as child-01.")
+
+    @property
+    def setup(self) -> str | None:
+        """The command that sets its trees up."""
+        if self.kind.setup != AUTO:
+            return self.kind.setup or None
+        return self.repo.environment.inferred_setup if self.repo and self.repo.environment else None
 
     @property
     def needs_sandbox(self) -> bool:

@@ -4,9 +4,10 @@ import re
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from runner.contract.base import Manifest, Substrate
+from runner.contract.environment import Check, Globs, Services, Setup, TestGlobs, VariableName, Variables
 from runner.contract.pins import PINS
 
 SHELLS = ("bash", "sh", "dash", "ash", "ksh", "mksh", "zsh")
@@ -14,26 +15,12 @@ SHELLS = ("bash", "sh", "dash", "ash", "ksh", "mksh", "zsh")
 WRAPPERS = ("env", "busybox", "nice", "timeout", "stdbuf")
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")]
-VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 if TYPE_CHECKING:
     AgentName = str
 else:
     AgentName = Literal[*PINS]
 Api = Literal["anthropic", "responses", "chat", "gemini"]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
-
-
-def _glob(text: str) -> str:
-    """Refuse what would silently protect nothing."""
-    if not text.strip() or text.startswith("!") or re.search(r"\{.*,.*\}", text):
-        raise ValueError(f"{text!r} is no glob that can protect a file. Give each by itself, with no `!` or braces")
-    return text.strip()
-
-
-Globs = Annotated[
-    tuple[Annotated[str, AfterValidator(_glob)], ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-]
 
 
 class ProviderSpec(Manifest):
@@ -58,6 +45,7 @@ class Kind(Manifest):
     """One file in `kinds/`."""
 
     kind: Name
+    extends: str | None = Field(None, description="The kind whose fields it has, unless it gives its own.")
     description: str = ""
     agent: AgentName | None = Field(None, description="The adapter that drives the agent.")
     fallback_agents: tuple[AgentName, ...] = Field((), description="Tried in order when `agent` has no credentials.")
@@ -84,8 +72,11 @@ class Kind(Manifest):
     mcp_servers: dict[Name, McpServer] = {}
     skills: tuple[str, ...] = Field((), description="Folders of Agent Skills, copied into the job.")
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema for the object that ends the answer.")
-    setup: str | None = Field(None, description="A shell command that runs before the agent.")
-    verify: str | None = Field(None, description="A shell command that must pass after the agent.")
+    env: Variables = Field({}, description="Plain variables. They are recorded, and not redacted.")
+    setup: Setup = Field(None, description="A shell command that runs before the agent, or `auto` or `none`.")
+    services: Services = Field(None, description="Shell commands that serve beside the agent and the check.")
+    verify: Check = Field(None, description="A shell command that must pass after the agent, or `none`.")
+    tests: TestGlobs = Field((), description="More globs of test files. One that starts with `!` takes files out.")
     protect: Globs = Field((), description="A patch that touches a file matching one of these globs fails.")
     may_edit_tests: bool = Field(False, description="Accept a patch that passes only with its own changes to tests.")
     uses_repo: bool = Field(False, description="Work on the current git repo unless told otherwise.")

@@ -1,5 +1,6 @@
 """The cast of most tests: a user, the loopback GitHub with a state repo, and the scripted model."""
 
+import os
 from itertools import count
 
 import pytest
@@ -9,7 +10,10 @@ from tests.rig.model import ScriptedModel
 from tests.rig.user import STATE_REPO, User
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("WHOLE_TABLES") and (rest := [item for item in items if item.get_closest_marker("whole")]):
+        items[:] = [item for item in items if not item.get_closest_marker("whole")]
+        config.hook.pytest_deselected(items=rest)
     for item in items:
         on_gha = getattr(item, "callspec", None) and item.callspec.params.get("substrate") == "gha"
         if on_gha or "github" in item.fixturenames:

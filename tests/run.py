@@ -1,10 +1,11 @@
 """Run the tests. Needs only Python 3.11+ and git: everything else is fetched into .tools/.
 
-usage: python3 tests/run.py [--quick] [--setup-only] [pytest arguments]
+usage: python3 tests/run.py [--quick | --whole] [--setup-only] [pytest arguments]
        python3 tests/run.py --projects [pytest arguments]
        python3 tests/run.py --benchmark [row ...]
 
   --quick       leave out the slow tests, and do not fetch the agent CLIs or the real projects
+  --whole       also run the rows of the large tables that CI leaves out, and fetch their toolchains
   --setup-only  fetch, and run nothing
   --projects    run every case of tests/projects/, not only the usual slice, and print their table
   --benchmark   measure instead of testing: see tests/benchmark/
@@ -33,6 +34,8 @@ def main(arguments: list[str]) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("The tests need Python 3.11 or newer.")
     quick = "--quick" in arguments
+    if "--whole" in arguments:
+        os.environ["WHOLE_TABLES"] = "1"
     try:
         fetch.fetch_all(agents=not quick)
     except fetch.FetchError as error:
@@ -47,7 +50,7 @@ def main(arguments: list[str]) -> None:
         folder /= "projects"
     if not any(map(names_a_test, arguments)):  # One more worker than cores, since tests also wait.
         options += ["-n", str(min(8, (os.cpu_count() or 1) + 1)), "--dist", "worksteal", str(folder)]
-    options += [word for word in arguments if word not in ("--quick", "--projects")]
+    options += [word for word in arguments if word not in ("--quick", "--whole", "--projects")]
     command = [str(fetch.PYTHON), "-m", "pytest", *options]
     if arguments[:1] == ["--benchmark"]:
         os.chdir(ROOT)

@@ -27,6 +27,7 @@ from tests.rig.layout import (
     ROOT,
     RUNTIME_REQUIREMENTS,
     TEST_REQUIREMENTS,
+    TOOLCHAINS,
     TOOLS,
     VENV,
     WHEELS,
@@ -35,6 +36,8 @@ from tests.rig.layout import (
 CONDA_PINS = ["act==0.2.87", "actionlint==1.7.12", "git-lfs==3.7.1", "nodejs==24.16.0"]
 if sys.platform == "linux":
     CONDA_PINS.append("bubblewrap==0.11.1")
+# Each has a prefix of its own, whose whole `bin` goes on the PATH of a test that asks for it.
+TOOLCHAIN_PINS = {"postgres": ["postgresql==18.6"]}
 OPENAPI_PIN = "@octokit/openapi@24.0.0"
 # The agents that the loopback npm registry serves.
 SERVED_AGENTS = ("claude", "codex")
@@ -66,11 +69,12 @@ def fetch_all(*, agents: bool) -> None:
     """Bring .tools/ up to date with the pins. A part that is up to date costs one small read."""
     runtime = RUNTIME_REQUIREMENTS.read_text()
     _ensure("venv", [ROOT, runtime, TEST_REQUIREMENTS.read_text()], _make_venv)
-    _ensure("conda", [ROOT, *CONDA_PINS], _install_conda_tools)
+    _ensure("conda", [ROOT, *CONDA_PINS], lambda: _install_from_conda(CONDA, CONDA_PINS))
     with ThreadPoolExecutor(3) as pool:
         parts = [pool.submit(_ensure_agent, name) for name in PINS if agents]
         if agents:  # Only slow tests use the real projects, too.
             parts.append(pool.submit(_ensure_projects))
+            parts += [pool.submit(_ensure_toolchain, name) for name in TOOLCHAIN_PINS]
         parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
     for part in parts:
@@ -113,9 +117,14 @@ def _make_venv() -> None:
     _run(*PIP, "install", "--no-deps", "--no-build-isolation", "--editable", ROOT)
 
 
-def _install_conda_tools() -> None:
+def _install_from_conda(prefix: Path, pins: list[str]) -> None:
     with tempfile.TemporaryDirectory(dir=TOOLS) as cache:
-        _run(PYTHON, "-c", CONDA_INSTALL, CONDA, cache, *CONDA_PINS)
+        _run(PYTHON, "-c", CONDA_INSTALL, prefix, cache, *pins)
+
+
+def _ensure_toolchain(name: str) -> None:
+    pins = TOOLCHAIN_PINS[name]
+    _ensure(f"toolchain-{name}", [ROOT, *pins], lambda: _install_from_conda(TOOLCHAINS / name, pins))
 
 
 def _download_wheels() -> None:

@@ -7,6 +7,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 VENV = TOOLS / "venv"
 CONDA = TOOLS / "conda"
+TOOLCHAINS = TOOLS / "toolchains"
 AGENTS = TOOLS / "agents"
 WHEELS = TOOLS / "wheels"
 NPM_PACKAGES = TOOLS / "npm-packages"

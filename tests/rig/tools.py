@@ -9,7 +9,8 @@ from typing import NoReturn
 
 import pytest
 
-from tests.rig.layout import AGENTS, CONDA, PINS, PROJECT_VENV, TOOLS, WHEELS
+from tests.rig.fetch import TOOLCHAIN_PINS
+from tests.rig.layout import AGENTS, CONDA, PINS, PROJECT_VENV, TOOLCHAINS, TOOLS, WHEELS
 from tests.rig.namespace import is_offline
 
 __all__ = ["WHEELS", "clean_path", "require", "tool"]
@@ -48,9 +49,14 @@ def clean_path(*names: str) -> str:
 
     Off Linux `bwrap` is left out, as it is for a user there.
     """
-    programs = {name: tool(name) for name in names if name != "bwrap" or sys.platform == "linux"}
-    folders = [_link_folder(name, {name: program}) for name, program in programs.items()]
+    folders = [_folder_of(name) for name in names if name != "bwrap" or sys.platform == "linux"]
     return os.pathsep.join(map(str, [*folders, *map(_without_agents, SYSTEM_FOLDERS)]))
+
+
+def _folder_of(name: str) -> Path:
+    if name in TOOLCHAIN_PINS:
+        return require(TOOLCHAINS / name / "bin")
+    return _link_folder(name, {name: tool(name)})
 
 
 def _unavailable(problem: str) -> NoReturn:

@@ -14,8 +14,9 @@ import psutil
 from runner.box.base import Command, Place
 from runner.box.copies import find_copies
 from runner.box.egress import Egress
+from runner.box.equipment import Equipment
 from runner.box.layout import Layout, box_variables, job_variables, marker
-from runner.box.mounts import Mounts
+from runner.box.mounts import Mounts, path_folders
 from runner.box.pump import pump
 from runner.box.trust import write_trust
 from runner.contract.job import Job
@@ -27,7 +28,13 @@ class BareBox:
     sandbox: Literal["bubblewrap", "none"] = "none"
 
     def __init__(
-        self, job: Job, layout: Layout, environ: Mapping[str, str], egress: Egress, cleanup: ExitStack
+        self,
+        job: Job,
+        layout: Layout,
+        environ: Mapping[str, str],
+        egress: Egress,
+        equipment: Equipment,
+        cleanup: ExitStack,
     ) -> None:
         self.home = Place(layout.home, layout.home)
         self.workspace = Place(layout.workspace, layout.workspace)
@@ -40,14 +47,20 @@ class BareBox:
             # This is the user's own assistant, which needs their home, their keys and their network.
             tokens = {"GH_TOKEN", "GITHUB_TOKEN", job.repo and job.repo.secret} - {*job.kind.secrets}
             own = {name: value for name, value in environ.items() if name not in tokens}
-            env = {**own, **job.kind.env, **job_variables(job, layout, environ)}
+            env = {**own, **job.kind.env, **job_variables(job, layout, path_folders(environ))}
         else:
             proxy, proxy_url = self.listen()
             egress.add_proxy(proxy)
-            if job.policy.endpoints:
-                write_trust(layout.certificates, layout.certificates, egress.authority.certificate, environ)
+            if egress.routes.needs_trust:
+                write_trust(
+                    layout.certificates,
+                    layout.certificates,
+                    egress.authority.certificate,
+                    environ,
+                    egress.routes.settings,
+                )
             (layout.root / "tmp").mkdir(exist_ok=True)
-            env = {**box_variables(job, layout, environ, proxy_url), "TMPDIR": str(layout.root / "tmp")}
+            env = {**box_variables(job, layout, environ, proxy_url, equipment), "TMPDIR": str(layout.root / "tmp")}
         # Git must not mistake a repo around the job's folder for the workspace's.
         env["GIT_CEILING_DIRECTORIES"] = str(layout.root)
         # Nothing can be mounted here, so the workspace only goes ahead of the copies.

@@ -18,6 +18,7 @@ from typing import Literal
 from runner.box.availability import ISOLATION, find_bwrap
 from runner.box.base import Command, Place
 from runner.box.egress import Egress
+from runner.box.equipment import Equipment
 from runner.box.layout import Layout, box_variables
 from runner.box.mounts import INSIDE, Mounts, path_folders
 from runner.box.pump import pump
@@ -40,6 +41,7 @@ class BubblewrapBox:
         layout: Layout,
         environ: Mapping[str, str],
         egress: Egress,
+        equipment: Equipment,
         cleanup: ExitStack,
         readable: Iterable[Path],
         writable: Iterable[Path],
@@ -60,7 +62,7 @@ class BubblewrapBox:
         names = self._forward_allowed_ports(egress)
         proxy, proxy_url = self.listen()
         egress.add_proxy(proxy)
-        self.variables: Mapping[str, str] = box_variables(job, inside, environ, proxy_url)
+        self.variables: Mapping[str, str] = box_variables(job, inside, environ, proxy_url, equipment)
 
         private = [str(layout.root), *filter(None, [environ.get("BRANCHRUN_HOME")])]
         mounts = Mounts(environ, private)
@@ -79,9 +81,10 @@ class BubblewrapBox:
             ("--ro-bind", Path(__file__).with_name("init.py"), f"{INSIDE}/init.py"),
         ]
         self._write_trust: Callable[[], None] = lambda: None
-        if job.policy.endpoints:
+        if egress.routes.needs_trust:
             folders = layout.certificates, inside.certificates
-            self._write_trust = cache(lambda: write_trust(*folders, egress.authority.certificate, environ))
+            settings = egress.routes.settings
+            self._write_trust = cache(lambda: write_trust(*folders, egress.authority.certificate, environ, settings))
             binds += _over_system_bundle(layout.certificates / BUNDLE)
         self._bwrap = [str(find_bwrap(environ)), *ISOLATION, *mounts.arguments(), *self._stand_ins.arguments]
         self._bwrap += [str(word) for bind in binds for word in bind]

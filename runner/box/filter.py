@@ -103,7 +103,8 @@ class Filter:
         """Serve a client, which has sent these bytes already. The server is spoken to with TLS if the client is."""
         received = received or connection.recv(REQUEST_CHUNK)
         if received.startswith(_TLS_HANDSHAKE):
-            self._outward = self._contexts.as_client  # Now, while the client is loading its own roots.
+            # Now, while the client is loading its own roots.
+            self._outward = self._contexts.as_client if self._route.is_verified else self._contexts.as_trusting_client
             try:
                 tls = Tls(connection, self._contexts.as_server(self._route.host), received=received)
             except ssl.SSLError as error:

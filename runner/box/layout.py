@@ -2,12 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.box.mounts import path_folders, toolchain_variables
-from runner.box.trust import trust_variables
+from runner.box.equipment import JAVA_OPTIONS, Equipment
+from runner.box.mounts import toolchain_variables
+from runner.box.trust import TRUST_VARIABLES
 from runner.contract.files import ATTACHMENTS
 from runner.contract.job import Job
 
@@ -29,6 +31,11 @@ class Layout:
     @property
     def home(self) -> Path:
         return self.root / "home"
+
+    @property
+    def first_home(self) -> Path:
+        """What each new home starts with. No sandbox shows it."""
+        return self.root / "first-home"
 
     @property
     def output(self) -> Path:
@@ -62,6 +69,12 @@ class Layout:
     def create_home(self) -> None:
         self.home.mkdir(parents=True)
         (self.home / ".gitconfig").write_text(_GIT_CONFIG)
+        self._fill_home()
+
+    def equip(self, equipment: Equipment) -> None:
+        """Give the home, and every later one, the files for toolchains. Call this before any command has run."""
+        equipment.write(self.first_home)
+        self._fill_home()
 
     def create(self) -> None:
         if not self.home.exists():
@@ -71,28 +84,38 @@ class Layout:
         (self.bin / "branchrun").write_text(_REFUSAL)
         (self.bin / "branchrun").chmod(0o755)
 
+    def _fill_home(self) -> None:
+        if self.first_home.exists():
+            shutil.copytree(self.first_home, self.home, symlinks=True, dirs_exist_ok=True)
 
-def box_variables(job: Job, inside: Layout, environ: Mapping[str, str], proxy_url: str) -> dict[str, str]:
-    return {
+
+def box_variables(
+    job: Job, inside: Layout, environ: Mapping[str, str], proxy_url: str, equipment: Equipment
+) -> dict[str, str]:
+    for_tools = equipment.variables(inside.home, inside.certificates, proxy_url)
+    variables = {
         "LANG": "C.UTF-8",
         **toolchain_variables(environ),
         "TERM": "dumb",
         "USER": "agent",
         "SHELL": "/bin/bash",
+        **for_tools,
         **{name: environ[name] for name in job.kind.secrets if name in environ},
         **dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"), proxy_url),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
-        "NODE_USE_ENV_PROXY": "1",
-        **(trust_variables(inside.certificates) if job.policy.endpoints else {}),
+        **{name: for_tools[name] for name in TRUST_VARIABLES if name in for_tools},
         **job.kind.env,
         "HOME": str(inside.home),
-        **job_variables(job, inside, environ),
+        **job_variables(job, inside, equipment.path(inside.home)),
     }
+    if variables[JAVA_OPTIONS] != for_tools[JAVA_OPTIONS]:  # The job's own come last, and so win one by one.
+        variables[JAVA_OPTIONS] = f"{for_tools[JAVA_OPTIONS]} {variables[JAVA_OPTIONS]}"
+    return variables
 
 
-def job_variables(job: Job, inside: Layout, environ: Mapping[str, str]) -> dict[str, str]:
+def job_variables(job: Job, inside: Layout, path: Iterable[str]) -> dict[str, str]:
     return {
-        "PATH": ":".join([str(inside.bin), *path_folders(environ)]),
+        "PATH": ":".join([str(inside.bin), *path]),
         "PWD": str(inside.start_folder(job)),
         "BRANCHRUN_JOB_ID": job.id,
         "BRANCHRUN_INPUT": str(inside.attachments),

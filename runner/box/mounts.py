@@ -25,6 +25,7 @@ _NEVER = (INSIDE, "/proc", "/sys", "/dev")
 _TOO_WIDE = ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/home")
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 _ACTIVATE = join(dirname(__file__), "activate.sh")
+_MAVEN_SETTINGS = join(dirname(__file__), "maven-settings.xml")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _VARIABLES = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"),
@@ -65,7 +66,7 @@ class Mounts:
 
         for path in (*_SYSTEM, *(f"/etc/{name}" for name in _ETC), *glob("/etc/java*")):
             self._show(path)
-        self._private.update(toolchains.private_in("/usr/local"))
+        self._private.update(toolchains.private_in_system())
         variables = toolchain_variables(environ)
         for name in ("RUSTUP_HOME", *_CERTIFICATES):
             self.show(variables.get(name, ""))
@@ -240,6 +241,8 @@ class Mounts:
 def _mask(path: str) -> list[str]:
     if isdir(path):
         return ["--tmpfs", path]
+    if basename(path) == "settings.xml":  # Maven does not start with an empty one.
+        return ["--ro-bind", _MAVEN_SETTINGS, path]
     return ["--ro-bind", _ACTIVATE if toolchains.is_activate(path) else os.devnull, path]
 
 

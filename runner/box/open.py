@@ -8,6 +8,7 @@ from runner.box.availability import why_no_sandbox
 from runner.box.base import Box
 from runner.box.bubblewrap import BubblewrapBox
 from runner.box.egress import Egress
+from runner.box.equipment import Equipment
 from runner.box.layout import Layout
 from runner.box.routes import Routes
 from runner.contract.job import Job
@@ -38,12 +39,14 @@ def open_box(
     with ExitStack() as cleanup:
         box: Box
         sandboxed = why_no_sandbox(job, environ) is None
+        equipment = Equipment(egress.routes, environ, sandboxed=sandboxed)
         layout.create()
+        layout.equip(equipment)
         if sandboxed:
-            box = BubblewrapBox(job, layout, environ, egress, cleanup, readable, writable)
+            box = BubblewrapBox(job, layout, environ, egress, equipment, cleanup, readable, writable)
         else:
             from runner.box.bare import BareBox
 
-            box = BareBox(job, layout, environ, egress, cleanup)
+            box = BareBox(job, layout, environ, egress, equipment, cleanup)
         with egress.serving():
             yield box

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from urllib.parse import unquote, urlsplit
 
+from runner.box.settings.base import Mirror, Settings
+from runner.box.settings.tools import read_settings
 from runner.contract.access import EVERYTHING, READING, common
 from runner.contract.hosts import MODEL_HOSTS, WEB_PORTS, Rule, is_loopback, is_named, is_public, parse_rule
 from runner.contract.job import Job
 from runner.contract.providers import PROVIDERS, resolve
 
 _CONNECT_SECONDS = 20
+_HTTPS = 443
+_AUDIT = "POST /-/npm/v1/security/"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Route:
     port: int
     addresses: tuple[str, ...]  # The host itself, or the addresses that were found to be public.
     allow: tuple[str, ...]
+    is_verified: bool = True  # False for a mirror whose certificate the user does not check either.
 
     @property
     def is_tunnel(self) -> bool:
@@ -41,6 +46,13 @@ class Routes:
         self._tunnels = [parse_rule(host) for host in dict.fromkeys([*job.policy.hosts, *more_tunnels])]
         self._endpoints = [([*map(parse_rule, each.hosts)], each.allow) for each in job.policy.endpoints]
         self.hosts = [*self._tunnels, *map(parse_rule, job.policy.ruled_hosts)]
+        self.settings: list[Settings] = []  # Those of the user's that apply to this job.
+        self._add_mirrors()
+
+    @property
+    def needs_trust(self) -> bool:
+        """Whether the box's programs will meet the job's CA, or one that the user's settings name."""
+        return bool(self._endpoints) or any(settings.certificates for settings in self.settings)
 
     def find(self, host: str, port: int) -> Route:
         """Return the way to a server. It allows nothing if the policy does not name it."""
@@ -55,7 +67,8 @@ class Routes:
                 allow += rules
         if is_named(self._models, host, port):  # Only the gateway may ask a model.
             allow = common(allow, READING)
-        return Route(host, port, public or (host,), allow)
+        is_verified = not any(is_named(settings.unverified, host, port) for settings in self.settings)
+        return Route(host, port, public or (host,), allow, is_verified)
 
     def connect(self, route: Route, *, directly: bool = False) -> socket.socket:
         proxy = None if directly else self._outer_proxy(route.host)
@@ -64,6 +77,26 @@ class Routes:
             with suppress(OSError):
                 return dial((address, route.port))
         return dial((route.addresses[-1], route.port))
+
+    def _add_mirrors(self) -> None:
+        """Let the job read the user's mirrors of each registry that it may read.
+
+        A `*` does not count: it stands for what is public, and a mirror may hold private code.
+        """
+        mirrors = []
+        for settings in read_settings(self._environ) if self.hosts else ():
+            allow = self._named_rules(settings.registry, _HTTPS)
+            if READING[0] in common(allow, READING):
+                mirrors += [([mirror.server], _mirror_rules(mirror, allow)) for mirror in settings.mirrors]
+                self.settings.append(settings)
+            elif any(is_named(self.hosts, host, port or _HTTPS) for (host, port), *_ in settings.mirrors):
+                self.settings.append(settings)
+        self._endpoints += mirrors
+        self.hosts += [server for servers, _ in mirrors for server in servers]
+
+    def _named_rules(self, host: str, port: int) -> list[str]:
+        named = [(self._tunnels, (EVERYTHING,)), *self._endpoints]
+        return [rule for hosts, rules in named if is_named(hosts, host, port) for rule in rules]
 
     @cached_property
     def _models(self) -> list[Rule]:
@@ -91,6 +124,13 @@ class Routes:
         names = [name.strip().lstrip("*.") for name in exceptions.split(",")]
         direct = exceptions == "*" or is_loopback(host) or any(f".{host}".endswith(f".{name}") for name in names)
         return None if direct else proxy
+
+
+def _mirror_rules(mirror: Mirror, of_registry: list[str]) -> tuple[str, ...]:
+    """Return the rules for reading a mirror, which includes the POSTs of npm's audit and of `git fetch`."""
+    posts = [rule.removeprefix("POST ") for rule in of_registry if rule.startswith(_AUDIT)]
+    posts += ["/git-upload-pack"] if mirror.is_git else []
+    return (*common(of_registry, READING), *(f"POST {mirror.path}{path}" for path in posts))
 
 
 def _has_star(hosts: list[Rule], port: int) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 
 from runner.box.authority import Authority
+from runner.box.settings.tools import read_settings
 from runner.box.trust import SYSTEM_INDEX, indexed_roots, roots
 
 REQUEST_CHUNK = 1 << 16
@@ -30,9 +31,17 @@ class Contexts:
         context.set_alpn_protocols(["http/1.1"])
         if indexed := indexed_roots():  # These are parsed only when needed, which saves the first request 30 ms.
             context.load_verify_locations(capath=SYSTEM_INDEX)
-        for root in set(roots(self._environ)).difference(indexed):
+        for root in set(roots(self._environ, read_settings(self._environ))).difference(indexed):
             with suppress(ssl.SSLError, ValueError):  # One damaged certificate does not void the others.
                 context.load_verify_locations(cadata=root.decode())
+        return context
+
+    @cached_property
+    def as_trusting_client(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        context.set_alpn_protocols(["http/1.1"])
         return context
 
     def _as_server(self, host: str) -> ssl.SSLContext:

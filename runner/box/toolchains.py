@@ -26,6 +26,7 @@ _PARTS_OF = {
     "release": ("release", "conf", "jmods"),
     "conda-meta": ("ssl", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"),
     "Cellar": ("opt",),
+    "boot": ("boot", "conf"),
 }
 _SIGNS = {"pyvenv.cfg", "conda-meta", "Cellar", "go.env", "jmods", "shims", "libexec", "include"}
 _MANAGED = re.compile(
@@ -40,6 +41,7 @@ _CREDENTIALS = (
 )
 # Saved variables, commands as they were typed, and addresses with their tokens.
 _RECORDS = ("conda-meta", "etc/conda", "etc/npmrc", "pkgs", "ssl/private")
+_NEEDED_BY_MAVEN = ("logging", "toolchains.xml", "maven.properties", "maven-system.properties")
 _TOKEN_IN_URL = re.compile(rb'"url":\s*"(?!file:)[^"]*(://(?!git@)[^/"]*@|\?|/t/)')
 
 Entry = os.DirEntry[str]
@@ -127,6 +129,10 @@ def private_in(prefix: str) -> Iterator[str]:
     yield from (join(prefix, path) for path in _RECORDS if path.partition("/")[0] in names)
     if names & {"pyvenv.cfg", "conda-meta"}:
         yield from _private_in_environment(join(prefix, "bin"))
+    if names & {"boot", "libexec"}:  # Homebrew keeps a Maven in the second.
+        yield from _private_in_maven(prefix if "boot" in names else join(prefix, "libexec"))
+    if basename(prefix) in ("cargo", ".cargo"):
+        yield from (join(prefix, name) for name in ("config", "config.toml"))
     yield from _origins_with_tokens(join(prefix, "lib"))
     managers = [join(prefix, name) for name in ("versions", "envs") if name in names]
     managers += [tool.path for tool in entries_of(join(prefix, "installs"))] if "installs" in names else []
@@ -138,6 +144,21 @@ def private_in(prefix: str) -> Iterator[str]:
 
 def is_activate(path: str) -> bool:
     return basename(path) == "activate" and os.path.exists(join(dirname(dirname(path)), "pyvenv.cfg"))
+
+
+def private_in_system() -> Iterator[str]:
+    """Yield what is private in the installations under /usr, which is shown whatever the PATH says."""
+    yield from private_in("/usr/local")
+    for folder in ("/usr/share", "/usr/lib", "/usr/local", "/usr/local/share", "/usr/local/lib"):
+        for entry in entries_of(folder):
+            if "maven" in entry.name or entry.name == "cargo":
+                yield from private_in(entry.path)
+
+
+def _private_in_maven(prefix: str) -> Iterator[str]:
+    if os.path.isdir(join(prefix, "boot")):
+        entries = entries_of(join(prefix, "conf"))
+        yield from (os.path.realpath(entry) for entry in entries if entry.name not in _NEEDED_BY_MAVEN)
 
 
 def _private_in_environment(folder: str) -> Iterator[str]:

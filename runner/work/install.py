@@ -10,13 +10,13 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from runner.agents.adapters import ADAPTERS
 from runner.agents.choice import Choice
 from runner.box.base import Box
 from runner.box.mounts import path_folders
 from runner.box.open import open_box
+from runner.box.settings.tools import NPM_REGISTRY, REGISTRIES
 from runner.contract.job import Job
 from runner.contract.pins import PINS
 from runner.stop import JobFailure, Stop
@@ -99,11 +99,9 @@ class Installer:
 
     def _install(self, name: str, own: str | None, prefix: Path) -> None:
         self.journal.step(f"Installing {name if own else PINS[name]}")
-        registry = self.environ.get("npm_config_registry") or self.environ.get("NPM_CONFIG_REGISTRY")
         env = {"PREFIX": str(prefix), "npm_config_update_notifier": "false"}
-        env |= {"npm_config_registry": registry} if registry else {}
-        hosts = [urlsplit(registry).netloc.rpartition("@")[2] if registry else "registry.npmjs.org"]
-        hosts += ["*"] if own else []  # There is nothing in this box that could leak.
+        # There is nothing in this box that could leak. Naming a registry brings the user's mirror of it.
+        hosts = [*REGISTRIES, "*"] if own else [NPM_REGISTRY]
         job = self.job.model_copy(update={"kind": self.job.kind.model_copy(update={"secrets": ()}), "repo": None})
         with open_box(job, self.folder / "install", self.environ, hosts=hosts, writable=[prefix]) as box:
             ran = run_script(box, own or self._npm_script(name, box), self.journal, self.stop, env)

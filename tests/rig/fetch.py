@@ -37,7 +37,18 @@ CONDA_PINS = ["act==0.2.87", "actionlint==1.7.12", "git-lfs==3.7.1", "nodejs==24
 if sys.platform == "linux":
     CONDA_PINS.append("bubblewrap==0.11.1")
 # Each has a prefix of its own, whose whole `bin` goes on the PATH of a test that asks for it.
-TOOLCHAIN_PINS = {"postgres": ["postgresql==18.6"]}
+TOOLCHAIN_PINS = {
+    "postgres": ["postgresql==18.6"],
+    "maven": ["maven==3.9.16", "openjdk==25.0.2"],
+    "old-maven": ["maven==3.8.6", "openjdk==11.0.30"],
+    "gradle": ["gradle==8.11.1", "openjdk==17.0.18"],
+    "go": ["go-nocgo==1.26.3"],
+    "cargo": ["rust==1.96.0"],
+    "pnpm": ["pnpm==10.33.0", "yarn==1.22.22", "nodejs==24.16.0"],
+    "berry": ["yarn==4.13.0", "nodejs==24.16.0"],
+    "poetry": ["poetry==2.5.1", "python==3.12.12"],
+}
+CI_TOOLCHAINS = ("postgres", "maven")
 OPENAPI_PIN = "@octokit/openapi@24.0.0"
 # The agents that the loopback npm registry serves.
 SERVED_AGENTS = ("claude", "codex")
@@ -74,7 +85,8 @@ def fetch_all(*, agents: bool) -> None:
         parts = [pool.submit(_ensure_agent, name) for name in PINS if agents]
         if agents:  # Only slow tests use the real projects, too.
             parts.append(pool.submit(_ensure_projects))
-            parts += [pool.submit(_ensure_toolchain, name) for name in TOOLCHAIN_PINS]
+            toolchains = TOOLCHAIN_PINS if os.environ.get("WHOLE_TABLES") else CI_TOOLCHAINS
+            parts += [pool.submit(_ensure_toolchain, name) for name in toolchains]
         parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
     for part in parts:

@@ -1,0 +1,2 @@
+<!-- Stands in for the settings of a Maven installation, where people keep passwords. -->
+<settings/>

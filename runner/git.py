@@ -98,4 +98,8 @@ def authorization(token: str) -> str:
 
 def token_env(server_url: str, token: str) -> dict[str, str]:
     """Return variables that make git send a token to one server."""
-    return config_env([(f"http.{server_url.rstrip('/')}/.extraHeader", f"Authorization: {authorization(token)}")])
+    return config_env(token_settings(server_url, token))
+
+
+def token_settings(server_url: str, token: str | None) -> list[tuple[str, str]]:
+    return [(f"http.{server_url.rstrip('/')}/.extraHeader", f"Authorization: {authorization(token)}")] if token else []

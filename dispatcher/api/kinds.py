@@ -62,15 +62,24 @@ class Kinds:
         named = [file for name in names for file in self._files_named(name)]
         return [Checked(file.name, file.path, self._problem(file)) for file in named or self._service.kinds.visible()]
 
-    def trust(self) -> dict[Path, dict[str, Any]]:
-        """Trust the project's kinds, chains, settings and agent hooks as they are now. Return what is newly trusted."""
+    def trust(self, repo: str | None = None) -> dict[Path, dict[str, Any]]:
+        """Trust the project's kinds, chains, settings and agent hooks as they are now. Return what is newly trusted.
+
+        With OWNER/NAME[@REF], trust only the environment that this repo's settings ask for.
+        """
+        from dispatcher.spawn.environment import trust_environment
+
         self._service.refuse_inside_job()
+        if repo:
+            return trust_environment(self._service, repo)
         pending = dict(self._service.kinds.needing_trust()) | chains_needing_trust(self._service)
         pending |= {
             path: risky for path, risky in risky_teams(self._service).items() if not trust.is_trusted(path, risky)
         }
         for path, risky in pending.items():
             trust.grant(path, risky)
+        for path, fields in trust_environment(self._service, None).items():
+            pending[path] = pending.get(path, {}) | fields
         return pending | trust_agent_settings(self._service.project.top, self._service.tell)
 
     def route(self, task: str | None = None, *, task_file: Path | None = None) -> Route:

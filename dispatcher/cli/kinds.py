@@ -76,9 +76,14 @@ def validate(
 
 
 @kinds.command("trust")
-def trust_(as_json: Json = False) -> None:
+def trust_(
+    repo: Annotated[
+        str | None, Option(metavar="OWNER/NAME[@REF]", help="Trust only the hosts and secrets that this repo asks for.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Let this project's kinds, chains, settings and agent hooks run programs, name secrets and loosen limits."""
-    granted = {str(path): risky for path, risky in dispatcher().kinds.trust().items()}
+    granted = {str(path): risky for path, risky in dispatcher().kinds.trust(repo).items()}
     if as_json:
         print_json(granted)
     elif granted:

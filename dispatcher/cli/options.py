@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 from typer import Argument, Option
 
-from dispatcher.spawn.request import GROUPS, OPTIONS_OF
+from dispatcher.spawn.request import GROUPS, OPTIONS_OF, flag_of
 
 Command = Callable[..., None]
 Options = dict[str, Any]
@@ -50,7 +50,7 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
 def _parameter(name: str, field: FieldInfo, help: str | None, heading: str) -> inspect.Parameter:
     assert isinstance(field.json_schema_extra, dict)
     metavar, is_flag = field.json_schema_extra["metavar"], field.annotation is bool
-    flag = f"--{name.replace('_', '-')}"
+    flag = flag_of(name)
     option = Option(
         flag, metavar=None if is_flag else str(metavar), help=help or field.description, rich_help_panel=heading
     )
@@ -62,6 +62,6 @@ def _parameter(name: str, field: FieldInfo, help: str | None, heading: str) -> i
 
 def _typed_as(annotation: Any) -> Any:
     """Return the type that the command line reads. The request checks the value."""
-    if get_origin(annotation) is tuple:
+    if any(get_origin(each) is tuple for each in (annotation, *get_args(annotation))):
         return list[str]
     return next((plain for plain in (int, float, Path) if plain in (annotation, *get_args(annotation))), str)

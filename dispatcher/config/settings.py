@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field
 
 from dispatcher.config import trust
 from dispatcher.config.disk import expand
+from dispatcher.config.environment import ProjectEnvironment
 from dispatcher.config.home import config_folder
 from dispatcher.config.project import SETTINGS, Project
 from dispatcher.config.userfiles import fields_of, parse_yaml, read_yaml, validate
@@ -89,25 +90,48 @@ class Settings(Manifest):
         return patterns
 
 
+class _ProjectFile(Settings, ProjectEnvironment):
+    pass
+
+
 def user_file() -> Path:
     return config_folder() / "config.yaml"
 
 
+def _read(path: Path) -> Any:
+    if path.exists():
+        return read_yaml(path)
+    if os.path.exists(misnamed := path.with_suffix(".yml")):
+        raise BadInput(f"{misnamed} would not be read. Rename it to {path.name}.")
+    return None
+
+
 def _from_file(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        if os.path.exists(misnamed := path.with_suffix(".yml")):
-            raise BadInput(f"{misnamed} would not be read. Rename it to {path.name}.")
-        return {}
-    fields = fields_of(read_yaml(path) or {}, path)
-    validate(Settings, fields, path)
+    fields = fields_of(_read(path) or {}, path)
+    if misplaced := [name for name in fields if name in ProjectEnvironment.model_fields]:
+        raise BadInput(f"{path} sets `{misplaced[0]}`, which belongs in a project's {SETTINGS}, or in a kind.")
+    if fields:
+        validate(Settings, fields, path)
     return fields
+
+
+def project_fields(data: Any, source: str | Path) -> dict[str, Any]:
+    """Check what a project's file holds."""
+    fields = fields_of(data or {}, source)
+    if fields:
+        validate(_ProjectFile, fields, source)
+    if "unconfined" in fields:
+        raise BadInput(f"{source} sets `unconfined`, which no project may. It belongs in {user_file()}.")
+    return fields
+
+
+def project_file(folder: Path) -> dict[str, Any]:
+    return project_fields(_read(folder / SETTINGS), folder / SETTINGS)
 
 
 def _from_project(folder: Path) -> dict[str, Any]:
-    fields = _from_file(folder / SETTINGS)
-    if "unconfined" in fields:
-        raise BadInput(f"{folder / SETTINGS} sets `unconfined`, which no project may. It belongs in {user_file()}.")
-    return fields
+    """Return the settings of the dispatcher. The environment of jobs comes with their code."""
+    return {name: value for name, value in project_file(folder).items() if name in Settings.model_fields}
 
 
 def _risky(fields: Mapping[str, Any]) -> dict[str, Any]:

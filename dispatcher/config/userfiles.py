@@ -96,10 +96,21 @@ def _inspect(root: "yaml.Node", source: str | Path, first_line: int) -> None:
                     line = key.start_mark.line + first_line
                     raise BadInput(f"{source}, line {line}: `{key.value}` is given twice. Keep one.")
                 seen.add(str(key.value))
+                if str(key.value).strip().lower() == "env":
+                    _keep_as_typed(value)
                 pending.append((value, depth + 1))
         elif node.tag.endswith(":seq") and isinstance(node.value, list):
             pending += [(item, depth + 1) for item in node.value]
     raise BadInput(f"{source} holds more than {MAX_VALUES:,} values. Split it.")
+
+
+def _keep_as_typed(variables: Any) -> None:
+    """Make the values of variables text. YAML would read 3.10 as 3.1, and `off` as false."""
+    for mapping in variables.value if variables.id == "sequence" else [variables]:
+        for key, value in mapping.value if mapping.id == "mapping" else ():
+            for node in (key, value):
+                if node.id == "scalar" and not (node is value and node.tag.endswith(":null")):
+                    node.tag = "tag:yaml.org,2002:str"
 
 
 def read_yaml(path: Path, limit: int = MB) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from dispatcher.config.environment import with_trust
 from dispatcher.config.settings import hold_settings
 from dispatcher.jobs.find import find, records_of, rounds_of
 from dispatcher.jobs.outside_text import with_outside_text
@@ -25,6 +26,7 @@ from runner.contract.mission import Decision, may_be_run_id
 from runner.contract.mission_run import DECISIONS
 from runner.contract.record import Record
 from runner.contract.secrets import Redactor, secret_names
+from runner.errors import BadInput
 from runner.store.jobs import Change
 
 
@@ -80,6 +82,8 @@ class Admission:
         decision: Decision | None = None,
     ) -> Draft:
         """Take one job through the door. `repeated` is the job of which this is a copy."""
+        wanted = _with_trust(wanted)
+        _refuse_keys(wanted)
         mission = self._mission(wanted)
         is_known = may_exist and self.service.ledger.get(wanted.id)
         if is_known:  # It will not be started again, so it asks nothing of its mission.
@@ -170,6 +174,30 @@ class Admission:
             if entry.round < wanted.round and (record := records_of(self.service, [entry]).get(entry.id)):
                 return with_outside_text(self.service, record)
         return None
+
+
+def _with_trust(wanted: Description) -> Description:
+    if not (wanted.repo and wanted.repo.environment and wanted.project):
+        return wanted
+    repo = wanted.repo.model_copy(update={"environment": with_trust(wanted.project, wanted.repo.environment)})
+    return wanted.model_copy(update={"repo": repo})
+
+
+def _refuse_keys(wanted: Description) -> None:
+    """Refuse a plain variable that holds a key, since its value would be recorded."""
+    members = wanted.lead_config.members.values() if wanted.lead_config else ()
+    sources = [wanted.kind, wanted.repo and wanted.repo.environment, *(member.kind for member in members)]
+    if not (variables := [pair for source in sources if source for pair in source.env.items()]):
+        return
+    from dispatcher.spawn.secret_signs import has_known_form
+
+    redactor = Redactor.for_names(secret_names(wanted.kind, wanted.repo, os.environ), os.environ)
+    for name, value in variables:
+        if redactor.holds_secret(os.fsencode(value)) or has_known_form(os.fsencode(value)):
+            raise BadInput(
+                f"The value of the plain variable {name} is a key or a token, and would be recorded. "
+                f"Export it, and give only its name, as in `--env {name}`."
+            )
 
 
 def _held_by_base(repo: Repo | None, values: frozenset[str]) -> frozenset[str]:

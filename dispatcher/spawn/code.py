@@ -16,6 +16,7 @@ from dispatcher.jobs.code.large_files import LargeFiles
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from dispatcher.jobs.find import current, find
+from dispatcher.spawn import environment
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
@@ -23,7 +24,7 @@ from runner.contract.base import Substrate
 from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
 from runner.contract.patches import file_of, split_patch
-from runner.errors import BadInput
+from runner.errors import BadInput, BranchrunError
 from runner.pages.words import some
 
 MAX_INPUT_BYTES = 20 * MB
@@ -92,15 +93,24 @@ def _named(
 
 
 def _from_github(service: Service, request: Request, substrate: Substrate, name: str, ref: str | None) -> Repo:
-    if request.dry_run:
+    try:
+        hosted = Hosted.of(service, name)
+        if substrate == "local":  # Asked with the token that the runner will have, so that the lack of one shows now.
+            tokens = (os.environ.get(variable) for variable in (request.repo_secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
+            hosted = replace(hosted, token=next(filter(None, tokens), None))
+        base, branch = hosted.resolve(ref)
+    except BranchrunError as error:
+        if not request.dry_run:
+            raise
+        service.tell(f"The dry run lacks the settings and the set-up of {name}. {error}")
         return Repo(name=name, server=service.access.server_url, branch=ref)
-    hosted = Hosted.of(service, name)
-    if substrate == "local":  # Asked with the token that the runner will have, so that the lack of one shows now.
-        tokens = (os.environ.get(variable) for variable in (request.repo_secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
-        hosted = replace(hosted, token=next(filter(None, tokens), None))
-    base, branch = hosted.resolve(ref)
     return Repo(
-        name=name, server=hosted.server_url, base=base, branch=branch, ignored=global_ignore_rules(service.folder)
+        name=name,
+        server=hosted.server_url,
+        base=base,
+        branch=branch,
+        ignored=global_ignore_rules(service.folder),
+        environment=environment.on_github(hosted, base) if base else None,
     )
 
 
@@ -110,20 +120,26 @@ def from_clone(service: Service, clone: Clone, ref: str, substrate: Substrate) -
     if not repo.base:
         raise BadInput(f"{clone.top} has no branch, tag or commit {ref}. Fetch it, or check the spelling.")
     with clone.scratch_repo() as scratch:
-        return _as_patches(service, clone, scratch, repo, scratch.patched(repo.base, b""), substrate)
+        tree = scratch.patched(repo.base, b"")
+        found = environment.of_tree(scratch, tree, clone.folder, name=f"{clone.top}@{ref}")
+        return _as_patches(service, clone, scratch, repo.model_copy(update={"environment": found}), tree, substrate)
 
 
 def _as_seen(
     service: Service, clone: Clone, substrate: Substrate, screen: Screen, leave_out: Sequence[Path]
 ) -> tuple[Repo, Files]:
-    """Return all that the user sees in the checkout, but for what looks like a secret."""
+    """Return all that the user sees in the checkout, but for installed packages and what looks like a secret."""
     repo = _repo_at(service, clone, "HEAD")
     if submodules := clone.changed_submodules():
         service.tell(f"Uncommitted work in submodule {some(submodules)} stays behind. Commit it there to send it.")
+    if installed := clone.installed_packages():
+        service.tell(f"Installed packages stay behind: {some(installed)}. List them in .gitignore.")
+    leave_out = [service.home.path, *leave_out]
     with clone.scratch_repo() as scratch:
-        tree = clone.snapshot(scratch, [service.home.path, *leave_out], screen.included_below(clone.top))
+        tree = clone.snapshot(scratch, leave_out, screen.included_below(clone.top), installed)
         tree = _without_secrets(clone, scratch, repo.base or scratch.empty, tree, screen)
-        return _as_patches(service, clone, scratch, repo, tree, substrate)
+        found = environment.of_tree(scratch, tree, clone.folder, name=str(clone.top), checkout=clone.top)
+        return _as_patches(service, clone, scratch, repo.model_copy(update={"environment": found}), tree, substrate)
 
 
 def _repo_at(service: Service, clone: Clone, ref: str) -> Repo:
@@ -195,7 +211,7 @@ def _taken_over(service: Service, request: Request, substrate: Substrate, earlie
     repo = earlier.repo
     if not repo:
         return None, {}
-    if earlier.dry_run and repo.name and not repo.path:
+    if earlier.dry_run and repo.name and not (repo.path or repo.base):
         repo = _from_github(service, request, substrate, repo.name, repo.branch)
     elif repo.base and repo.path and not earlier.substrate == substrate == "gha":
         clone = Clone.around(Path(repo.path))

@@ -11,7 +11,6 @@ from dispatcher.spawn.request import NOT_SHARED, Box, Check, SpawnRequest
 from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
 from runner.admit.confinement import stands_apart
-from runner.admit.limits import require_check
 from runner.agents.choice import check
 from runner.contract.base import Substrate
 from runner.contract.files import LEAD_CONFIG, MEMBERS
@@ -28,7 +27,7 @@ FOR_MEMBERS: dict[Role, set[str]] = {
     "mission": {*Box.model_fields, *Check.model_fields},
 }
 RequestT = TypeVar("RequestT", bound=SpawnRequest)
-_ONLY_FOR_MEMBERS = {"mission": {"setup", "verify", "may_edit_tests", "fix_rounds"}}
+_ONLY_FOR_MEMBERS = {"mission": {"setup", "services", "verify", "may_edit_tests", "fix_rounds"}}
 
 
 def member_of(service: Service, kind: Kind, substrate: Substrate, team: Sequence[str] = ()) -> Member:
@@ -51,7 +50,6 @@ def shared_out(config: LeadConfig, request: RequestT) -> tuple[LeadConfig, Reque
         theirs = SpawnRequest(**request.model_dump(include=names, exclude_unset=True))
         kind, policy = overridden(member.kind, member.policy, theirs)
         fix_rounds = theirs.fix_rounds or member.fix_rounds
-        require_check(kind, fix_rounds)
         members[name] = member.model_copy(update={"kind": kind, "policy": policy, "fix_rounds": fix_rounds})
     unset = {name: SpawnRequest.model_fields[name].default for name in _ONLY_FOR_MEMBERS.get(config.role, ())}
     return config.model_copy(update={"members": members}), request.model_copy(update=unset)

@@ -1,18 +1,16 @@
 """What a request's options change in a kind, a policy and the choice of models."""
 
-import re
 from pathlib import PurePosixPath
 
 from dispatcher.config.userfiles import validate
 from dispatcher.spawn.request import OPTIONS_OF, SpawnRequest
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
+from runner.contract.environment import allowed_server, split_variables
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
 from runner.contract.providers import STAKE_MODELS
 from runner.errors import BadInput
-
-HOST = r"(\*\.)?[A-Za-z0-9_.-]+(:\d{1,5})?|\[[0-9a-fA-F:]+\]:\d{1,5}"
 
 
 def substrate_for(service: Service, request: SpawnRequest, kind: Kind) -> Substrate:
@@ -20,18 +18,18 @@ def substrate_for(service: Service, request: SpawnRequest, kind: Kind) -> Substr
 
 
 def overridden(kind: Kind, policy: Policy, request: SpawnRequest) -> tuple[Kind, Policy]:
-    """Apply the options. One that is named like a field of the kind replaces that, or adds to it if it is a list."""
+    """Apply the options. One that is named like a field of the kind replaces that, but `env` and `protect` add."""
     changes: dict[str, object] = {}
-    for name in Kind.model_fields.keys() & set(OPTIONS_OF["spawn"]) - {"substrate"}:
+    for name in Kind.model_fields.keys() & set(OPTIONS_OF["spawn"]) - {"substrate", "env"}:
         value = getattr(request, name)
         if value != SpawnRequest.model_fields[name].default:
-            changes[name] = _joined(getattr(kind, name), value) if isinstance(value, tuple) else value
+            changes[name] = _joined(kind.protect, value) if name == "protect" else value
     if request.stake and not request.model:
         changes["model"] = None
-    if any("=" in name for name in request.env):
-        raise BadInput("--env takes a variable's name, not NAME=VALUE. Export it, then pass the name.")
     if request.env:
-        changes["secrets"] = _joined(kind.secrets, request.env)
+        plain, secrets = split_variables(request.env)
+        changes["env"] = {name: value for name, value in kind.env.items() if name not in secrets} | plain
+        changes["secrets"] = tuple(name for name in _joined(kind.secrets, tuple(secrets)) if name not in plain)
     if binary := request.binary_override:
         if PurePosixPath(binary).name not in policy.binaries and binary not in policy.binaries:
             allowed = ", ".join(policy.binaries) or "none"
@@ -39,8 +37,10 @@ def overridden(kind: Kind, policy: Policy, request: SpawnRequest) -> tuple[Kind,
         changes |= {"binary": binary, "agent": None, "fallback_agents": (), "install": None, "args": ()}
         changes["invocation"] = "prompt-stdin"
     for host in request.allow:
-        if not re.fullmatch(HOST, host):
-            raise BadInput(f"--allow {host} is not HOST or HOST:PORT. Leave out any scheme and path.")
+        try:
+            allowed_server(host)
+        except ValueError as error:
+            raise BadInput(f"--allow {error}.") from error
     if changes:
         kind = validate(Kind, dict(kind) | changes, None)
     return kind, policy.model_copy(update={"hosts": _joined(policy.hosts, request.allow)})

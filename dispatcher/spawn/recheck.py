@@ -1,5 +1,6 @@
 """Checking a finished job's patch again, as a job with no agent."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,10 @@ from runner.contract.kind import Kind
 from runner.errors import BadInput
 
 # What the check and its box take from the job's own kind.
-_KEPT = {"setup", "verify", "protect", "may_edit_tests", "secrets", "sandbox", "network_policy_preset"}
+_KEPT = {
+    *("setup", "services", "verify", "protect", "tests", "may_edit_tests"),
+    *("env", "secrets", "sandbox", "network_policy_preset"),
+}
 
 
 def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durable: OnDurable | None) -> Entry:
@@ -26,7 +30,8 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
     job, given = patches.job, dict(options)
     patches.changes()  # Raises if it is still to come, or is not whole.
     if not given.get("verify", job.kind.verify):
-        raise BadInput(f"Job {job.id} had no check. Give one: `branchrun verify {job.id} --verify CMD`.")
+        check = shlex.quote(job.suggested_check or "CMD")
+        raise BadInput(f"Job {job.id} had no check. Give one: `branchrun verify {job.id} --verify {check}`.")
     if not (patches.record.result and patches.record.result.started_at):
         raise BadInput(f"Job {job.id} never started, so it has no patch. `branchrun retry {job.id}` starts it again.")
 

@@ -7,11 +7,12 @@ from dispatcher.jobs.find import latest_try, retries_in
 from dispatcher.reconcile.sync import note
 from dispatcher.reconcile.workdir import Placement, prepare
 from dispatcher.spawn.admission import Draft
-from dispatcher.spawn.request import OPTIONS_OF
+from dispatcher.spawn.request import OPTIONS_OF, flag_of
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
 from runner.admit.first_commit import INPUT_FILES, input_ids, without_commits
+from runner.contract.environment import AUTO
 from runner.contract.files import ATTACHMENTS, CODE_FILES, JOB, LEAD_CONFIG, SKILLS, TASKS
 from runner.contract.lead import LeadConfig
 from runner.contract.record import Record
@@ -20,7 +21,7 @@ from runner.errors import BadInput
 from runner.pages.words import some
 
 # They say how a job is found or started, and change nothing about its result. Of skills, the files are compared.
-_IGNORED = {"description", "keywords", "skills", "max_parallel", "pack", "daily_tokens", "daily_usd"}
+_IGNORED = {"description", "keywords", "extends", "skills", "max_parallel", "pack", "daily_tokens", "daily_usd"}
 # A job has its own fields for these, with the values that count.
 _DEFAULTS = {"substrate", "default_timeout", "default_budget_tokens"}
 _FILES = {"the task": TASKS, "the code": CODE_FILES, "--attach": (ATTACHMENTS,), "the kind's skills": (SKILLS,)}
@@ -77,7 +78,8 @@ def _parts(service: Service, record: Record, retries: Mapping[str, str]) -> dict
     """Return all that decides a job's result, by what a user calls it."""
     job, repo, held = record.job, record.job.repo, record.last("held")
     fields = job.kind.model_dump(exclude=_DEFAULTS) | job.limits.model_dump()
-    fields["env"] = set(fields.pop("secrets"))
+    fields["env"] = {*fields.pop("secrets"), *job.kind.env.items()}
+    fields["setup"] = None if job.kind.setup == AUTO else job.kind.setup  # That follows from the code.
     fields["allow"] = set(service.kinds.added_hosts(job))
     fields |= {"stake": job.models, "hold": bool(held and held.rule == "asked")}
     fields |= job.model_dump(include={"substrate", "dry_run", "group"})
@@ -92,7 +94,7 @@ def _parts(service: Service, record: Record, retries: Mapping[str, str]) -> dict
         if name in _IGNORED:
             continue
         if name in (*OPTIONS_OF["spawn"], "kind"):
-            parts[f"--{name.replace('_', '-')}"] = value
+            parts[flag_of(name)] = value
         else:
             parts[f"the kind's `{name}`"] = value
     return parts

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from dispatcher.config.settings import Lowercase, OneOrMore, Stake
 from dispatcher.config.userfiles import validate
+from runner.contract import environment
 from runner.contract.base import Manifest, OutsideText, Substrate, ThreadType
 from runner.contract.environment import Globs, VariableName
 from runner.contract.kind import Kind
@@ -30,6 +31,19 @@ def _paths_as_text(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [str(item) if isinstance(item, Path) else item for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def _pairs_as_text(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    if not all(isinstance(item, str | None) for item in value.values()):
+        raise ValueError("write each value as text, between quotes")
+    return [name if item is None else f"{name}={item}" for name, item in value.items()]
+
+
+def flag_of(option: str) -> str:
+    """Return an option as the command line spells it."""
+    return "--service" if option == "services" else f"--{option.replace('_', '-')}"
 
 
 def _option(help: str, metavar: str | None = None, default: Any = None, **limits: Any) -> Any:
@@ -67,9 +81,12 @@ class Limits(Manifest):
 class Box(Manifest):
     """The box"""
 
-    env: OneOrMore = _option("Pass a variable, redacted like a secret.", "NAME", ())
+    env: Annotated[OneOrMore, BeforeValidator(_pairs_as_text)] = _option(
+        "Set a plain variable, or with no value pass a secret.", "NAME[=VALUE]", ()
+    )
     allow: OneOrMore = _option("One more server that the box may reach.", "HOST:PORT", ())
-    setup: str | None = _option("Runs in the box before the agent.", "CMD")
+    setup: environment.Setup = _option("Runs in the box first. What it exports holds.", "CMD|auto|none")
+    services: environment.Services = _option("Serves beside the agent and the check.", "CMD|none")
     unconfined: bool = _option("Run even without a sandbox, on a machine that is one itself.", default=False)
 
 
@@ -91,7 +108,7 @@ class Code(Manifest):
 class Check(Manifest):
     """The check"""
 
-    verify: str | None = _option("Runs before the agent, and must pass with its patch.", "CMD")
+    verify: environment.Check = _option("Runs before the agent, and must pass with its patch.", "CMD|none")
     protect: Globs = _option("Fail a patch that touches these files.", "GLOB", ())
     may_edit_tests: bool = _option("Accept a patch that passes only with its changes to tests.", default=False)
     fix_rounds: int = _option("How often a failed --verify goes back to the agent.", "N", 0, ge=0, le=20)
@@ -144,7 +161,7 @@ OPTIONS_OF = {
     "queue add": _names(Start, Who, Limits, Box, Code, Check, without="dry_run hold max_depth"),
 }
 # Given to a chain or a team, these do not reach a step with the open network, which has no code to set up or check.
-NOT_SHARED = frozenset({"env", "setup", "verify", "may_edit_tests", "fix_rounds"})
+NOT_SHARED = frozenset({"env", "setup", "services", "verify", "may_edit_tests", "fix_rounds"})
 
 
 class SpawnRequest(Start, Who, Limits, Box, Code, Check, Grouping, Batching, Records):
@@ -199,9 +216,10 @@ class SpawnOptions(TypedDict, total=False):
     budget_tokens: int | None
     budget_usd: float | None
     max_depth: int
-    env: Sequence[str]
+    env: Sequence[str] | Mapping[str, str | None]
     allow: Sequence[str]
     setup: str | None
+    services: Sequence[str] | None
     unconfined: bool
     repo: str | Path | None
     repo_secret: str | None

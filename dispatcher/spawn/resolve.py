@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.config.kinds.routing import route
-from dispatcher.config.project import Project, name_at
+from dispatcher.config.project import SETTINGS, Project, name_at
 from dispatcher.jobs.find import latest_try, retries_in
 from dispatcher.reconcile.workdir import place
 from dispatcher.spawn import inputs
@@ -23,7 +24,9 @@ from dispatcher.spawn.request import Request
 from dispatcher.spawn.screen import Screen
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
+from runner.agents.choice import can_edit
 from runner.contract.base import Substrate
+from runner.contract.environment import AUTO
 from runner.contract.files import (
     ADDED_FILES,
     ATTACHMENTS,
@@ -139,9 +142,17 @@ class Resolver:
         )
 
     def finish(self) -> None:
-        """Refuse an --include that none of the jobs had a use for."""
+        """Refuse an --include that none of the jobs had a use for, and say what the jobs lack."""
         for screen in self._screens.values():
             screen.require_all_used()
+        jobs = [draft.job for draft in self._admission.drafts.values()]
+        if any(job.kind.setup == AUTO and not job.setup for job in jobs):
+            self._service.tell("No set-up could be inferred from the job's code, so none runs. --setup gives one.")
+        unchecked = (job for job in jobs if job.round == 1 and not job.kept_from_code and can_edit(job.kind))
+        if check := next(filter(None, (job.suggested_check for job in unchecked)), None):
+            self._service.tell(
+                f"No check will prove the patch. Add --verify {shlex.quote(check)}, or `verify:` in {SETTINGS}."
+            )
 
     def _screen(self, request: Request) -> Screen:
         if request.include not in self._screens:

@@ -18,6 +18,7 @@ from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.admit import rounds
+from runner.admit.environment import without_environment
 from runner.contract.files import ATTACHMENTS, under
 from runner.contract.job import EXCERPT_LENGTH
 from runner.contract.record import Record
@@ -60,12 +61,15 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
     usual = {"substrate": last.substrate, "words": task, "id": None if given.dry_run else round_id(thread, number)}
     if not kind:
         usual |= _as_before(service, record, given)
-        options["allow"] = [*service.kinds.added_hosts(record.job), *given.allow]
+        # Other code brings its own environment.
+        kind, old_hosts = without_environment(record.job) if given.repo else (record.job.kind, ())
+        added = [host for host in service.kinds.added_hosts(record.job) if host not in old_hosts]
+        options["allow"] = [*added, *given.allow]
     own = {
         "task": preamble + task,
         "task_file": None,
         "input_at": [len(preamble) + mark for mark in input_marks(task)],
-        "kind": kind or record.job.kind,
+        "kind": kind,
         "project": None if given.repo else record.job.project,
         "thread": thread,
         "thread_type": last.thread_type,

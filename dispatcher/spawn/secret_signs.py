@@ -68,11 +68,24 @@ def credentials_in(data: bytes) -> frozenset[bytes]:
     """Return what looks like a private key, a token or a password."""
     data = data.replace(b"\0", b"")  # So UTF-16 reads like ASCII.
     lower = data.lower()
-    found = {match for pattern in _CREDENTIALS for match in re.findall(pattern, data)}
+    found = _known_forms(data)
     found |= set(_IN_A_URL.findall(lower)) - _USUAL_PASSWORDS
     values = (b"".join(spellings) for pattern in _ASSIGNED for spellings in re.findall(pattern.encode(), lower))
     found |= set(filter(_is_random, values))
-    return frozenset(text for text in found if text.startswith(b"PRIVATE") or not _PLACEHOLDER.search(text))
+    return frozenset(filter(_is_real, found))
+
+
+def has_known_form(value: bytes) -> bool:
+    """Return whether it holds a private key, or a token as some provider makes them."""
+    return any(map(_is_real, _known_forms(value)))
+
+
+def _known_forms(data: bytes) -> set[bytes]:
+    return {match for pattern in _CREDENTIALS for match in re.findall(pattern, data)}
+
+
+def _is_real(text: bytes) -> bool:
+    return text.startswith(b"PRIVATE") or not _PLACEHOLDER.search(text)
 
 
 def _is_random(value: bytes) -> bool:

@@ -16,7 +16,7 @@ def leave_to_run_unconfined(wanted: Description, rules: Rules, earlier: Earlier)
     if rules.unconfined or wanted.unconfined == "chosen" or (rules.lead and rules.lead.job.unconfined == "chosen"):
         return "chosen"
     # The kind `brain` only prints its prompt.
-    if (kind.kind, kind.binary) == ("brain", "cat") and not (kind.args or kind.setup or kind.verify):
+    if (kind.kind, kind.binary) == ("brain", "cat") and not (kind.args or kind.setup or kind.services or kind.verify):
         return "own_script"
     if earlier.repeated:  # A copy's script is by whoever wrote the original's.
         return wanted.unconfined
@@ -37,6 +37,13 @@ def lack_of_sandbox(job: JobBasics, rules: Rules) -> str | None:
     if rules.lead or rules.for_agent:
         opt_out = "Only the machine's owner can mend that, so tell them."
     return f"A job of kind {job.kind.kind} runs only in a sandbox, and this machine has none. {problem} {opt_out}"
+
+
+def has_no_box(job: JobBasics, rules: Rules) -> bool:
+    """Return whether the job's commands would run as the user, if it is let run at all."""
+    if job.substrate == "gha" or job.kind.sandbox == "required":
+        return False
+    return job.kind.sandbox == "none" or job.kind.invocation == "openclaw-agent" or bool(rules.sandbox_problem())
 
 
 def stands_apart(kind: Kind, policy: Policy) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from runner.admit.confinement import is_kept_from_code, lack_of_sandbox, leave_to_run_unconfined
 from runner.admit.description import Description, Earlier, Rules
+from runner.admit.environment import with_environment
 from runner.admit.handover import continued_from, handed_on, require_changes, require_whole
 from runner.admit.holds import Case, first_hold
 from runner.admit.leaks import refuse_secrets, refuse_whole_repo
@@ -32,6 +33,7 @@ from runner.contract.record import Record
 from runner.contract.result import Result, Usage
 from runner.contract.template import render
 from runner.errors import BadInput
+from runner.pages.words import commands_of
 from runner.store.branches import blob_id
 from runner.store.jobs import Change
 
@@ -43,6 +45,7 @@ _blob_id = lru_cache(maxsize=16)(blob_id)  # The jobs of a batch share their lar
 
 def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     """Return the first commit of the job's branch, or raise the error that says why there can be no such job."""
+    wanted = with_environment(wanted, rules)
     _check(wanted, rules)
     wanted = joined_to_mission(wanted, rules.mission, earlier)
     prompt, input_at = render(wanted.kind.prompt_template, wanted.task, wanted.id, wanted.input_at)
@@ -141,7 +144,8 @@ def _first_record(job: Job, wanted: Description, rules: Rules, earlier: Earlier)
     if refusal and not job.dry_run:
         raise BadInput(refusal)
     if job.dry_run:
-        notes = [f"It would wait for approval. {hold.detail}"] if hold else []
+        notes = [f"{what}: {command}" for what, command in commands_of(job)]
+        notes += [f"It would wait for approval. {hold.detail}"] if hold else []
         notes += [f"It would be refused. {refusal}"] if refusal else []
         summary = f"A dry run: nothing was started. `would_invoke` is the command, and {PROMPT} its prompt."
         facts = {"dry_run": True, "would_invoke": would_invoke(job), "usage": Usage.nothing(), "notes": notes}

@@ -30,7 +30,9 @@ class Case:
 
     def texts(self, task: str) -> dict[str, str]:
         """Return the task and the job's commands, by what a message calls them."""
-        texts = {"task": task, "setup command": self.job.kind.setup, "verify command": self.job.kind.verify}
+        kind = self.job.kind
+        texts = {"task": task, "setup command": kind.setup, "verify command": kind.verify}
+        texts["service command"] = "\n".join(kind.services or ())
         return {name: text for name, text in texts.items() if text}
 
 

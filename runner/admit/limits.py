@@ -13,7 +13,11 @@ KEPT_BY_AGENT = 0.1
 
 def settle_limits(wanted: Description, rules: Rules) -> Limits:
     caps = wanted.caps
-    require_check(wanted.kind, caps.fix_rounds)
+    _require_check(wanted.kind, caps.fix_rounds)
+    found = wanted.repo and wanted.repo.environment
+    if wanted.lead_config and not (found and (found.verify or found.protect)):
+        for member in wanted.lead_config.members.values():
+            _require_check(member.kind, member.fix_rounds)
     if caps.max_parallel and not wanted.group:
         raise BadInput("--max-parallel bounds the jobs of a group. Give --group or --batch too.")
     if rules.lead and caps.max_depth > (deepest := rules.lead.job.limits.max_depth - 1):
@@ -29,7 +33,7 @@ def settle_limits(wanted: Description, rules: Rules) -> Limits:
     return Limits.model_validate(dict(caps) | settled)
 
 
-def require_check(kind: Kind, fix_rounds: int) -> None:
+def _require_check(kind: Kind, fix_rounds: int) -> None:
     if fix_rounds and not (kind.verify or kind.protect):
         raise BadInput("--fix-rounds hands a failed verification back to the agent, so it needs --verify.")
 

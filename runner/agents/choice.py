@@ -1,5 +1,6 @@
 """Which agent, provider and model run a job. Nothing here starts a program or imports a heavy library."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,6 +43,7 @@ class Choice:
     api: Api | None = None
     model: str | None = None
     credential: Credential | None = None
+    interpreter: tuple[str, ...] = ()  # What runs the binary, where its first line must not choose that.
     notes: tuple[str, ...] = ()
     secret_values: tuple[str, ...] = field(default=(), repr=False)
 
@@ -121,6 +123,18 @@ def has_login(kind: Kind, environ: Mapping[str, str]) -> bool:
 def can_change_things(kind: Kind) -> bool:
     """Return whether it may run commands or edit files. What an MCP server does is unknown, so one counts."""
     return kind.adapter is None or bool(kind.mcp_servers) or bool(tools_of(kind).offered & CHANGING)
+
+
+def can_run_commands(kind: Kind) -> bool:
+    """Return whether it may run a project's programs. Some of git's commands, as a reviewer has, do not count."""
+    if kind.adapter is None:
+        return True
+    tools = tools_of(kind)
+    return "bash" in tools.whole or any(r.tool == "bash" and not re.match(r"git\b", r.pattern) for r in tools.only)
+
+
+def can_edit(kind: Kind) -> bool:
+    return can_run_commands(kind) or bool(tools_of(kind).offered & CHANGING - {"bash"})
 
 
 def would_invoke(job: Job) -> list[str]:

@@ -142,9 +142,10 @@ class AgentSession:
             return transcript.ended and not gateway.busy
 
         argv = [self._choice.binary, *launch.args, *setup.kind.args]
+        if launch.starts_in_folder and "/" in argv[0]:  # It may be a program of the repo's.
+            argv[0] = str(setup.start / argv[0])
+        argv[:0] = self._choice.interpreter
         if launch.starts_in_folder:
-            if "/" in argv[0]:  # It may be a program of the repo's.
-                argv[0] = str(setup.start / argv[0])
             argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(setup.folder), *argv]
         code, complaint = self._run(argv, launch.env, launch.preamble + prompt, events.feed, finished)
         events.end_line()

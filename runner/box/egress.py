@@ -22,12 +22,14 @@ _MAX_REFUSED = 50
 _MAX_CONNECTIONS = 256
 _SEND_BUFFER = 1 << 20  # So that the proxy can decrypt the next piece while the box reads the last.
 _OWN_HEADERS = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
+_DOWNLOADS = (b"\x16", b"GET ", b"HEAD ", b"POST /-/npm/")  # The first is TLS, and the last an audit.
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class Egress:
     def __init__(self, routes: Routes, environ: Mapping[str, str], refused: list[str]) -> None:
         self.routes = routes
+        self.conversations = 0  # How many tunnels have carried something other than a download.
         self._refused = refused
         self._environ = environ
         self._handlers: dict[socket.socket, Callable[[socket.socket], None]] = {}
@@ -104,7 +106,7 @@ class Egress:
         route = self.routes.find(host, port)
         if route.is_tunnel:
             with self._tracked(self.routes.connect(route, directly=True)) as server:
-                relay(client.fileno(), server.fileno())
+                self._tunnel(client, server, b"")
         else:
             self._filter(route, client, b"", directly=True)
 
@@ -127,14 +129,25 @@ class Egress:
         if server:
             with self._tracked(server):
                 client.sendall(established)
-                server.sendall(request + body)
-                relay(client.fileno(), server.fileno())
+                self._tunnel(client, server, request + body)
         elif route.allow:
             client.sendall(established)
             self._filter(route, client, request + body, directly=bool(request))
         else:
             self._note_refusal(route)
             client.sendall(refusal(f"reach {route.name}", route))
+
+    def _tunnel(self, client: socket.socket, server: socket.socket, received: bytes) -> None:
+        if not received:
+            with selectors.DefaultSelector() as selector:  # Some servers speak first.
+                for side in (client, server):
+                    selector.register(side, selectors.EVENT_READ)
+                if any(key.fileobj is client for key, _ in selector.select()):
+                    received = client.recv(_MAX_HEAD)
+        if not received.startswith(_DOWNLOADS):
+            self.conversations += 1
+        server.sendall(received)
+        relay(client.fileno(), server.fileno())
 
     def _filter(self, route: Route, client: socket.socket, received: bytes, directly: bool) -> None:
         from runner.box.filter import Filter

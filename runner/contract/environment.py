@@ -16,8 +16,14 @@ BOX_VARIABLE = re.compile(r"HOME|PWD|BRANCHRUN_\w*|(?i:https?_proxy|no_proxy)")
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def allowed_server(text: str) -> str:
+    if not re.fullmatch(r"(\*\.)?[A-Za-z0-9_.-]+(:\d{1,5})?|\[[0-9a-fA-F:]+\]:\d{1,5}", text):
+        raise ValueError(f"{text} is not HOST or HOST:PORT. Leave out any scheme and path")
+    return text
 
 
 def _glob(text: str) -> str:
@@ -47,7 +53,7 @@ def _as_one_command(line: str) -> str:
 
 
 def _services(value: Any) -> Any:
-    commands = _as_list(value)
+    commands = as_list(value)
     if isinstance(commands, Mapping):
         raise ValueError("write a list of commands, each on a line that starts with `- `")
     if not isinstance(commands, list | tuple):
@@ -72,8 +78,8 @@ def _plain(variables: dict[str, str]) -> dict[str, str]:
     return variables
 
 
-Globs = Annotated[tuple[Annotated[str, AfterValidator(_glob)], ...], BeforeValidator(_as_list)]
-TestGlobs = Annotated[tuple[Annotated[str, AfterValidator(_test_glob)], ...], BeforeValidator(_as_list)]
+Globs = Annotated[tuple[Annotated[str, AfterValidator(_glob)], ...], BeforeValidator(as_list)]
+TestGlobs = Annotated[tuple[Annotated[str, AfterValidator(_test_glob)], ...], BeforeValidator(as_list)]
 # For these three, None is "not given", and an empty value is "none, whatever the project says".
 Setup = Annotated[str | None, BeforeValidator(_script)]
 Check = Annotated[Setup, AfterValidator(_check)]
@@ -86,7 +92,7 @@ def split_variables(given: Any) -> tuple[Any, list[str]]:
 
     It is a list of NAME=VALUE and NAME, or a mapping in which a secret has no value.
     """
-    given = _as_list(given)
+    given = as_list(given)
     if isinstance(given, list | tuple):
         pairs: list[tuple[Any, Any]] = []
         for item in given:

@@ -1,7 +1,11 @@
 """What a changed file is, by its name: a test, a test runner's settings, a lock file or a build file."""
 
+import posixpath
 import re
+from collections.abc import Sequence
 from fnmatch import translate
+from functools import lru_cache
+from pathlib import PurePosixPath
 
 
 def _names(patterns: str) -> re.Pattern[str]:
@@ -42,9 +46,34 @@ def is_test_setting(path: str) -> bool:
     return bool(_TEST_SETTINGS.match(_name(path)))
 
 
-def is_test_file(path: str) -> bool:
+def is_test_file(path: str, globs: Sequence[str] = ()) -> bool:
+    """Return whether it has a usual name of a test. The last of the `globs` that covers it overrules that."""
+    for glob in reversed(globs):
+        if covers(glob.removeprefix("!"), path):
+            return not glob.startswith("!")
     folders = path.split("/")[:-1]
     return not _TEST_FOLDERS.isdisjoint(folders) or bool(_TESTS.match(_name(path))) or is_test_setting(path)
+
+
+def covers(glob: str, path: str, starts: tuple[str, ...] = ("",)) -> bool:
+    """Return whether a glob names a file or a folder around it, from one of these folders or with no slash anywhere."""
+    pattern = _pattern(glob, starts)
+    return any(pattern.match(str(place)) for place in (path, *PurePosixPath(path).parents))
+
+
+@lru_cache(maxsize=256)
+def _pattern(glob: str, starts: tuple[str, ...]) -> re.Pattern[str]:
+    if "/" not in glob.rstrip("/") and glob.rstrip("/") not in (".", ".."):
+        glob = f"**/{glob}"
+    forms = {glob.lstrip("/"), glob.lstrip("/").replace("**/", "")}  # `**/` also stands for no folder at all.
+    readings = {posixpath.normpath(posixpath.join(start, form)) for form in forms for start in starts}
+    readings |= {reading.replace("[", "[[]") for reading in readings}  # As in `app/[id].tsx`.
+    return re.compile("|".join(map(translate, readings)))
+
+
+def is_for_packages(folder: str) -> bool:
+    """Return whether a package manager fills a folder of this name. Among tests, it may be a fixture."""
+    return _name(folder) == ".venv" or (_name(folder) == "node_modules" and not is_test_file(folder))
 
 
 def is_lock_file(path: str) -> bool:

@@ -110,6 +110,13 @@ class JobBasics(Model):
         return self.repo.environment.inferred_setup if self.repo and self.repo.environment else None
 
     @property
+    def suggested_check(self) -> str | None:
+        """What might check an agent's patch, where nobody has said what does."""
+        if self.kind.verify is None and self.kind.uses_model and self.repo and self.repo.environment:
+            return self.repo.environment.suggested_check
+        return None
+
+    @property
     def needs_sandbox(self) -> bool:
         if self.substrate == "gha" or self.kind.sandbox == "required":
             return True

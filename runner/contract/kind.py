@@ -91,6 +91,10 @@ class Kind(Manifest):
             raise ValueError("`prompt_template` must hold {{task}}, or the agent would never see its task")
         return self
 
+    def without_projects_check(self) -> Self:
+        """Return the kind for one part of a larger task, whose check comes at the end."""
+        return self.model_copy(update={"verify": self.verify or ""})
+
     @property
     def adapter(self) -> str | None:
         """The agent whose adapter runs this kind, or None for any other program."""

@@ -9,7 +9,7 @@ from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.pages import sections
 from runner.pages.markdown import block, clip, code, page, plain, prose
-from runner.pages.words import SIGNS, clock, count, job_link, moment, verdict
+from runner.pages.words import SIGNS, clock, commands_of, count, job_link, moment, verdict
 
 WAITS_FOR = {
     "approval": "approval",
@@ -20,6 +20,7 @@ WAITS_FOR = {
     "runner": "a runner",
 }
 LINKED_JOBS = 8
+LISTED_COMMANDS = 10
 
 
 def commit_subject(record: Record) -> str:
@@ -73,7 +74,7 @@ def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
             sections.answer(result, file(RESULT)),
             sections.changes(result, patch, file(PATCH)),
             sections.verification(result),
-            sections.to_review(result),
+            sections.to_review(result, job.kind.tests),
             sections.section("Output files", sections.listed(outputs, len(result.output_files))) if outputs else None,
             sections.notes(result),
         ]
@@ -121,6 +122,9 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
         folder = f", in {code(clip(repo.folder, 150))}" if repo.folder else ""
         facts.append(f"**Code** {name}{at}{branch}{folder}")
 
+    facts += [f"**{what}** {code(clip(command, 600))}" for what, command in commands_of(job)[:LISTED_COMMANDS]]
+    if job.kind.env:
+        facts.append(f"**Variables** {code(clip(shlex.join(map('='.join, job.kind.env.items())), 600))}")
     if result and result.started_at:
         took = clock((result.finished_at - result.started_at).total_seconds())
         facts.append(f"**Started** {moment(result.started_at)}, took {took}")
@@ -163,4 +167,7 @@ def _commands(record: Record) -> list[str]:
             verbs += ["pr {}"] if result.files_changed and repo and repo.name and not result.reason else []
             verbs += ["verify {} --may-edit-tests"] if result.reason and result.verdict == "tests_changed" else []
             verbs += [] if record.job.checks_only else ["continue {} 'What to do next'"]
-    return [f"branchrun {verb.format(record.id)}" for verb in verbs]
+    commands = [f"branchrun {verb.format(record.id)}" for verb in verbs]
+    if result and result.files_changed and not result.partial and (check := record.job.suggested_check):
+        commands.append(f"branchrun verify {record.id} --verify {shlex.quote(check)}")
+    return commands

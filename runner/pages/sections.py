@@ -1,6 +1,7 @@
 """The parts of a page that tell what a job did. Each is bounded, and None when there is nothing to tell."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from runner.contract.files import PATCH
 from runner.contract.filetypes import is_build_file, is_lock_file, is_test_file
@@ -100,10 +101,11 @@ def verification(result: Result) -> str | None:
     )
 
 
-def to_review(result: Result) -> str | None:
+def to_review(result: Result, tests: Sequence[str] = ()) -> str | None:
     """List the changed files that can decide what a check means."""
     lines = []
-    for title, is_one in (("Tests", is_test_file), ("Lock files", is_lock_file), ("Build files", is_build_file)):
+    is_test = partial(is_test_file, globs=tests)
+    for title, is_one in (("Tests", is_test), ("Lock files", is_lock_file), ("Build files", is_build_file)):
         if names := list(filter(is_one, result.files_changed)):
             more = f" and {len(names) - REVIEWED_FILES:,} more" if len(names) > REVIEWED_FILES else ""
             lines.append(f"- **{title}** {', '.join(code(clip(name, 200)) for name in names[:REVIEWED_FILES])}{more}")

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from runner.contract.environment import AUTO
+from runner.contract.job import Job
 from runner.contract.result import CheckRun
 from runner.pages.markdown import code
 
@@ -86,3 +88,11 @@ def waits_for_values(names: Sequence[str]) -> str:
         f"It runs only with the {', '.join(names)} that it was spawned with. Run `branchrun poll` where that is set, "
         "or `cancel` and `retry` it to use another value."
     )
+
+
+def commands_of(job: Job) -> list[tuple[str, str]]:
+    """Return what runs around the job's agent, each after what it is."""
+    kind = job.kind
+    commands = [("Set-up, inferred" if kind.setup == AUTO else "Set-up", job.setup)]
+    commands += [*(("Service", service) for service in kind.services or ()), ("Check", kind.verify)]
+    return [(what, command) for what, command in commands if command]

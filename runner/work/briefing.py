@@ -4,7 +4,9 @@ from runner.contract.job import Job
 from runner.contract.kind import Kind
 from runner.contract.result import CheckRun
 from runner.work.checkout import Checkout
+from runner.work.environment.setups import SetUp
 from runner.work.proof.prover import Objection
+from runner.work.script import last_words
 
 _FIX_PROMPT = """{prompt}
 
@@ -15,11 +17,11 @@ Mend the cause, without weakening the check, and answer again as the task asks.
 """
 
 
-def briefed(prompt: str, job: Job, checkout: Checkout, before: CheckRun | None) -> str:
+def briefed(prompt: str, job: Job, checkout: Checkout, setup: SetUp, before: CheckRun | None) -> str:
     kind = job.kind
     if not _reads_prose(kind):
         return prompt
-    facts = [*_about_workspace(job, checkout), *_about_check(kind, before)]
+    facts = [*_about_workspace(job, checkout), *_about_environment(job, setup), *_about_check(kind, before)]
     if not facts:
         return prompt
     return "\n".join([prompt.rstrip("\n"), "", "About this job:", *(f"- {fact}" for fact in facts), ""])
@@ -47,9 +49,25 @@ def _about_workspace(job: Job, checkout: Checkout) -> list[str]:
         facts.append(f"The user's uncommitted work is a commit here: `git show {commit[:12]}` shows it. Keep it.")
     if commit := checkout.earlier:
         facts.append(f"The changes of earlier steps are a commit here: `git show {commit[:12]}` shows them.")
-    if job.kind.setup:
-        facts.append(f"This set-up has already run: `{job.kind.setup}`")
     return facts + checkout.notes
+
+
+def _about_environment(job: Job, setup: SetUp) -> list[str]:
+    facts = []
+    if ran := setup.failure:
+        facts.append(
+            f"This set-up was inferred from the repo, and it failed, so install what you need yourself: `{job.setup}`\n"
+            f"  It exited with code {ran.exit_code}{last_words(ran.output, 1000, lines=15)}."
+        )
+    elif job.setup:
+        holds = ", and what it activated or exported holds for your commands" if setup.exports else ""
+        facts.append(f"This set-up has already run{holds}: `{job.setup}`")
+    for number, service in enumerate(job.kind.services or (), 1):
+        facts.append(
+            f"This service is running, and logs to `${{TMPDIR:-/tmp}}/service-{number}.log`. "
+            f"Do not stop or restart it, or the job fails: `{service}`"
+        )
+    return facts
 
 
 def _about_check(kind: Kind, before: CheckRun | None) -> list[str]:

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from runner.git import GitError
 from runner.work.mirror import Mirror
 from runner.work.snapshot import Snapshot, snapshot
-from runner.work.trees import TreeEntry
+from runner.work.trees import TreeEntry, as_names
 
 # More than this is an installation that `git add -A` has swept up.
 _MOST_ADOPTED = 100
@@ -74,6 +74,21 @@ class Changes:
         for submodule in self._submodules:
             submodule.end_turn()
         self._save()
+
+    def disown(self, paths: Collection[str]) -> list[str]:
+        """Take what is at these paths for somebody else's, unless the patch's trees have it. Return those paths."""
+        if not paths:
+            return []
+        mirror, state = self.mirror, self.state
+        known = {*mirror.entries(state.start), *mirror.entries(state.kept)}
+        paths = [path for path in paths if path and not any(f"{name}/".startswith(f"{path}/") for name in known)]
+        mirror.ignore(paths)
+        prefixes = tuple(f"{path}/" for path in paths)
+        if seen := [name for name in mirror.entries(state.seen) if f"{name}/".startswith(prefixes)]:
+            mirror.in_workspace("update-index", "--force-remove", "-z", "--stdin", input=as_names(seen))
+            state.seen = mirror.replaced(state.seen, dict.fromkeys(seen, TreeEntry("0", "0" * len(state.seen))))
+            self._save()
+        return paths
 
     def adopt(self, patch: bytes) -> None:
         """Take a patch that was made elsewhere for the job's own."""

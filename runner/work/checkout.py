@@ -3,12 +3,14 @@
 The last two are commits in the workspace, so that no `git checkout`, `reset --hard` or `stash` can take them away.
 """
 
+import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from runner.box.layout import Layout
 from runner.contract.files import EARLIER, INPUT_PATCH, UNCOMMITTED_PATCH
+from runner.contract.filetypes import is_build_file, is_for_packages
 from runner.contract.job import Job, Repo
 from runner.contract.patches import split_patch
 from runner.contract.providers import GITHUB_SECRETS
@@ -64,7 +66,14 @@ class Checkout:
         """The commit that the agent starts on."""
         return self.earlier or self._head
 
+    @property
+    def history(self) -> object:
+        """What git shows in the workspace, apart from the times of the job's own commits."""
+        return self._repo.base, self._repo.head, self.start, self._worktree.branch, sorted(self._worktree.refs.items())
+
     def fill_for_agent(self) -> Changes:
+        if self._job.setup:
+            self.mirror.ignore(_places_for_packages(self.mirror.entries(self.latest), self._repo.folder))
         self._fill(self.latest, self.head, for_agent=True)
         for submodule in self._submodules:
             Changes.begin(submodule.worktree.mirror, submodule.tree, submodule.tree)
@@ -127,6 +136,14 @@ class Checkout:
 
     def _commit(self, tree: str, parent: str | None, message: str) -> str:
         return self.mirror.commit(tree, parent, message, f"{int(self._job.created.timestamp())} +0000")
+
+
+def _places_for_packages(paths: Collection[str], start_folder: str) -> list[str]:
+    """Return where a set-up or the agent would install packages, unless the repo keeps files there."""
+    folders = {start_folder, *(posixpath.dirname(path) for path in paths if is_build_file(path))}
+    places = {posixpath.join(folder, name) for folder in folders for name in (".venv", "node_modules")}
+    kept = {match[0] for path in paths if (match := re.match(r"(.*?/)??(\.venv|node_modules)(?=/|$)", path))}
+    return sorted(filter(is_for_packages, places - kept))
 
 
 def _origin(job: Job, repo: Repo, environ: Mapping[str, str]) -> Origin:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -31,8 +32,12 @@ from runner.work.branches import return_to_work
 from runner.work.briefing import briefed, fix_prompt
 from runner.work.changes import Changes
 from runner.work.checkout import Checkout
+from runner.work.environment.cache import Cache
+from runner.work.environment.prepared import Prepared
+from runner.work.environment.setups import SetUp, SetUps
 from runner.work.harvest import Harvest, harvest
 from runner.work.install import Installer
+from runner.work.interpreter import apart_from_path
 from runner.work.journal import Journal
 from runner.work.leading import Leading
 from runner.work.passing import pass_on, without_code
@@ -42,7 +47,6 @@ from runner.work.proof.prover import Objection, Prover
 from runner.work.proof.runs import Runs
 from runner.work.proof.shared import SharedRuns
 from runner.work.salvage import mark_secrets
-from runner.work.script import run_script
 from runner.work.spool import Spool
 from runner.work.watch import Watch
 
@@ -159,21 +163,25 @@ class _Execution:
         environ = {**self.environ, "PATH": path}
         with open_box(job, root, environ, readable=prefixes, refused=self.refused) as box:
             self.sandbox = box.sandbox
-            self._set_up(box)
+            places = (job, self.layout, box, checkout, journal, self.stop, self.watch)
+            agents_folder = str(installed.prefix / "bin") if installed.prefix else None
+            setups = SetUps(*places, Cache.among(self.assignment.tools), agents_folder, installed.companions)
+            setup = self._set_up(setups, changes)
             before = None
             if job.kind.verify:
                 self.stage = "verify"
-                runs = Runs(job, self.layout, box, checkout, journal, self.stop, self.watch)
+                runs = Runs(*places, setups, setup)
                 self.prover = Prover(runs, job.kind.verify)
                 surroundings = (box.sandbox, *installed.companions)
                 before = self.prover.run_before(self.assignment.shared, self.assignment.files, surroundings)
             if job.checks_only:
                 objection = self._review(checkout, changes, 0)
             else:
-                prompt = briefed(self.assignment.prompt, job, checkout, before)
-                objection = self._ask_until_accepted(
-                    box, replace(choice, binary=installed.binary), prompt, checkout, changes
-                )
+                prompt = briefed(self.assignment.prompt, job, checkout, setup, before)
+                choice = replace(choice, binary=installed.binary)
+                if choice.agent and "PATH" in setup.exports:
+                    choice = apart_from_path(choice, path)
+                objection = self._ask_until_accepted(box, setup, choice, prompt, checkout, changes)
         if objection:
             more = "" if job.checks_only else ", or spawn it with more --fix-rounds"
             kept = f" The work is kept: see `branchrun diff {job.id}`{more}."
@@ -213,25 +221,35 @@ class _Execution:
         self.notes += checkout.notes
         return checkout, changes
 
-    def _set_up(self, box: Box) -> None:
-        if (command := self.job.kind.setup) and not self.job.checks_only:
-            self.stage = "setup"
-            self.journal.step(f"Setting up: {command}")
-            if (ran := run_script(box, command, self.journal, self.stop)).exit_code:
-                see = f"See `branchrun logs {self.job.id} --stderr`."
-                raise JobFailure("setup", f"Setup {ran.ending}, so the agent was not started. {see}")
+    def _set_up(self, setups: SetUps, changes: Changes) -> SetUp:
+        if not self.job.setup or self.job.checks_only:
+            return SetUp()
+        self.stage = "setup"
+        self.journal.step(f"Setting up{', as inferred' if setups.may_fail else ''}: {self.job.setup}")
+        setup = setups.run(setups.checkout.latest, for_agent=True)
+        see = f"See `branchrun logs {self.job.id} --stderr`."
+        if setup.failure and not setups.may_fail:
+            raise JobFailure("setup", f"Setup {setup.failure.ending}, so the agent was not started. {see}")
+        if setup.failure:
+            self.journal.step("The inferred set-up failed, and the agent goes on without it")
+            self.notes.append(f"The inferred set-up {setup.failure.ending}. {see} --setup gives another, or `none`.")
+        # What the agent installs into an active venv is no work of its own.
+        venv, workspace = Path(setup.exports.get("VIRTUAL_ENV") or "/"), setups.box.workspace.inside
+        changes.disown([str(venv.relative_to(workspace))] if workspace in venv.parents else [])
+        return setup
 
     def _ask_until_accepted(
-        self, box: Box, choice: Choice, task: str, checkout: Checkout, changes: Changes
+        self, box: Box, setup: SetUp, choice: Choice, task: str, checkout: Checkout, changes: Changes
     ) -> Objection | None:
         kind, prompt, program = self.job.kind, task, os.path.basename(choice.binary)
-        with self._session(box, choice) as session:
+        prepared = Prepared(box, self.job, setup.exports, self.journal, partial(self.stop.request, "setup"))
+        with self._session(prepared, choice) as session:
             for fix_rounds in range(self.job.limits.fix_rounds + 1):
                 self.stage = "agent"
                 with self.watch.interruptible():
-                    changes.start_turn(others_ran=bool(kind.setup or fix_rounds))
+                    changes.start_turn(others_ran=bool(self.job.setup or fix_rounds))
                 self.journal.step(f"Running {program}" + (f" again, fix round {fix_rounds}" if fix_rounds else ""))
-                self._ask(session, prompt, changes)
+                self._ask(session, prepared, prompt, changes)
                 if note := return_to_work(box, checkout.head, self.journal, self.stop):
                     self.notes.append(note)
                 if not (objection := self._review(checkout, changes, fix_rounds)):
@@ -240,9 +258,12 @@ class _Execution:
                 prompt = fix_prompt(task, kind, objection)
         return objection
 
-    def _ask(self, session: AgentSession, prompt: str, changes: Changes) -> None:
+    def _ask(self, session: AgentSession, box: Prepared, prompt: str, changes: Changes) -> None:
         self.asked = True
         outcome = session.ask(prompt)
+        if theirs := changes.disown(box.services_files):
+            note = f"The services write to {some(theirs)}, which is therefore not in the patch."
+            self.notes += [] if note in self.notes else [note]
         self.outcome = outcome if outcome.answer else replace(outcome, answer=self.outcome.answer)
         if (lead := self.assignment.lead) and lead.team_patch is not None:  # A team's lead changes no file itself.
             changes.adopt(lead.team_patch)

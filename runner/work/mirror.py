@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -34,6 +35,11 @@ class Mirror(Trees):
         rules = "".join(f"{rule}\n" for rule in (*_ALWAYS_IGNORED, *ignored))
         (self.folder / "info/exclude").write_bytes(rules.encode())
         return hashlib.new(algorithm, b"tree 0\0").hexdigest()
+
+    def ignore(self, paths: Iterable[str]) -> None:
+        """Keep what is new at these very paths out of the patch."""
+        with (self.folder / "info/exclude").open("ab") as rules:
+            rules.writelines(os.fsencode("/" + re.sub(r"[][*?\\ \n]", r"\\\g<0>", path) + "\n") for path in paths)
 
     @property
     def has_workspace(self) -> bool:

@@ -25,16 +25,21 @@ class Ran:
         return f"exited with code {self.exit_code}{last_words(self.output)}"
 
 
-def last_words(output: str, length: int = 300) -> str:
+def last_words(output: str, length: int = 300, lines: int = 3) -> str:
     """Return the end of what a command printed, in brackets, to end a sentence with."""
-    words = " ".join(" ".join(output.splitlines()[-3:]).split())
+    words = " ".join(" ".join(output.splitlines()[-lines:]).split())
     if len(words) > length:
         words = f"… {words[-length:].split(' ', 1)[-1]}"
     return f" ({words})" if words else ""
 
 
 def run_script(
-    box: Box, script: str, journal: Journal, stop: Stop, env: Mapping[str, str] | None = None, limit: float = math.inf
+    box: Box,
+    script: str,
+    journal: Journal,
+    stop: Stop,
+    env: Mapping[str, str | None] | None = None,
+    limit: float = math.inf,
 ) -> Ran:
     """Run a script in the box.
 

@@ -1,4 +1,4 @@
-"""Every rule of the door against every way to start a job. Without DOOR_TABLE=whole, every other case runs."""
+"""Every rule of the door against every way to start a job. Without --whole, every other case runs."""
 
 import ast
 import os
@@ -130,7 +130,7 @@ CASES = [
     for row, rule in enumerate(RULES)
     for column, way in enumerate(WAYS)
     if way not in RULES[rule].not_for
-    if os.environ.get("DOOR_TABLE") == "whole" or (rule, way) in QUICK or (row + column) % 2
+    if os.environ.get("WHOLE_TABLES") or (rule, way) in QUICK or (row + column) % 2
 ]
 
 

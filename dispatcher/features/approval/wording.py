@@ -51,7 +51,9 @@ def _section(record: Record, task: str, web_url: str) -> str:
         "Hosts": code(_short(" ".join(job.policy.hosts))),
         "Hosts with rules": code(_short(" ".join(job.policy.ruled_hosts))),
         "Secrets": code(_short(" ".join(job.kind.secrets))),
-        "Setup": code(_short(job.kind.setup or "")),
+        "Variables": code(_short(" ".join(map("=".join, job.kind.env.items())))),
+        "Setup": code(_short(job.setup or "")),
+        "Services": code(_short(" & ".join(job.kind.services or ()))),
         "Verify": code(_short(job.kind.verify or "")),
     }
     parts = [

@@ -14,6 +14,7 @@ from dispatcher.spawn.request import MAX_PACK, NOT_SHARED, Request, SpawnRequest
 from dispatcher.state.service import Service
 from runner.admit.confinement import stands_apart
 from runner.admit.handover import INPUT
+from runner.agents.choice import can_edit
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
 from runner.errors import BadInput
@@ -44,7 +45,10 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
         apart = [False] * len(kinds)
     # Changes pass only between jobs of one repo, so a step that would have none must carry them too.
     has_repo = bool(given.repo) or any(kind.uses_repo for kind in kinds)
-    checked = max(number for number, is_apart in enumerate(apart, 1) if not is_apart)
+    with_code = [number for number, is_apart in enumerate(apart, 1) if not is_apart]
+    # The project's check does not reach a step that only reads.
+    editing = [number for number in with_code if can_edit(kinds[number - 1]) or kinds[number - 1].verify]
+    checked = max(with_code if given.verify or not editing else editing)
 
     requests: list[Request] = []
     for number, (step, line, kind) in enumerate(zip(chain.steps, chain.lines, kinds, strict=True), 1):
@@ -53,7 +57,8 @@ def requests_for(service: Service, name: str, text: str | None, options: Mapping
             task, marks = (_script if kind.is_script else _prompt)(step, kind, original, not requests)
         except BadInput as error:
             raise BadInput(f"{source}: {error}") from error
-        fields = shared | {"task": task, "input_at": marks, "kind": kind, "name": f"{number}-{kind.kind}"}
+        fields = shared | {"task": task, "input_at": marks, "name": f"{number}-{kind.kind}"}
+        fields["kind"] = kind if number == checked else kind.without_projects_check()
         fields |= {"after": requests[-1].name} if requests else given.model_dump(include=set(FOR_FIRST))
         fields |= given.model_dump(include=set(FOR_CHECKED)) if number == checked else {}
         fields |= given.model_dump(include=set(FOR_LAST)) if number == len(kinds) else {}

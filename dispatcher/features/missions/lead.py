@@ -63,6 +63,7 @@ def start_lead(
         lead,
         tools=("Read", "Grep", "Glob"),
         system_prompt=PROMPT,
+        **dict.fromkeys(("setup", "services", "verify"), "none"),  # The project's are for the children.
         uses_repo=any(worker.uses_repo for worker in workers),
         default_timeout=LONGEST_TIMEOUT["gha"],
     )

@@ -59,4 +59,6 @@ def _in_clone(service: Service, wanted: Description, repo: Repo) -> Code | None:
     if tip == (repo.head or repo.base):
         return None
     moved, files = from_clone(service, clone, ref, wanted.substrate)
-    return moved.model_copy(update={"folder": repo.folder, "secret": repo.secret}), files
+    return moved.model_copy(
+        update={"folder": repo.folder, "secret": repo.secret, "environment": repo.environment}
+    ), files

@@ -75,6 +75,8 @@ class _Roster:
                 self._add(name, team, path)
         kinds = {name: self.members[name].kind for name in team.members}
         roster = "\n".join(f"- {name}: {kind.description}".removesuffix(": ") for name, kind in kinds.items())
+        # The lead has no tools. The set-up for its check needs the registries that its members' does.
+        is_online = any(kind.network_policy_preset != "model-only" and kind.uses_repo for kind in kinds.values())
         kind = lead_kind(
             self.service,
             f"team-{team.name}",
@@ -83,6 +85,8 @@ class _Roster:
             tools=(),
             system_prompt=PROMPT.format(name=team.name, roster=roster),
             uses_repo=any(kind.uses_repo for kind in kinds.values()),
+            network_policy_preset="packages" if not above and is_online else "model-only",
+            verify="none" if above else None,
             default_budget_tokens=min(LEAD_TOKENS + sum(k.default_budget_tokens for k in kinds.values()), MOST_TOKENS),
             default_timeout=min(LEAD_SECONDS + sum(k.default_timeout for k in kinds.values()), LONGEST_TIMEOUT["gha"]),
         )
@@ -95,6 +99,8 @@ class _Roster:
             self.members[name] = member_of(self.service, kind, self.substrate, self.teams[name].members)
             return
         try:
-            self.members[name] = member_of(self.service, self.service.kinds.get(name), self.substrate)
+            self.members[name] = member_of(
+                self.service, self.service.kinds.get(name).without_projects_check(), self.substrate
+            )
         except BadInput as error:
             raise BadInput(f"{team.path}, team `{team.name}`: {error}") from error

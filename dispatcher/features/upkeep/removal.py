@@ -20,6 +20,7 @@ from runner.pages.words import count, some
 from runner.store.branches import Update
 from runner.store.jobs import ARCHIVE_BRANCH, archive_folder, branch_of
 from runner.work import scratch
+from runner.work.environment.cache import Cache
 
 # Branches to one push.
 BATCH = 500
@@ -86,6 +87,8 @@ def collect_garbage(
         return old
     removed = remove(service, old)
     _sweep(service)
+    if freed := Cache.among(service.home.tools).trim():
+        service.tell(f"Removed {freed / 10**6:,.0f} MB of cached set-ups.")
     if any(not entry.state_repo for entry in removed):
         # Without --cruft, each object that is too young to prune would be written out as a file of its own.
         service.local.store.branches.git("gc", "--quiet", "--cruft", "--prune=1.hour.ago")

@@ -12,12 +12,14 @@ from dispatcher.config.project import remotes_of
 from dispatcher.config.userfiles import MB
 from dispatcher.jobs.code.hosted import name_in_url
 from dispatcher.jobs.code.scratch_repo import ScratchRepo, open_scratch_repo
+from runner.contract.filetypes import is_for_packages
 from runner.errors import BadInput
 from runner.git import git_as_user, lazy_fetch_settings
 from runner.work.trees import TreeEntry, as_names, names_in, staged_in
 
 # Checked before any file is read. The patch that comes of them has a smaller limit of its own.
 MAX_UNCOMMITTED_BYTES = 200 * MB
+_SIGNS_OF_A_VENV = ("pyvenv.cfg", "conda-meta")
 
 
 def global_ignore_rules(folder: Path) -> tuple[str, ...]:
@@ -110,8 +112,7 @@ class Clone:
 
     def hidden(self, paths: Collection[str]) -> list[str]:
         """Return those of these files whose changes `git status` does not show."""
-        ignored = git_as_user(self.top, "check-ignore", "-z", "--stdin", input=as_names(paths), check=False).stdout
-        return sorted({*names_in(ignored), *self.unwatched().intersection(paths)})
+        return sorted({*self._ignored(paths), *self.unwatched().intersection(paths)})
 
     def changed_submodules(self) -> list[str]:
         """Return the submodules that have uncommitted work of their own."""
@@ -121,11 +122,41 @@ class Clone:
         lines = (line.split(" ", 8) for line in names_in(status) if line.startswith("1 "))
         return [words[8] for words in lines if words[2].startswith("S") and words[2][2:] != ".."]
 
-    def snapshot(self, scratch: ScratchRepo, leave_out: Collection[Path], also: Collection[str] = ()) -> str:
+    def installed_packages(self) -> list[str]:
+        """Return the venvs and `node_modules` that git neither tracks nor ignores, and the links to such folders."""
+        listing = git_as_user(self.top, "ls-files", "-z", "--others", "--directory", "--exclude-standard").stdout
+        found, places = [], [name.removesuffix("/") for name in names_in(listing)]
+        for place in places:
+            path = self.top / place
+            if is_for_packages(place) or any(os.path.lexists(path / sign) for sign in _SIGNS_OF_A_VENV):
+                found += [place] if path.is_dir() or path.is_symlink() else []
+            elif path.is_dir() and not path.is_symlink():
+                with suppress(OSError):
+                    places += [f"{place}/{entry.name}" for entry in os.scandir(path) if entry.is_dir()]
+        # A venv may ignore all of itself.
+        ignored = self._ignored(
+            [*found, *(f"{place}/pyvenv.cfg" for place in found if not (self.top / place).is_symlink())]
+        )
+        return sorted({*found} - {name.removesuffix("/pyvenv.cfg") for name in ignored})
+
+    def _ignored(self, paths: Collection[str]) -> list[str]:
+        if not paths:
+            return []
+        return names_in(
+            git_as_user(self.top, "check-ignore", "-z", "--stdin", input=as_names(paths), check=False).stdout
+        )
+
+    def snapshot(
+        self,
+        scratch: ScratchRepo,
+        leave_out: Collection[Path],
+        also: Collection[str] = (),
+        skipped: Collection[str] = (),
+    ) -> str:
         """Return the tree of all that is in the checkout and not ignored. Its new objects go to the scratch repo.
 
         The files in `also` are read whether or not they are ignored. `leave_out` are such as a home inside the
-        checkout, which holds other jobs' prompts and answers.
+        checkout, which holds other jobs' prompts and answers. `skipped` are more, from the top, and may be links.
         """
         index = scratch.folder / "snapshot-index"
         with suppress(FileNotFoundError):
@@ -140,7 +171,7 @@ class Clone:
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
                 git("update-index", flag, "-z", "--stdin", paths=unwatched)
         inside = [path.relative_to(self.top) for path in map(Path.resolve, leave_out) if self.top in path.parents]
-        wanted = [".", *(f":(exclude,literal){path}" for path in inside)]
+        wanted = [".", *(f":(exclude,literal){path}" for path in (*inside, *skipped))]
         names = names_in(git("ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *wanted))
         self._refuse_bulk(names)
         gone = names_in(git("diff-files", "-z", "--name-only", "--diff-filter=D"))

@@ -1,15 +1,16 @@
 """A repo on GitHub that jobs work on, as git and the REST API show it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dispatcher.config.settings import REPO_NAME
-from dispatcher.jobs.code.scratch_repo import ScratchRepo
+from dispatcher.jobs.code.scratch_repo import ScratchRepo, open_scratch_repo
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service
 from runner.errors import BadInput, BranchrunError
-from runner.git import GitError, git, token_env
+from runner.git import GitError, git, token_env, token_settings
 from runner.store.git_errors import explain
 from runner.work.lfs import LfsServer, Pointer
 
@@ -88,6 +89,22 @@ class Hosted:
             )
         except GitError as error:
             raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
+
+    @contextmanager
+    def glance(self, commit: str) -> Iterator[ScratchRepo]:
+        """Yield a repo that has the commit's names, and fetches each file when it is read."""
+        remote = {"url": self.url, "promisor": "true", "partialclonefilter": "blob:none"}
+        settings = [(f"remote.origin.{key}", value) for key, value in remote.items()]
+        with open_scratch_repo(settings=settings + token_settings(self.server_url, self.token)) as scratch:
+            try:
+                scratch.git(
+                    "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--depth=1", "--filter=blob:none", "origin", commit
+                )
+                yield scratch
+            except GitError as error:
+                if "not our ref" in error.stderr:
+                    raise BadInput(f"{self.name} has no commit {commit}. Push it, or check the id.") from error
+                raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
 
     def create_branch(self, scratch: ScratchRepo, branch: str, commit: str) -> None:
         ref = f"refs/heads/{branch}"

@@ -41,20 +41,23 @@ class Prover:
         """Call this once the workspace is set up. It ends the job if the check can never pass."""
         job, start = self._job, self._checkout.start
         is_workspace = start == self._checkout.latest and not job.checks_only
-        if not job.checks_only:
+        # Where an inferred set-up has failed, the agent may well mend that.
+        is_ready = not (job.checks_only or self._runs.agents_setup.failure)
+        if is_ready:
             self._refuse_missing(self._runs.not_on_path(programs.called_for_sure(self._check)))
 
-        def run() -> CheckRun:
+        def run() -> tuple[CheckRun, bool]:
             if is_workspace:
-                return self._runs.on_copy("before", self._limit)
-            return self._runs.on_tree("before", start, self._limit)
+                return self._runs.on_copy("before", self._limit), is_ready
+            return self._runs.on_tree("before", start, self._limit), self._runs.were_set_up.get("before", True)
 
         attached = {name: hashlib.sha256(data).digest() for name, data in files.items() if name.startswith(ATTACHMENTS)}
-        settings = (job.kind.setup, self._check, job.kind.secrets, job.policy, job.limits.timeout)
-        self.before = shared.once((start, repr(job.repo), repr(attached), settings, surroundings), run, self._runs.stop)
+        kind = job.kind.model_dump_json(include={"setup", "services", "verify", "env", "secrets"})
+        key = (start, repr(job.repo), repr(attached), kind, job.policy, job.limits.timeout, surroundings, is_ready)
+        self.before, self._runs.were_set_up["before"] = shared.once(key, run, self._runs.stop)
         # With the changes of earlier steps, set-up may well install it.
-        before, has_setup = self.before, bool(job.kind.setup)
-        if not (before.passed or job.checks_only) and (is_workspace or not has_setup):
+        before, has_setup = self.before, bool(job.setup)
+        if is_ready and not before.passed and (is_workspace or not has_setup):
             self._refuse_missing(
                 programs.found_missing(self._check, before.exit_code, before.output, has_setup=has_setup)
             )
@@ -64,6 +67,10 @@ class Prover:
         """Run the check on the tree that a patch leads to."""
         start = self._checkout.start
         after = self._runs.on_tree("after", tree)
+        were_set_up = self._runs.were_set_up
+        if after.passed and were_set_up["after"] and not (self.before.passed or were_set_up["before"]):
+            # The inferred set-up may have failed by chance, and then that run proves nothing.
+            self.before = self._runs.on_tree("before", start, self._limit)
         runs: dict[RunName, CheckRun] = {"before": self.before, "after": after}
         limit = min(self._limit, max(_LEAST_SECONDS, 10 * after.seconds))
         tests = ChangedTests()
@@ -73,7 +80,7 @@ class Prover:
                 runs["agent_folder"] = self._runs.in_agents_folder(min(limit, spare))
         elif after.passed and tree != start and not programs.only_reads_files(self._check):
             folder = self._job.repo.folder if self._job.repo else ""
-            tests = changed_tests(self._checkout.mirror, start, tree, folder, self._check)
+            tests = changed_tests(self._checkout.mirror, start, tree, folder, self._check, self._job.kind.tests)
             runs |= self._with_other_tests(tests, tree, after, max(limit, 2 * after.seconds))
 
         verdict = verdict_of(runs, has_changes=tree != start)
@@ -151,7 +158,7 @@ class Prover:
             raise JobFailure(
                 "setup",
                 f"The check calls `{program}`, which is not installed or not on the PATH in the box, so the agent was "
-                "not started. Mend the spelling, or install it with --setup and call it by its path. "
+                "not started. Mend the spelling, or install it with --setup, which can activate a venv. "
                 "The box hides a script that only you may read: `chmod go+r` shows it.",
             )
 

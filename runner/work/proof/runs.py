@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,8 @@ from runner.pages.words import RUNS, outcome
 from runner.stop import Stop
 from runner.work.aside import aside, set_aside
 from runner.work.checkout import Checkout
+from runner.work.environment.prepared import Prepared
+from runner.work.environment.setups import SetUp, SetUps
 from runner.work.journal import Journal
 from runner.work.script import run_script
 from runner.work.watch import Watch
@@ -34,12 +37,15 @@ class Runs:
     journal: Journal
     stop: Stop
     watch: Watch
+    setups: SetUps
+    agents_setup: SetUp
     lacking: list[str] = field(default_factory=list)  # What the agent's folders have, and the last failed `after` not.
+    were_set_up: dict[RunName, bool] = field(default_factory=dict)  # False where an inferred set-up last failed.
 
     def on_copy(self, name: RunName, limit: float) -> CheckRun:
         """Run it on a copy of the workspace, which saves a set-up while the agent has not been there."""
         with set_aside(self.layout, copied=("workspace", "home", "tmp", "output")):
-            return self._check(name, limit)
+            return self._check(name, limit, self.agents_setup)
 
     def on_tree(self, name: RunName, tree: str, limit: float = math.inf) -> CheckRun:
         """Set the tree up anew, and run it there. Only what the run after writes to the output folder stays."""
@@ -48,7 +54,7 @@ class Runs:
         with set_aside(self.layout, copied=copied, shared=shared):
             with self.watch.interruptible():
                 self.checkout.fill_for_check(tree)
-            run = self._set_up(name) or self._check(name, limit)
+            run = self._set_up_and_check(name, tree, limit)
             if name == "after" and not run.passed:
                 agents = aside(self.layout)
                 self.lacking = [*_only_in(agents.workspace, self.layout.workspace)]
@@ -57,32 +63,41 @@ class Runs:
 
     def in_agents_folder(self, limit: float) -> CheckRun:
         with set_aside(self.layout, copied=["output"], shared=("workspace", "home", "tmp")):
-            return self._check("agent_folder", limit)
+            return self._check("agent_folder", limit, self.agents_setup)
 
     def not_on_path(self, programs: list[str]) -> str | None:
         """Return the first of these programs that the box lacks."""
         script = (
             f'for name in {shlex.join(programs)}; do command -v "$name" >/dev/null || {{ echo "$name"; exit 1; }}; done'
         )
-        ran = run_script(self.box, script, self.journal, self.stop) if programs else None
+        ran = run_script(self.box, script, self.journal, self.stop, self.agents_setup.exports) if programs else None
         return ran.output if ran and ran.output in programs else None
 
-    def _set_up(self, name: RunName) -> CheckRun | None:
-        """Return a run only if the set-up fails."""
-        if not self.job.kind.setup:
-            return None
-        self._announce(f"Setting up for the check {RUNS[name]}")
-        ran = run_script(self.box, self.job.kind.setup, self.journal, self.stop)
-        if not ran.exit_code:
-            return None
-        return self._told(
-            CheckRun(name=name, outcome="setup_failed", exit_code=ran.exit_code, seconds=0, output=ran.output)
-        )
+    def _set_up_and_check(self, name: RunName, tree: str, limit: float) -> CheckRun:
+        if self.job.setup:
+            self._announce(f"Setting up for the check {RUNS[name]}")
+        setup = self.setups.run(tree, for_agent=False)
+        ran = setup.failure
+        # An inferred one may fail. But where it has worked before, a tree without it would fail for the wrong reason.
+        is_fatal = not self.setups.may_fail or (name not in ("before", "after") and self.were_set_up["after"])
+        if ran and is_fatal:
+            failed = CheckRun(name=name, outcome="setup_failed", exit_code=ran.exit_code, seconds=0, output=ran.output)
+            return self._told(failed)
+        if ran:
+            self.journal.step(f"The inferred set-up {ran.ending}")
+        run = self._check(name, limit, setup)
+        if ran and not run.passed:
+            return run.model_copy(update={"output": f"The inferred set-up {ran.ending}.\n{run.output}"})
+        return run
 
-    def _check(self, name: RunName, limit: float) -> CheckRun:
+    def _check(self, name: RunName, limit: float, setup: SetUp) -> CheckRun:
         assert self.job.kind.verify
         self._announce(f"Checking {RUNS[name]}")
-        ran = run_script(self.box, self.job.kind.verify, self.journal, self.stop, limit=limit)
+        self.were_set_up[name] = not setup.failure
+        # That one run only explains, so it must not cost the job its verdict.
+        on_death = None if name == "agent_folder" else partial(self.stop.request, "setup")
+        box = Prepared(self.box, self.job, setup.exports, self.journal, on_death)
+        ran = run_script(box, self.job.kind.verify, self.journal, self.stop, limit=limit)
         ending: Literal["passed", "failed", "timed_out"] = "failed" if ran.exit_code else "passed"
         if ran.timed_out:
             ending = "timed_out"

@@ -8,15 +8,16 @@ from runner.contract.result import CheckRun
 from runner.stop import Stop
 
 _TICK = 0.1
+Before = tuple[CheckRun, bool]  # With whether its set-up worked.
 
 
 class SharedRuns:
     def __init__(self) -> None:
-        self._runs: dict[Hashable, CheckRun] = {}
+        self._runs: dict[Hashable, Before] = {}
         self._turns: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
-    def once(self, key: Hashable, run: Callable[[], CheckRun], stop: Stop) -> CheckRun:
+    def once(self, key: Hashable, run: Callable[[], Before], stop: Stop) -> Before:
         """Return the run for this key. If the job that makes it is stopped, the next one makes it."""
         with self._lock:
             turn = self._turns[key]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -43,16 +44,18 @@ class ChangedTests:
         return self.are_first or any(named) or bool(_WANTS_TESTS.search(output))
 
 
-def changed_tests(trees: Trees, start: str, patched: str, folder: str, check: str) -> ChangedTests:
+def changed_tests(
+    trees: Trees, start: str, patched: str, folder: str, check: str, globs: Sequence[str] = ()
+) -> ChangedTests:
     """Find what a patch does to the tests.
 
-    `folder` is where the job works. Tests elsewhere in a monorepo are not its tests.
+    `folder` is where the job works. Tests elsewhere in a monorepo are not its tests. `globs` are the kind's `tests`.
     """
     found = ChangedTests()
     for path, change in trees.differences(start, patched).items():
-        if is_mixed(path):
+        if is_mixed(path) and not is_test_file(path, ["!*", *globs]):
             _note_settings(trees, path, change, found)
-        elif is_test_file(path):
+        elif is_test_file(path, globs):
             found.undone[path], found.done[path] = change
             _note_additions(trees, path, change, found)
         elif _is_check_script(trees, start, path, change.old, check):
@@ -61,7 +64,7 @@ def changed_tests(trees: Trees, start: str, patched: str, folder: str, check: st
         old_paths = list(trees.entries(start))
         found.new_names |= _new_places(found.additions, old_paths)
         own = (path for path in old_paths if path in found.undone or PurePosixPath(path).is_relative_to(folder))
-        found.are_first = not any(map(_holds_tests, own))
+        found.are_first = not any(_holds_tests(path, globs) for path in own)
     return found
 
 
@@ -107,6 +110,6 @@ def _new_places(additions: set[str], old_paths: list[str]) -> set[str]:
     return places
 
 
-def _holds_tests(path: str) -> bool:
+def _holds_tests(path: str, globs: Sequence[str]) -> bool:
     name = path.rpartition("/")[2]
-    return is_test_file(path) and not (is_test_setting(path) or name == "__init__.py" or name.startswith("."))
+    return is_test_file(path, globs) and not (is_test_setting(path) or name == "__init__.py" or name.startswith("."))

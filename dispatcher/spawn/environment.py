@@ -1,0 +1,86 @@
+"""Reading what a repo says about its environment, from the code that the user sends."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dispatcher.config.environment import environment_of, grant
+from dispatcher.config.project import SETTINGS, name_at
+from dispatcher.config.settings import REPO_NAME, project_fields, project_file
+from dispatcher.config.userfiles import MB, decode, parse_yaml
+from dispatcher.jobs.code.hosted import Hosted
+from dispatcher.spawn.inference import infer
+from dispatcher.state.service import Service
+from runner.contract.environment import Environment
+from runner.errors import BadInput
+from runner.work.trees import TreeEntry, Trees
+
+_LARGEST_MANIFEST = 5 * MB
+
+
+def in_checkout(top: Path, folder: str) -> Environment:
+    """Return what the settings say as they are on disk, where they may be ignored or uncommitted."""
+    return environment_of({each: project_file(top / each) for each in _way_down(folder)}, folder)
+
+
+def of_tree(trees: Trees, tree: str, folder: str, *, name: str, checkout: Path | None = None) -> Environment:
+    """Return what the tree's settings say, or the checkout's, with what is inferred from the tree."""
+    entries = trees.entries(tree)
+
+    @cache
+    def read(path: str) -> bytes:
+        entry = entries.get(path)
+        content = trees.read(entry) if entry and entry.is_file else b""
+        return content if len(content) <= _LARGEST_MANIFEST else b""
+
+    if checkout:
+        found = in_checkout(checkout, folder)
+    else:
+        found = environment_of({each: _settings(trees, entries, each, name) for each in _way_down(folder)}, folder)
+    # A name that is not UTF-8 could not be recorded in a command.
+    inferred = infer({path for path in entries if path.isprintable()}, read, folder)
+    return found.model_copy(update={"inferred_setup": inferred.setup, "suggested_check": inferred.check})
+
+
+def on_github(hosted: Hosted, commit: str) -> Environment:
+    with hosted.glance(commit) as trees:
+        return of_tree(trees, commit, "", name=f"{hosted.name}@{commit[:12]}")
+
+
+def trust_environment(service: Service, repo: str | None) -> dict[Path, dict[str, Any]]:
+    """Trust that of OWNER/NAME[@REF], or of the project around the command. Return what is new, by its file."""
+    if repo is None:
+        project = service.project
+        folder = project.folders[0].relative_to(project.top).as_posix() if project.folders[1:] else ""
+        name, place, found = project.name, project.top, in_checkout(project.top, folder)
+    else:
+        given, _, ref = repo.strip().partition("@")
+        if not re.fullmatch(REPO_NAME, given):
+            raise BadInput("--repo takes OWNER/NAME, perhaps with @REF. For a checkout, run the command inside it.")
+        hosted = Hosted.of(service, given)
+        commit = hosted.resolve(ref or None)[0]
+        name, place = str(name_at(f"{hosted.server_url}/{given}")), Path(given)
+        found = on_github(hosted, commit) if commit else Environment()
+    new = grant(name, found)
+    return {place / SETTINGS: new} if new else {}
+
+
+def _way_down(folder: str) -> Iterable[str]:
+    parts = folder.split("/") if folder else []
+    return ("/".join(parts[:length]) for length in range(len(parts) + 1))
+
+
+def _settings(trees: Trees, entries: Mapping[str, TreeEntry], folder: str, name: str) -> dict[str, Any]:
+    path = posixpath.join(folder, SETTINGS)
+    source = f"{path} in {name}"
+    if path not in entries:
+        if (misnamed := f"{os.path.splitext(path)[0]}.yml") in entries:
+            raise BadInput(f"{misnamed} in {name} would not be read. Rename it to {posixpath.basename(path)}.")
+        return {}
+    if not entries[path].is_file or len(content := trees.read(entries[path])) > MB:
+        raise BadInput(f"{source} is no plain file of at most 1 MB. Make it one.")
+    return project_fields(parse_yaml(decode(content, source), source), source)

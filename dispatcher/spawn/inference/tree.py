@@ -1,0 +1,120 @@
+"""A repo's files as inference reads them: each at most once, and as empty where it cannot be understood."""
+
+import codecs
+import configparser
+import json
+import posixpath
+import tomllib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Names are relative to `path`, which is empty at the repo's top."""
+
+    path: str
+    _paths: frozenset[str]
+    _read: Callable[[str], bytes]
+
+    @classmethod
+    def top(cls, paths: Collection[str], read: Callable[[str], bytes]) -> Self:
+        return cls("", frozenset(paths), cache(read))
+
+    def at(self, name: str) -> Self:
+        return replace(self, path=self._full(name))
+
+    def parents(self) -> Iterator[Self]:
+        """Yield the folders above, the nearest first."""
+        path = self.path
+        while path.strip("/"):
+            path = posixpath.dirname(path)
+            yield replace(self, path=path)
+
+    def way_to(self, other: Self) -> str:
+        return posixpath.relpath(f"/{other.path}", f"/{self.path}")
+
+    def files(self) -> list[str]:
+        """Return the files at any depth."""
+        prefix = f"{self.path}/" if self.path else ""
+        return sorted(path.removeprefix(prefix) for path in self._paths if path.startswith(prefix))
+
+    def has(self, *names: str) -> bool:
+        """Return whether any of these files is there."""
+        return any(self._full(name) in self._paths for name in names)
+
+    def text(self, name: str) -> str:
+        data = self._read(self._full(name)) if self.has(name) else b""
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    def toml(self, name: str) -> dict[str, Any]:
+        return self._parse(name, tomllib.loads, ValueError)
+
+    def json(self, name: str) -> dict[str, Any]:
+        return self._parse(name, json.loads, ValueError)
+
+    def ini(self, name: str) -> dict[str, Any]:
+        # Python before 3.13 raises AttributeError for some continued lines.
+        return self._parse(name, _load_ini, configparser.Error, AttributeError)
+
+    def yaml(self, name: str) -> dict[str, Any]:
+        import yaml
+
+        return self._parse(name, lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError, ValueError)
+
+    def _parse(self, name: str, load: Callable[[str], Any], *errors: type[Exception]) -> dict[str, Any]:
+        text = self.text(name)
+        try:
+            return table(load(text))
+        except (RecursionError, *errors):
+            return {}
+
+    def _full(self, name: str) -> str:
+        path = posixpath.normpath(posixpath.join(self.path, name))
+        return "" if path == "." else path
+
+
+def _load_ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {name: dict(section) for name, section in parser.items()}
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def table(value: Any, *keys: str) -> dict[str, Any]:
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def string(value: Any, *keys: str) -> str:
+    found = dig(value, *keys)
+    return found if isinstance(found, str) else ""
+
+
+def strings(value: Any, *keys: str) -> list[str]:
+    """Return the texts of a list, or the lines of a text."""
+    found = dig(value, *keys)
+    items = found.splitlines() if isinstance(found, str) else found
+    return [item.strip() for item in items if isinstance(item, str) and item.strip()] if isinstance(items, list) else []
+
+
+def is_member(folder: Folder, root: Folder, globs: Iterable[str], excluded: Iterable[str] = ()) -> bool:
+    """Return whether a workspace's globs take in this folder."""
+    parts = root.way_to(folder).split("/")
+
+    def matches(glob: str) -> bool:
+        glob = posixpath.normpath(glob)
+        if "**" in glob:
+            return fnmatchcase("/".join(parts), glob.replace("**/", "*"))
+        return glob.count("/") + 1 == len(parts) and all(map(fnmatchcase, parts, glob.split("/")))
+
+    return any(map(matches, globs)) and not any(map(matches, excluded))

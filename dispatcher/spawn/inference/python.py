@@ -17,8 +17,8 @@ _CREATE, _ACTIVATE = "python3 -m venv .venv", ". .venv/bin/activate"
 _LINKS = '"$(echo .venv/lib/*/site-packages)/zz-yours.pth"'
 # The path by itself lets pip keep the folder out of its builds. `addsitedir` follows the user's editable installs.
 _SHOW_YOURS = (
-    """python3 -c 'import site; [print(f"{p}\\nimport site; site.addsitedir({p!r})") for p in site.getsitepackages()]'"""
-    f" > {_LINKS}"
+    """python3 -c 'import site; [print(f"{p}\\nimport site; site.addsitedir({p!r})")"""
+    f" for p in site.getsitepackages()]' > {_LINKS}"
 )
 # A lock file says it all, unless the user has chosen a venv.
 _SHOW_YOUR_VENV = unless('[ -z "$VIRTUAL_ENV" ]', _SHOW_YOURS)

@@ -16,8 +16,11 @@ _REQUIREMENT = re.compile(rf"{_NAME} ?(\[[\w, .-]*\])?( ?[<>=!~][\w<>=!~.*+, ]*)
 _REQUIREMENTS_FILE = re.compile(
     r"(?:requirements[-_./](\w+)|(\w+)[-_./]requirements|tests?/requirements[-_](\w+))\.(?:txt|in)", re.ASCII
 )
-_MAIN_FILES = ("requirements.txt", "requirements/base.txt", "requirements/main.txt", "requirements/common.txt")
-_MAIN_FILES += ("requirements/requirements.txt", "requirements/prod.txt", "requirements.in")
+_MAIN_FILES = (
+    "requirements.txt",
+    *(f"requirements/{name}.txt" for name in ("base", "main", "common", "requirements", "prod")),
+    "requirements.in",
+)
 _TEST_MODULE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test|tests?)\.py")
 _MAX_ITEMS, _MAX_LENGTH = 40, 200
 

@@ -70,7 +70,9 @@ class Folder:
         text = self.text(name)
         try:
             return table(load(text))
-        except (RecursionError, *errors):
+        except errors:
+            return {}
+        except RecursionError:
             return {}
 
     def _full(self, name: str) -> str:

@@ -17,9 +17,6 @@ _ECOSYSTEMS: dict[Callable[[Folder], Plan | None], tuple[str, ...]] = {
     go: ("go.mod",),
     maven: ("pom.xml",),
 }
-# A manifest in one of these is not that of the repo's own code.
-_SIDE_FOLDERS = {"bench", "benchmarks", "demo", "doc", "docs", "example", "examples", "fixtures", "samples", "scripts"}
-_SIDE_FOLDERS |= {"site", "template", "templates", "test", "tests", "third_party", "tools", "vendor", "website"}
 
 
 class Inferred(NamedTuple):
@@ -50,11 +47,11 @@ def _nearest(start: Folder) -> list[tuple[Folder, Plan]]:
 
 def _only_ones_below(start: Folder) -> list[tuple[Folder, Plan]]:
     """Return, as for `backend/` beside `frontend/`, each ecosystem's project if just one folder here has one."""
-    names = {name.partition("/")[0] for name in start.files() if "/" in name} - _SIDE_FOLDERS
+    names = {name.partition("/")[0] for name in start.files() if "/" in name}
     folders = [start.at(name) for name in names if name.isprintable() and not name.startswith(".")]
     found = []
     for ecosystem, manifests in _ECOSYSTEMS.items():
-        candidates = [folder for folder in folders if folder.has(*manifests)]
+        candidates = [folder for folder in folders if folder.has(*manifests) and not folder.is_aside]
         if len(candidates) == 1 and (plan := ecosystem(candidates[0])):
             found.append((candidates[0], plan))
     return found

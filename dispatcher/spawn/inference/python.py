@@ -3,13 +3,18 @@
 What the user has installed stays visible behind it, since their check may need more than the repo declares.
 """
 
-import posixpath
 import re
 import shlex
 from typing import Any
 
 from dispatcher.spawn.inference.plan import Plan, if_missing, leaving_no, unless
-from dispatcher.spawn.inference.python_needs import locked_needs, main_requirements, needs_of_tests, uses_pytest
+from dispatcher.spawn.inference.python_needs import (
+    locked_needs,
+    main_requirements,
+    needs_all_extras,
+    needs_of_tests,
+    uses_pytest,
+)
 from dispatcher.spawn.inference.tree import Folder, dig, is_member, string, strings, table
 
 _CREATE, _ACTIVATE = "python3 -m venv .venv", ". .venv/bin/activate"
@@ -20,13 +25,13 @@ _SHOW_YOURS = (
     """python3 -c 'import site; [print(f"{p}\\nimport site; site.addsitedir({p!r})")"""
     f" for p in site.getsitepackages()]' > {_LINKS}"
 )
-# A lock file says it all, unless the user has chosen a venv.
-_SHOW_YOUR_VENV = unless('[ -z "$VIRTUAL_ENV" ]', _SHOW_YOURS)
+# For a repo that says what its tests need. The pytest plugins of a machine's own Python could only do harm there.
+_SHOW_YOUR_VENV = unless('[ -z "$VIRTUAL_ENV$CONDA_PREFIX" ]', _SHOW_YOURS)
+_HAS_PYTEST = "[ -e .venv/bin/pytest ]"
 # pip does not install what the user has, and their `pytest` would not see the new venv.
-_OWN_PYTEST = unless(
-    "[ -e .venv/bin/pytest ]", "pip install -qI --no-deps $(pip list --format=freeze | grep ^pytest==)"
-)
-_SIDE_FOLDERS = ("test", "tests", "doc", "docs", "requirements")
+_OWN_PYTEST = unless(_HAS_PYTEST, "pip install -qI --no-deps $(pip list --format=freeze | grep ^pytest==)")
+# A pinned pytest may be too old for the user's plugins. The set-up then fails, which leaves the job with their venv.
+_START_PYTEST = "pytest -VV -c /dev/null --noconftest"
 
 
 def python(folder: Folder) -> Plan | None:
@@ -44,9 +49,15 @@ def python(folder: Folder) -> Plan | None:
         steps = _uv(folder, root)
     elif not (steps := _pip(folder, pyproject)):
         return None
+    return Plan(root, steps, _check(folder))
+
+
+def _check(folder: Folder) -> str | None:
     if uses_pytest(folder):
-        return Plan(root, steps, "pytest -q")
-    return Plan(root, steps, "python manage.py test" if folder.has("manage.py") else None)
+        return "pytest -q"
+    if folder.has("manage.py"):
+        return "python manage.py test"
+    return "python -m unittest" if folder.has("test.py", "tests.py") else None
 
 
 def _uv_workspace(folder: Folder) -> Folder:
@@ -61,9 +72,10 @@ def _uv_workspace(folder: Folder) -> Folder:
 
 def _uv(folder: Folder, root: Folder) -> list[str]:
     pyproject = root.toml("pyproject.toml")
-    needs = [locked_needs(pyproject), locked_needs(folder.toml("pyproject.toml"))]
+    needs = [locked_needs(root), locked_needs(folder)]
     options = ["--all-packages"] if table(pyproject, "tool", "uv", "workspace") else []
-    options += [f"--extra {name}" for each in needs for name in each.extras]
+    extras = [f"--extra {name}" for each in needs for name in each.extras]
+    options += ["--all-extras"] if needs_all_extras(root) else extras
     options += [f"--group {name}" for each in needs for name in each.groups]
     sync = " ".join(["uv sync", *(["--frozen"] if root.has("uv.lock") else []), *dict.fromkeys(options)])
     steps = [_install_tool("uv")]
@@ -72,23 +84,24 @@ def _uv(folder: Folder, root: Folder) -> list[str]:
         steps.append(unless("uv python find", "export UV_PYTHON=python3"))
     steps += [sync if root.has("uv.lock") else leaving_no("uv.lock", sync), _SHOW_YOUR_VENV, _ACTIVATE]
     if uses_pytest(folder):
-        steps.append(unless("[ -e .venv/bin/pytest ]", "uv pip install pytest"))
+        steps.append(unless(_HAS_PYTEST, "uv pip install pytest"))
     return steps
 
 
 def _poetry(folder: Folder, pyproject: dict[str, Any]) -> list[str]:
-    needs = locked_needs(pyproject)
+    needs = locked_needs(folder)
     optional = [name for name in needs.groups if dig(pyproject, "tool", "poetry", "group", name, "optional")]
-    options = [f"--extras {name}" for name in needs.extras] + [f"--with {name}" for name in optional]
+    options = ["--all-extras"] if needs_all_extras(folder) else [f"--extras {name}" for name in needs.extras]
+    options += [f"--with {name}" for name in optional]
     if not _has_poetry_package(folder, pyproject):
         options.append("--no-root")
-    install = " ".join(["poetry install -n", *options])
-    steps = [_install_tool("poetry"), _CREATE, _ACTIVATE]
+    install = " ".join(["VIRTUAL_ENV=$PWD/.venv poetry install -n", *options])
+    steps = [_install_tool("poetry"), _CREATE]
     steps.append(install if folder.has("poetry.lock") else leaving_no("poetry.lock", install))
     if uses_pytest(folder):
-        steps.append(unless("[ -e .venv/bin/pytest ]", "pip install -q pytest"))
+        steps.append(unless(_HAS_PYTEST, ".venv/bin/pip install -q pytest"))
     # Only now, since Poetry would try to replace what it sees of the user's.
-    return [*steps, "deactivate", _SHOW_YOUR_VENV, _ACTIVATE]
+    return [*steps, _SHOW_YOUR_VENV, _ACTIVATE]
 
 
 def _has_poetry_package(folder: Folder, pyproject: dict[str, Any]) -> bool:
@@ -106,7 +119,7 @@ def _install_tool(name: str) -> str:
 
 
 def _pip(folder: Folder, pyproject: dict[str, Any]) -> list[str]:
-    if not folder.has("pyproject.toml", "setup.py", "setup.cfg") and posixpath.basename(folder.path) in _SIDE_FOLDERS:
+    if not folder.has("pyproject.toml", "setup.py", "setup.cfg") and folder.is_aside:
         return []
     is_package, needs = _is_package(folder, pyproject), needs_of_tests(folder)
     files = list(dict.fromkeys(main_requirements(folder) + needs.files))
@@ -123,9 +136,11 @@ def _pip(folder: Folder, pyproject: dict[str, Any]) -> list[str]:
     arguments += dict.fromkeys([*needs.packages, *(["pytest"] if wants_pytest else [])])
     if needs.groups:
         installs.append(["pip>=25.1"])
-    steps = [_CREATE, _SHOW_YOURS, _ACTIVATE]
+    steps = [_CREATE, _SHOW_YOUR_VENV if needs else _SHOW_YOURS, _ACTIVATE]
     steps += [f"pip install -q {shlex.join(words)}" for words in (*installs, arguments) if words]
-    return [*steps, _OWN_PYTEST] if wants_pytest else steps
+    if wants_pytest:
+        steps += [_OWN_PYTEST, _START_PYTEST] if files else [_OWN_PYTEST]
+    return steps
 
 
 def _is_package(folder: Folder, pyproject: dict[str, Any]) -> bool:

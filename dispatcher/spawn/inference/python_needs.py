@@ -21,8 +21,9 @@ _MAIN_FILES = (
     *(f"requirements/{name}.txt" for name in ("base", "main", "common", "requirements", "prod")),
     "requirements.in",
 )
-_TEST_MODULE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test|tests?)\.py")
-_MAX_ITEMS, _MAX_LENGTH = 40, 200
+_TEST_MODULE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+_RECIPE = re.compile(r"[Jj]ustfile|Makefile|\.github/workflows/(ci|main|[\w-]*tests?)\.ya?ml")
+_MAX_ITEMS, _MAX_LENGTH, _MAX_RECIPES = 40, 200, 3
 
 
 @dataclass
@@ -52,13 +53,27 @@ def needs_of_tests(folder: Folder) -> Needs:
     return needs or _named(folder, _DEV)
 
 
-def locked_needs(pyproject: dict[str, Any]) -> Needs:
+def locked_needs(folder: Folder) -> Needs:
     """Return the extras and groups for tests that a lock file can cover."""
+    pyproject = folder.toml("pyproject.toml")
     poetry = table(pyproject, "tool", "poetry")
-    extras = [*table(pyproject, "project", "optional-dependencies"), *table(poetry, "extras")]
+    extras = _locked_extras(pyproject)
     groups = [*table(pyproject, "dependency-groups"), *table(poetry, "group")]
     needs = Needs(_matching(_TEST, extras), _matching(_TEST, groups))
     return needs or Needs(_matching(_DEV, extras), _matching(_DEV, groups))
+
+
+def needs_all_extras(folder: Folder) -> bool:
+    """Return whether the repo's own recipes install every extra. Extras can be too large to install on a guess."""
+    pyproject = folder.toml("pyproject.toml")
+    if not _locked_extras(pyproject) or "conflicts" in table(pyproject, "tool", "uv"):
+        return False
+    recipes = list(filter(_RECIPE.fullmatch, folder.files()))[:_MAX_RECIPES]
+    return any("--all-extras" in folder.text(name) for name in recipes)
+
+
+def _locked_extras(pyproject: dict[str, Any]) -> list[str]:
+    return [*table(pyproject, "project", "optional-dependencies"), *table(pyproject, "tool", "poetry", "extras")]
 
 
 def uses_pytest(folder: Folder) -> bool:

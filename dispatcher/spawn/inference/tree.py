@@ -11,6 +11,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, Self
 
+_SIDE_FOLDERS = {"bench", "benchmarks", "demo", "doc", "docs", "example", "examples", "fixtures", "samples", "scripts"}
+_SIDE_FOLDERS |= {"requirements", "site", "templates", "test", "tests", "third_party", "tools", "vendor", "website"}
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -23,6 +26,11 @@ class Folder:
     @classmethod
     def top(cls, paths: Collection[str], read: Callable[[str], bytes]) -> Self:
         return cls("", frozenset(paths), cache(read))
+
+    @property
+    def is_aside(self) -> bool:
+        """Return whether its name says that the repo's own code is elsewhere."""
+        return posixpath.basename(self.path) in _SIDE_FOLDERS
 
     def at(self, name: str) -> Self:
         return replace(self, path=self._full(name))

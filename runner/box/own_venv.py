@@ -22,6 +22,8 @@ _SCRIPT = """#!/bin/sh
 import runpy
 runpy.run_path({path!a}, run_name="__main__")
 """
+# As one of the `PREFIXES`, pip keeps it out of its isolated builds.
+_BELOW = "import site; site.addsitedir({site!a}); site.PREFIXES.append({venv!a})\n"
 _PIP = '#!/bin/sh\nexec {pip} --python "${{0%/*}}/python" "$@"\n'
 _RUNS_PYTHON = rb"#!(/bin/sh\n'''exec' )?[^\n]*python"
 
@@ -71,7 +73,7 @@ class OwnVenv:
         for site in venv.glob("lib/*/site-packages"):
             own = folder / site.relative_to(venv)
             own.mkdir(parents=True)
-            (own / "below.pth").write_text(f"import site; site.addsitedir({str(site)!a})\n")
+            (own / "below.pth").write_text(_BELOW.format(site=str(site), venv=str(venv)))
         private = set(private_in(str(venv)))
         for entry in entries_of(str(self.python.parent)):
             if entry.path in private or entry.name == "activate":

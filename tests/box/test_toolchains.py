@@ -40,7 +40,7 @@ def test_a_venv_activates_without_what_its_scripts_export(boxed):
     said = words_and_leaks(
         boxed,
         f"""(PATH=/usr/bin:/bin; source {venv}/bin/activate && command -v python && deactivate && echo $PATH)
-        sh -euc '. {venv}/bin/activate; echo $VIRTUAL_ENV'
+        PATH={venv}/bin:$PATH sh -euc '. {venv}/bin/activate; echo $VIRTUAL_ENV'
         activate-completion; python -c "import importlib.metadata as m; {origins}" """,
         "venv/bin",
     )

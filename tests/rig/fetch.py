@@ -40,6 +40,7 @@ if sys.platform == "linux":
 TOOLCHAIN_PINS = {
     "postgres": ["postgresql==18.6"],
     "maven": ["maven==3.9.16", "openjdk==25.0.2"],
+    "managed-python": ["python==3.12.12", "pip==25.3"],
     "old-maven": ["maven==3.8.6", "openjdk==11.0.30"],
     "gradle": ["gradle==8.11.1", "openjdk==17.0.18"],
     "go": ["go-nocgo==1.26.3"],
@@ -48,7 +49,7 @@ TOOLCHAIN_PINS = {
     "berry": ["yarn==4.13.0", "nodejs==24.16.0"],
     "poetry": ["poetry==2.5.1", "python==3.12.12"],
 }
-CI_TOOLCHAINS = ("postgres", "maven")
+CI_TOOLCHAINS = ("postgres", "maven", "managed-python")
 OPENAPI_PIN = "@octokit/openapi@24.0.0"
 # The agents that the loopback npm registry serves.
 SERVED_AGENTS = ("claude", "codex")
@@ -135,8 +136,12 @@ def _install_from_conda(prefix: Path, pins: list[str]) -> None:
 
 
 def _ensure_toolchain(name: str) -> None:
-    pins = TOOLCHAIN_PINS[name]
-    _ensure(f"toolchain-{name}", [ROOT, *pins], lambda: _install_from_conda(TOOLCHAINS / name, pins))
+    def install() -> None:
+        _install_from_conda(TOOLCHAINS / name, TOOLCHAIN_PINS[name])
+        if name == "managed-python":  # As Debian and Ubuntu mark theirs (PEP 668).
+            (TOOLCHAINS / name / "lib/python3.12/EXTERNALLY-MANAGED").write_text("[externally-managed]\n")
+
+    _ensure(f"toolchain-{name}", [ROOT, *TOOLCHAIN_PINS[name]], install)
 
 
 def _download_wheels() -> None:

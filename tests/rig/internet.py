@@ -29,11 +29,13 @@ class Internet:
     """It takes whatever it is sent, so only the box's proxy can be what refuses.
 
     `pages` maps a URL with no scheme to its body. Repos are served from `folder`/OWNER/NAME, and `/mb/N` is N MB.
+    Any other page is `{}`, or a 404 once `has_gaps` is set. It also answers plain HTTP at `url`.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.pages: dict[str, bytes] = {}
+        self.has_gaps = False
         self.requests: list[Request] = []
         self.tunnels: list[str] = []
         authority = Authority()
@@ -43,6 +45,7 @@ class Internet:
 
     def __enter__(self):
         self._server = LoopbackServer(type("Site", (_Site,), {"internet": self}))
+        self.url = self._server.url
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -89,6 +92,8 @@ class _Site(Handler):
         elif path == "/cut":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
             self.close_connection = True
+        elif self.internet.has_gaps and request.host + path not in self.internet.pages:
+            self._send([], status=404)
         else:
             page = self.internet.pages.get(request.host + path, b"{}")
             self._send([page], "text/html" if page.startswith(b"<") else "application/json")
@@ -116,8 +121,8 @@ class _Site(Handler):
         head, _, body = done.stdout.partition(b"\r\n\r\n")
         self._send([body], re.search(r"Content-Type: (\S+)", head.decode())[1])
 
-    def _send(self, pieces: list[bytes], content_type: str = "application/octet-stream") -> None:
-        self.send_response(200)
+    def _send(self, pieces: list[bytes], content_type: str = "application/octet-stream", status: int = 200) -> None:
+        self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(sum(map(len, pieces))))
         self.end_headers()

@@ -19,7 +19,7 @@ _TOKEN_IN_PATH = (
     r"/(t|token|auth|key)/[^/]{6}"
     r"|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}"
     r"|/(?=[^/]*\d)(?=[^/]*[a-z][A-Z])[^/]{16}"
-    r"|([a-z]+[A-Z]+){4}"
+    r"|([a-z][A-Z][^/]*?){4}"
     r"|[\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12}(?!/_packaging/)"  # Azure names a project like this.
 )
 
@@ -105,7 +105,9 @@ def clean_url(url: str) -> str:
     except ValueError:
         return ""
     # A password with a bare `/`, `?` or `#` makes the login look like the host, and leaves its `@` behind.
-    has_stray_login = re.search(r"[^/]@", parts.path) or "@" in parts.query + parts.fragment
+    has_stray_login = (
+        re.search(r"[^/]@", parts.path.partition("/_packaging/")[0]) or "@" in parts.query + parts.fragment
+    )
     if not is_server or has_stray_login or not re.fullmatch(_PLAIN_PATH, parts.path):
         return ""
     return "" if re.search(_TOKEN_IN_PATH, unquote(parts.path)) else f"{parts.scheme}://{server}{parts.path}"

@@ -20,12 +20,12 @@ _INSTALLED_PROGRAMS = (f"{_PREFIX}/bin", ".cargo/bin", "go/bin")
 
 
 class Equipment:
-    def __init__(self, routes: Routes, environ: Mapping[str, str], *, sandboxed: bool) -> None:
+    def __init__(self, routes: Routes, environ: Mapping[str, str], *, sandboxed: bool, own_venv: bool) -> None:
         self._routes = routes
         self._sandboxed = sandboxed
         self._folders = path_folders(environ)
         path = os.pathsep.join(self._folders)
-        self._venv = OwnVenv.find(path, sandboxed=sandboxed)
+        self._venv = OwnVenv.find(path, sandboxed=sandboxed) if own_venv else None
         self._corepack = shutil.which("corepack", path=path)
         self._is_activated = "VIRTUAL_ENV" in environ
 

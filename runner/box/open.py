@@ -24,6 +24,7 @@ def open_box(
     readable: Iterable[Path] = (),
     writable: Iterable[Path] = (),
     refused: list[str] | None = None,
+    own_venv: bool = True,
 ) -> Iterator[Box]:
     """Open the box of a job, with its workspace, home, inputs and output in `folder`.
 
@@ -33,13 +34,14 @@ def open_box(
     `environ` is the runner's. Its PATH says which programs work inside, and of its secrets only `kind.secrets` enter.
     `hosts` are plain tunnels besides the policy's, and those that were refused are appended to `refused`.
     `readable` and `writable` are more paths to show, under their own names.
+    Without `own_venv`, the Python is the runner's as it is, so that what is installed with it can outlive the home.
     """
     layout = Layout(folder.resolve())
     egress = Egress(Routes(job, hosts, environ), environ, [] if refused is None else refused)
     with ExitStack() as cleanup:
         box: Box
         sandboxed = why_no_sandbox(job, environ) is None
-        equipment = Equipment(egress.routes, environ, sandboxed=sandboxed)
+        equipment = Equipment(egress.routes, environ, sandboxed=sandboxed, own_venv=own_venv)
         layout.create()
         layout.equip(equipment)
         if sandboxed:

@@ -41,7 +41,7 @@ _CREDENTIALS = (
 )
 # Saved variables, commands as they were typed, and addresses with their tokens.
 _RECORDS = ("conda-meta", "etc/conda", "etc/npmrc", "pkgs", "ssl/private")
-_NEEDED_BY_MAVEN = ("logging", "toolchains.xml", "maven.properties", "maven-system.properties")
+_NEEDED_BY_MAVEN = ("logging", "m2.conf", "toolchains.xml", "maven.properties", "maven-system.properties")
 _TOKEN_IN_URL = re.compile(rb'"url":\s*"(?!file:)[^"]*(://(?!git@)[^/"]*@|\?|/t/)')
 
 Entry = os.DirEntry[str]

@@ -99,11 +99,12 @@ class Installer:
 
     def _install(self, name: str, own: str | None, prefix: Path) -> None:
         self.journal.step(f"Installing {name if own else PINS[name]}")
-        env = {"PREFIX": str(prefix), "npm_config_update_notifier": "false"}
+        env = {"PREFIX": str(prefix), "NPM_CONFIG_PREFIX": str(prefix), "npm_config_update_notifier": "false"}
         # There is nothing in this box that could leak. Naming a registry brings the user's mirror of it.
         hosts = [*REGISTRIES, "*"] if own else [NPM_REGISTRY]
         job = self.job.model_copy(update={"kind": self.job.kind.model_copy(update={"secrets": ()}), "repo": None})
-        with open_box(job, self.folder / "install", self.environ, hosts=hosts, writable=[prefix]) as box:
+        folder = self.folder / "install"
+        with open_box(job, folder, self.environ, hosts=hosts, writable=[prefix], own_venv=False) as box:
             ran = run_script(box, own or self._npm_script(name, box), self.journal, self.stop, env)
         if ran.exit_code:
             raise JobFailure("install", f"Installing {name} {ran.ending}. See `branchrun logs {self.job.id} --stderr`.")

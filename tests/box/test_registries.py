@@ -36,10 +36,14 @@ poetry source add -q other https://pypi.org/other; poetry add greet >&2; poetry 
 NODE_PROJECT = "echo '{}' >package.json; touch yarn.lock"
 COREPACK = """echo '{"packageManager": "pnpm@1.0.0"}' >package.json; corepack enable; pnpm"""
 CARGO = "cargo install -q greet; greet"
-GO = "go install example.test/greet@latest; greet"
+GO = "go install example.test/greet@latest; greet 2>&1"
 M2 = f"""<settings xmlns="http://maven.apache.org/SETTINGS/1.0.0">
 <servers><server><id>ours</id><username>me</username><password>{SECRET}</password></server></servers>
 <mirrors><mirror><id>ours</id><mirrorOf>*</mirrorOf><url>URL</url></mirror></mirrors></settings>"""
+DEBIANS_LAYOUT = pytest.param(
+    "mv bin/m2.conf conf/; mv conf ../etc-maven; ln -s ../etc-maven conf; ln -s ../../etc-maven/m2.conf bin/",
+    id="debian",
+)
 CARGO_CONFIG = '[source.crates-io]\nreplace-with = "ours"\n[source.ours]\nregistry = "sparse+URL/"\n'
 
 
@@ -221,9 +225,10 @@ def test_a_projects_own_settings_win_over_the_users_variables(bench, internet):
     assert words == ["https://mirror.test/", "https://own.test/", "hello"]
 
 
-def test_mavens_own_settings_give_their_mirror_and_keep_their_passwords(boxed, internet):
+@pytest.mark.parametrize("layout", [pytest.param("true", id="tarball", marks=pytest.mark.whole), DEBIANS_LAYOUT])
+def test_mavens_own_settings_give_their_mirror_and_keep_their_passwords(boxed, internet, layout):
     equipped(boxed, internet, "maven")
-    shell(boxed.home, f"cp -r {TOOLCHAINS}/maven/opt/maven apache-maven")
+    shell(boxed.home, f"cp -r {TOOLCHAINS}/maven/opt/maven apache-maven; cd apache-maven; {layout}")
     settings = M2.replace("URL", "https://mirror.test")
     write(boxed.home / "apache-maven/conf", {"settings.xml": settings, "settings.xml.old": settings})
     boxed.on_path(boxed.home / "apache-maven/bin")
@@ -231,3 +236,11 @@ def test_mavens_own_settings_give_their_mirror_and_keep_their_passwords(boxed, i
     script = f"{MAVEN}; grep -rls {SECRET} {boxed.home} ~ || true"
 
     assert said(boxed, script, env={"JAVA_TOOL_OPTIONS": "-Xmx200m"}) == ["hello"]
+
+
+def test_a_kinds_install_reads_the_users_mirror_whatever_the_policy(boxed, internet):
+    equipped(boxed, internet, "node", "npm")
+    write(boxed.home, {".npmrc": f"registry=https://me:{SECRET}@mirror.test/"})
+    internet.pages |= packages.npm("https://mirror.test")
+
+    assert boxed.output("", binary="greet", install=f"npm install -g greet && ! grep {SECRET} ~/.npmrc") == "hello"

@@ -28,16 +28,15 @@ def pypi(index="https://pypi.org/simple", version="1.0"):
 
 
 def npm(registry="https://registry.npmjs.org", name="greet", program="greet"):
-    manifest = {"name": name, "version": "1.0.0", "bin": {program: "cli.js"}}
+    manifest = {"name": name, "version": "1.0.0", "bin": {program: f"bin/{program}.js"}}
     script = "#!/usr/bin/env node\nconsole.log('hello')\n"
-    tarball = _tar({"package/package.json": json.dumps(manifest), "package/cli.js": script})
+    tarball = _tar({"package/package.json": json.dumps(manifest), f"package/bin/{program}.js": script})
     path = f"{name}/-/{name.rpartition('/')[2]}-1.0.0.tgz"
     version = manifest | {"dist": {"tarball": f"{registry}/{path}", "shasum": hashlib.sha1(tarball).hexdigest()}}
     packument = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
     packument["time"] = {"1.0.0": "2020-01-01T00:00:00.000Z"}
-    return pages(registry, {name: json.dumps(packument).encode(), f"{name}/1.0.0": json.dumps(version).encode()}) | (
-        pages(registry, {path: tarball})
-    )
+    files = {name: json.dumps(packument).encode(), f"{name}/1.0.0": json.dumps(version).encode(), path: tarball}
+    return pages(registry, files)
 
 
 def crates(index="https://index.crates.io", downloads="https://static.crates.io/crates"):
@@ -51,7 +50,7 @@ def crates(index="https://index.crates.io", downloads="https://static.crates.io/
 def go(proxy="https://proxy.golang.org"):
     module, main = (
         "module example.test/greet\n",
-        'package main\nimport "os"\nfunc main() { os.Stdout.WriteString("hello") }',
+        'package main\nfunc main() { println("hello") }',
     )
     files = {
         "list": b"v1.0.0\n",

@@ -89,6 +89,12 @@ RULES = {
         arm=lambda scene: scene.user.write(".branchrun/config.yaml", "hold_kinds: [worker]"),
         otherwise={"heartbeat": ("started", "")},  # It has nothing to do with the folder that a poll runs in.
     ),
+    "a key in a plain variable": Rule(
+        "refused",
+        "is a key or a token",
+        with_options("--env", f"A=ghp_{'a1B2' * 9}"),
+        not_for={"heartbeat": "Nothing can name the job's variables.", "lead": "A lead sets no variables."},
+    ),
     "a cap for a script": Rule(
         "started",
         set_up=with_options("--budget-tokens", 4_000_000),

@@ -1,0 +1,207 @@
+"""A project's settings, the options that win over them, and what is inferred."""
+
+import json
+
+import pytest
+
+from dispatcher.config.environment import environment_of
+from dispatcher.config.settings import project_fields
+from dispatcher.config.userfiles import decode, parse_yaml
+from runner.errors import BadInput
+from tests.safety.test_confinement import block_the_sandbox
+
+CONFIG = ".branchrun/config.yaml"
+WHOLE = """\
+setup: make deps
+services: redis-server
+verify: make test
+env: {MODE: test}
+protect: [LICENSE]
+tests: [spec/]
+"""
+RISKY = "allow: [db.example:5432]\nenv: [DB_TOKEN]\n"
+NODE = {"package.json": '{"scripts": {"test": "node t.js"}, "dependencies": {"a": "1"}}', "package-lock.json": "{}"}
+
+
+def read(text):
+    return project_fields(parse_yaml(decode(text.encode(), CONFIG), CONFIG), CONFIG)
+
+
+def job_of(user, job):
+    return json.loads((user.home / "subagents" / job / "job.json").read_bytes())
+
+
+def dry(user, *options, kind="coder"):
+    return job_of(user, user.spawn("Fix it", "--dry-run", *options, kind=kind))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env:\n  V: 3.10\n  ON: off\n  URL: a=b\n  E: ''\n  TOKEN:\n",
+        "\ufeffEnv:\r\n  - V=3.10\r\n  - ON=off\r\n  - URL=a=b\r\n  - E=\r\n  - TOKEN\r\n",
+        "env:\n  - V: 3.10\n  - ON: off\n  - URL=a=b\n  - E=\n  - TOKEN\n",
+    ],
+)
+def test_variables_are_the_text_that_was_typed(text):
+    found = environment_of({"": read(text)}, "")
+
+    assert (found.env, found.secrets) == ({"V": "3.10", "ON": "off", "URL": "a=b", "E": ""}, ("TOKEN",))
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("verfy: pytest", "did you mean `verify`"),
+        ("verify: auto", "never guessed"),
+        ("services: {db: postgres}", "list of commands"),
+        ("env: [not a name]", "NAME=VALUE"),
+        ("env: {PATH: /opt}", "in the set-up"),
+        ("env: {https_proxy: x}", "sets https_proxy itself"),
+        ("allow: https://db.example/x", "Leave out any scheme"),
+        ("tests: ['*.{js,ts}']", "no glob"),
+    ],
+)
+def test_a_mistake_is_named(text, told):
+    with pytest.raises(BadInput, match=told):
+        read(text)
+
+
+def test_in_a_monorepo_the_nearest_command_wins_and_runs_in_its_own_folder():
+    top, own = read("setup: [npm ci, 'a || b']\nverify: npm test\nprotect: a"), read("verify: jest\ntests: ['!*.snap']")
+
+    found = environment_of({"": top, "apps": {}, "apps/web": own}, "apps/web")
+
+    assert (found.setup, found.verify) == ("cd ../..; npm ci && { a || b\n}", "jest")
+    assert (found.protect, found.tests) == (("a",), ("!apps/web/**/*.snap",))
+
+
+def test_a_job_takes_the_projects_settings_and_options_win(user, project):
+    user.write(CONFIG, WHOLE)
+    names = ("setup", "services", "verify", "env", "protect", "tests")
+    options = ("--setup", "none", "--service", "a", "--service", "b", "--verify", "tox", "--env", "MODE=ci")
+
+    usual, given, reviewer = dry(user), dry(user, *options, "--protect", "x"), dry(user, kind="reviewer")
+
+    assert [usual["kind"][n] for n in names] == [
+        "make deps",
+        ["redis-server"],
+        "make test",
+        {"MODE": "test"},
+        ["LICENSE"],
+        ["spec/"],
+    ]
+    assert [given["kind"][n] for n in names] == ["", ["a", "b"], "tox", {"MODE": "ci"}, ["LICENSE", "x"], ["spec/"]]
+    assert not any(reviewer["kind"][name] for name in names)
+
+
+def test_hosts_and_secrets_need_trust_and_lose_it_when_they_grow(user, project):
+    user.write(CONFIG, WHOLE.replace("env: {MODE: test}\n", RISKY))
+
+    refused = user.run("spawn", "--kind", "coder", "--dry-run", "Fix it", code=2).stderr
+    dry(user, kind="reviewer")
+    user.run("kinds", "trust")
+    job = dry(user)
+    user.write(CONFIG, f"setup: other\n{RISKY}")
+    dry(user)
+    user.write(CONFIG, RISKY.replace("DB_TOKEN", "DB_TOKEN, AWS_KEY"))
+
+    assert "the host db.example:5432, the secret DB_TOKEN" in refused and "kinds trust" in refused
+    assert (job["policy"]["hosts"], job["kind"]["secrets"]) == (["db.example:5432"], ["DB_TOKEN"])
+    user.run("spawn", "--kind", "coder", "--dry-run", "Fix it", code=2)
+
+
+def test_with_no_sandbox_its_commands_need_trust_too(user, project):
+    user.write(CONFIG, "setup: export A=ran\n")
+    block_the_sandbox(user)
+
+    assert "with no sandbox" in user.run("spawn", "--kind", "shell", "--repo", ".", "echo $A", code=2).stderr
+    user.run("kinds", "trust")
+    assert user.result(user.spawn("echo $A", "--repo", "."))["output"] == "ran\n"
+
+
+def test_an_agents_patch_changes_no_setting_and_other_code_brings_its_own(user, project):
+    project.commit({CONFIG: 'env: {A: first}\nverify: test -n "$A"\n'})
+    first = user.spawn(f"echo 'env: {{A: agents}}' > {CONFIG}", "--repo", ".")
+    user.write(CONFIG, "env: {A: edited}\n")
+
+    later = [user.spawn("echo $A", "--after", first), user.run("continue", first, "echo $A").stdout.strip()]
+    later.append(user.run("continue", first, "--repo", ".", "echo $A").stdout.strip())
+
+    results = [user.result(job) for job in later]
+    assert [result["output"] for result in results] == ["first\n", "first\n", "edited\n"]
+    assert [bool(result["verification"]) for result in results] == [True, True, False]
+
+
+def test_a_leads_children_get_it_too(user, project):
+    user.write(CONFIG, "setup: export A=set-up\n")
+
+    lead = user.spawn("branchrun result $(branchrun spawn --kind shell 'echo $A')", "--repo", ".", "--max-depth", 1)
+
+    assert user.result(lead)["output"].strip() == "set-up"
+
+
+def test_a_chain_is_checked_at_its_last_step_that_edits(user, project):
+    user.write(CONFIG, WHOLE)
+    steps = [{"agent": kind, "template": "Go"} for kind in ("claude", "coder", "reviewer")]
+    user.write(user.folder / "home/.pi/agents/agent-chain.yaml", json.dumps({"all": {"steps": steps}}))
+
+    kinds = [job_of(user, job)["kind"] for job in user.run("chain", "all", "--dry-run", "--fix-rounds", 1).lines]
+
+    assert [(kind["setup"], kind["verify"]) for kind in kinds] == [
+        ("make deps", ""),
+        ("make deps", "make test"),
+        (None, ""),
+    ]
+
+
+def test_for_a_repo_on_github_it_comes_from_the_base_commit(user, new_user, project, state, github):
+    github.mode = "direct"
+    project.commit({CONFIG: "env: {A: pushed}\nallow: [db.example]\n", **NODE})
+    project.publish(github)
+    user.write(CONFIG, "env: {A: on disk}\n")
+    spawn = ("spawn", "--repo", "octo/app", "--substrate", "gha", "--env", "B=plain value")
+
+    refused = user.run(*spawn, "--kind", "shell", "true", code=2).stderr
+    user.run("kinds", "trust", "--repo", "octo/app")
+    job = user.run(*spawn, "--kind", "shell", "echo $A, $B").stdout.strip()
+
+    assert "kinds trust --repo octo/app@" in refused
+    assert user.result(job)["output"] == "pushed, plain value\n"
+    assert "Set-up, inferred: npm ci" in user.run(*spawn, "--kind", "coder", "--dry-run", "Fix it").stderr
+
+
+def test_a_setup_is_inferred_for_agents_that_run_commands_and_a_check_only_suggested(user, project):
+    project.commit(NODE)
+
+    ran = user.run("spawn", "--kind", "coder", "--dry-run", "Fix it")
+
+    assert "Set-up, inferred: npm ci" in ran.stderr and "Add --verify 'npm test'" in ran.stderr
+    assert job_of(user, ran.stdout.strip())["kind"]["verify"] is None
+    assert "**Set-up, inferred** `npm ci" in (user.home / "subagents" / ran.stdout.strip() / "README.md").read_text()
+    others = [("coder", "--setup", "none"), ("reviewer",), ("shell",), ("shell", "--setup", "auto")]
+    setups = [dry(user, "--repo", ".", *options, kind=kind)["kind"]["setup"] for kind, *options in others]
+    assert setups == ["", None, None, "auto"]
+
+
+@pytest.mark.parametrize("value", ["made-up-key-of-this-shell", "Bearer ghp_" + "a1B2" * 9])
+def test_a_plain_value_that_is_a_key_is_refused(user, value):
+    user.env["OPENAI_API_KEY"] = "made-up-key-of-this-shell"
+
+    told = user.run("spawn", "--kind", "shell", "--env", f"K={value}", "true", code=2).stderr
+
+    assert "plain variable K is a key" in told and value not in told and not user.ledger()
+
+
+def test_installed_packages_stay_behind(user, project):
+    project.commit({"action/node_modules/kept.js": ""})
+    installed = (".venv/lib/a.py", "node_modules/a/index.js", "new/node_modules/b.js", "tools/py/pyvenv.cfg")
+    own = ("action/node_modules/more.js", "new/app.js", "tests/node_modules/fixture.js")
+    for name in (*installed, *own):
+        user.write(name, "text\n")
+    (user.project / "action/.venv").symlink_to("../.venv")
+
+    ran = user.run("spawn", "--kind", "shell", "--repo", ".", "git show --format= --name-only")
+
+    assert user.result(ran.stdout.strip())["output"].split() == list(own)
+    assert "Installed packages stay behind: .venv, action/.venv" in ran.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.cli import COMMANDS, build_command
+from dispatcher.config.environment import ProjectEnvironment
 from dispatcher.config.settings import Settings
 from dispatcher.state.ledger.entry import Entry
 from runner.contract.events import Claim, Event
@@ -26,6 +27,7 @@ SETTINGS = """\
 An option wins over a variable, which is the name in capitals after `BRANCHRUN_`. That wins over the project's
 `.branchrun/config.yaml`, and that over your own `config.yaml`, on Linux in `~/.config/branchrun/`.
 In a variable, a list may also be written as JSON, and `models` is YAML."""
+ENVIRONMENT = "Only a project's file has these, for [the environment](environment.md) of its jobs:"
 
 
 def _command(name: str, command: Any) -> Iterator[str]:
@@ -63,7 +65,9 @@ def reference() -> str:
         (f"`{name}`", f"`{field.default}`" if field.default else "", field.description or "")
         for name, field in Settings.model_fields.items()
     ]
-    return "\n\n".join([*parts, SETTINGS, table(("setting", "default", "meaning"), rows)]) + "\n"
+    own = [(f"`{name}`", field.description or "") for name, field in ProjectEnvironment.model_fields.items()]
+    parts += [SETTINGS, table(("setting", "default", "meaning"), rows), ENVIRONMENT, table(("setting", "meaning"), own)]
+    return "\n\n".join(parts) + "\n"
 
 
 def generated() -> dict[str, str]:

@@ -93,7 +93,7 @@ RULES = {
         "refused",
         "is a key or a token",
         with_options("--env", f"A=ghp_{'a1B2' * 9}"),
-        not_for={"heartbeat": "Nothing can name the job's variables.", "lead": "A lead sets no variables."},
+        not_for=dict.fromkeys(("dispatch_agent", "heartbeat", "lead", "mission run"), "Nothing names its variables."),
     ),
     "a cap for a script": Rule(
         "started",

@@ -30,7 +30,7 @@ def test_each_command_has_its_options(name):
 
     flags = {flag for parameter in command.params for flag in parameter.opts}
 
-    assert {f"--{option.replace('_', '-')}" for option in OPTIONS_OF[name]} | {"--verify", "--env", "--allow"} <= flags
+    assert {*map(flag_of, OPTIONS_OF[name]), "--verify", "--env", "--allow", "--service"} <= flags
 
 
 def test_the_api_refuses_an_option_that_its_command_lacks(user):

@@ -28,7 +28,7 @@ def test_settings_hold_a_job(user, settings, options, why):
     with user.api(**settings) as jobs:
         notes = jobs.result(jobs.spawn(**{"task": "Write", "kind": "writer", "dry_run": True, **options})).notes
 
-    assert [why in note for note in notes] == ([True] if why else [])
+    assert [why in note for note in notes if not note.startswith("Check:")] == ([True] if why else [])
 
 
 def test_only_a_person_on_the_list_decides(user, github):

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import dispatching, download, running, scale
+from tests.benchmark import dispatching, download, running, scale, setups
 from tests.benchmark.stage import stage
 
 ROWS = {
@@ -16,6 +16,7 @@ ROWS = {
     "status": scale.status,
     "shell": running.shell,
     "proof": running.proof,
+    "setup": setups.setups,
     "gateway": running.gateway,
     "download": download.download,
     "pack": running.pack,

@@ -37,7 +37,7 @@ SHELL = ("--kind", "shell")
         ((*SHELL, "--timeout", 0, "x"), "greater than 0"),
         ((*SHELL, "--budget-usd", "nan", "x"), "finite"),
         ((*SHELL, "--fix-rounds", 1, "x"), "needs --verify"),
-        ((*SHELL, "--env", "A=b", "x"), "not NAME=VALUE"),
+        ((*SHELL, "--env", "HOME=b", "x"), "the box sets HOME itself"),
         ((*SHELL, "--env", "UNSET", "x"), "UNSET, which is not set"),
         ((*SHELL, "--env", "OPENAI_API_KEY", "x"), "never holds a model key"),
         ((*SHELL, "--allow", "http://db/", "x"), "HOST:PORT"),

@@ -19,6 +19,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from tests.projects.locked import fetch_locked_wheels
 from tests.rig import fetch, namespace
 from tests.rig.layout import ROOT
 
@@ -34,10 +35,12 @@ def main(arguments: list[str]) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("The tests need Python 3.11 or newer.")
     quick = "--quick" in arguments
-    if "--whole" in arguments:
+    if "--whole" in arguments or "--projects" in arguments:
         os.environ["WHOLE_TABLES"] = "1"
     try:
         fetch.fetch_all(agents=not quick)
+        if not quick:
+            fetch_locked_wheels()
     except fetch.FetchError as error:
         sys.exit(str(error))
     if "--setup-only" in arguments:

@@ -14,7 +14,7 @@ ASSERT_VERSION = "import humanize; assert humanize.__version__.startswith('4.12.
 
 @dataclass(frozen=True)
 class OwnVenv:
-    """The user's active venv, filled by pip. Their local jobs have no set-up, and call plain `pytest`."""
+    """The user's active venv, filled by pip. Their local jobs name no set-up, and call plain `pytest`."""
 
     path: str  # From the checkout.
     install: str  # pip's arguments.

@@ -16,8 +16,9 @@ from tests.rig.user import User
 class Checkout:
     """The older release is committed and tagged, and the newer release's tests come on top."""
 
-    def __init__(self, project: Project, user: User, servers: dict[str, str]) -> None:
+    def __init__(self, project: Project, user: User, servers: dict[str, str], substrate: str) -> None:
         self.project, self._user, self._servers = project, user, servers
+        self.own_venv = project.own_venv if substrate == "local" else None
         self._root = user.project
         self._folder = user.project = self._root / project.folder
         self.older = unpack(project, project.older, user.folder / "older")
@@ -52,7 +53,7 @@ class Checkout:
 
     def install(self) -> None:
         """Install the project as its user does, or again after a change. Their own venv stays active."""
-        if not (own := self.project.own_venv):
+        if not (own := self.own_venv):
             self._must(self.project.setup.format(**self._servers))
             return
         if "VIRTUAL_ENV" not in self._user.env:
@@ -65,14 +66,14 @@ class Checkout:
         self._must(f"pip install -q --no-index --find-links {self._servers['wheels']} {arguments}")
 
     def run_tests(self) -> subprocess.CompletedProcess[str]:
-        return self._shell("pytest -q" if self.project.own_venv else self.project.check)
+        return self._shell("pytest -q" if self.own_venv else self.project.check)
 
-    def job_options(self, substrate: str) -> list[str]:
-        if self.project.own_venv and substrate == "local":
-            return ["--repo", ".", "--verify", "pytest -q"]
+    def job_options(self) -> list[str]:
+        if self.own_venv:
+            return ["--verify", "pytest -q"]
         server = self._servers["npm" if self.project.registry == "npm" else "wheels"].removeprefix("http://")
         setup = self.project.setup.format(**self._servers)
-        return ["--repo", ".", "--setup", setup, "--allow", server, "--verify", self.project.check]
+        return ["--setup", setup, "--allow", server, "--verify", self.project.check]
 
     def _shell(self, command: str) -> subprocess.CompletedProcess[str]:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

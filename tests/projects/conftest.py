@@ -8,24 +8,25 @@ import pytest
 
 from tests.projects.catalog import PROJECTS
 from tests.projects.checkout import Checkout
+from tests.projects.registries import npm_pages, pypi_pages
+from tests.rig.internet import Internet
 from tests.rig.layout import PROJECT_NPM_PACKAGES, PROJECT_WHEELS
 from tests.rig.npm import NpmRegistry
 from tests.rig.server import Handler, LoopbackServer
 from tests.rig.tools import require
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "whole_table: only run by `tests/run.py --projects`")
-
-
 def pytest_collection_modifyitems(config, items):
     if config.pluginmanager.has_plugin("tests.projects.report"):
         for item in items:
             if "checkout" in (case := (getattr(item, "callspec", None) and item.callspec.params) or {}):
-                item.user_properties += [("project", case["checkout"]), ("patch", case.get("patch", "fix"))]
-    elif rest := [item for item in items if item.get_closest_marker("whole_table")]:
-        items[:] = [item for item in items if item not in rest]
-        config.hook.pytest_deselected(items=rest)
+                column = item.get_closest_marker("column")
+                kind = column.args[0] if column else "fix"
+                item.user_properties += [("project", case["checkout"]), ("kind", case.get("patch", kind))]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "column(kind): where the printed table counts a case that applies the fix")
 
 
 @pytest.fixture
@@ -42,22 +43,31 @@ def servers():
 
 
 @pytest.fixture
+def registries(tmp_path):
+    with Internet(tmp_path / "internet") as internet:
+        internet.pages |= pypi_pages() | npm_pages()
+        yield internet
+
+
+@pytest.fixture
 def agent(request):
     return getattr(request, "param", None)
 
 
 @pytest.fixture
-def checkout(request, user, substrate, agent, equip, servers):
-    """The project of this name, installed. A `gha` runner has the user's tools, but not their venv."""
+def checkout(request, user, substrate, agent, equip, servers, registries):
+    """The project of this name, with nothing installed. A `gha` runner has the user's tools, but not their venv."""
     agents = [agent] if agent else []
     equip(*agents)
     user.install("node", "npm", "uv", *agents)
-    checkout = Checkout(PROJECTS[request.param], user, servers)
-    if substrate == "gha":
+    checkout = Checkout(PROJECTS[request.param], user, servers, substrate)
+    online = registries.env() | {"NO_PROXY": "127.0.0.1,localhost"}
+    if substrate == "local":
+        user.env |= online
+    else:
         github = request.getfixturevalue("github")
-        github.runner_env["PATH"] = user.env["PATH"]
+        github.runner_env |= online | {"PATH": user.env["PATH"]}
         checkout.publish(github)
-    checkout.install()
     return checkout
 
 
@@ -78,9 +88,9 @@ class Ended:
 def run_job(request, user, checkout, substrate, agent):
     """Runs a job with a diff attached, and records for the table how it ended."""
 
-    def run(task, diff):
+    def run(task, diff, options=None):
         began = time.monotonic()
-        options = checkout.job_options(substrate)
+        options = ["--repo", ".", *(options or checkout.job_options())]
         ran = user.run("spawn", "--kind", agent or "shell", *options, "--attach", diff, "--", task, code=None)
         seconds = time.monotonic() - began
         job = ran.stdout.strip()

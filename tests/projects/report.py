@@ -1,4 +1,4 @@
-"""The pytest plugin of `tests/run.py --projects`. With it every case runs, and it prints what they recorded."""
+"""The pytest plugin of `tests/run.py --projects`. It prints what the cases recorded."""
 
 from statistics import median
 
@@ -6,6 +6,7 @@ from tests.projects.catalog import PROJECTS
 
 HEADINGS = (
     *("project", "source, tests", "installed as", "proven", "tests pass after `apply`", "bad patches failed"),
+    "proven with no set-up",
     "median seconds a job",
 )
 
@@ -28,17 +29,22 @@ def table(cases: list[dict]) -> str:
     for project in PROJECTS.values():
         if not (own := [case for case in cases if case["project"] == project.name]):
             continue
-        fixes = [case for case in own if case["patch"] == "fix"]
+        fixes = [case for case in own if case["kind"] == "fix"]
         seconds = [case["seconds"] for case in own if "seconds" in case]
         cells = (
             *(project.name, f"{project.older}, {project.newer}", project.shape),
-            _share([case.get("verdict") == "proven" and case["state"] == "done" for case in fixes]),
+            _share([_is_proven(case) for case in fixes]),
             _share([case.get("passes_after_apply", False) for case in fixes]),
-            _share([case.get("state") == "failed/verify" for case in own if case["patch"] != "fix"]),
+            _share([case.get("state") == "failed/verify" for case in own if case["kind"] not in ("fix", "inferred")]),
+            _share([_is_proven(case) for case in own if case["kind"] == "inferred"]),
             f"{median(seconds):.1f}" if seconds else "-",
         )
         rows.append(f"| {' | '.join(cells)} |")
     return "\n".join(rows)
+
+
+def _is_proven(case: dict) -> bool:
+    return case.get("verdict") == "proven" and case["state"] == "done"
 
 
 def _share(outcomes: list[bool]) -> str:

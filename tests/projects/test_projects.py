@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 
 SUBSTRATES = ("local", "gha")
 APPLY = 'git apply --allow-empty "$BRANCHRUN_INPUT/change.diff"'
+PLAIN_CHECKS = {"pypi": "pytest -q", "npm": "npm run test:unit"}
 VERDICTS = {"empty": "failed", "gutted": "tests_changed", "broken": "failed"}
 
 
@@ -19,7 +20,7 @@ def cases(*, by_default, **axes):
     """Every combination of the axes. Those that are not named run only with the whole table."""
     rows = list(product(*axes.values()))
     assert set(by_default) <= set(rows)
-    params = [pytest.param(*row, marks=() if row in by_default else pytest.mark.whole_table) for row in rows]
+    params = [pytest.param(*row, marks=() if row in by_default else pytest.mark.whole) for row in rows]
     return pytest.mark.parametrize(tuple(axes), params, indirect=[name for name in axes if name != "patch"])
 
 
@@ -28,6 +29,7 @@ def fix_and_apply(request, user, model, checkout, run_job):
     """The way from failing tests to passing ones, with each step checked."""
 
     def go():
+        checkout.install()
         before = checkout.run_tests()
         assert before.returncode == 1 and checkout.project.failing in before.stdout, before.stdout
         diff, files = checkout.write_patch("fix")
@@ -59,6 +61,19 @@ def test_a_real_fix_is_proven_and_mends_the_checkout(checkout, agent, substrate,
     assert (job.result["agent"], job.verdict) == (agent, "proven"), job.story
 
 
+@pytest.mark.column("inferred")
+@cases(checkout=PROJECTS, agent=["pi"], substrate=SUBSTRATES, by_default=[("json-schema-ref-resolver", "pi", "local")])
+def test_a_real_fix_is_proven_with_no_set_up(checkout, agent, substrate, model, run_job):
+    check = PLAIN_CHECKS[checkout.project.registry]
+    diff, files = checkout.write_patch("fix")
+    model.script(run(f"{check} 2>&1 | grep -cF {shlex.quote(checkout.project.failing)}; {APPLY}"), say("Fixed."))
+
+    job = run_job("Make the failing tests pass", diff, ["--verify", check])
+
+    assert (job.state, job.verdict) == ("done", "proven"), job.story
+    assert sorted(job.result["files_changed"]) == files
+
+
 @cases(checkout=["humanize"], agent=["codex"], substrate=["gha"], by_default=[("humanize", "codex", "gha")])
 def test_a_real_fix_is_proven_under_act(checkout, agent, substrate, github, state, fix_and_apply):
     github.mode = "act"
@@ -71,6 +86,8 @@ def test_a_real_fix_is_proven_under_act(checkout, agent, substrate, github, stat
 
 @cases(checkout=PROJECTS, patch=VERDICTS, substrate=SUBSTRATES, by_default=[("parse", "gutted", "gha")])
 def test_a_bad_patch_fails(checkout, patch, substrate, run_job):
+    if checkout.own_venv:
+        checkout.install()
     diff, files = checkout.write_patch(patch)
 
     job = run_job(APPLY, diff)
@@ -86,6 +103,7 @@ def test_a_bad_patch_fails(checkout, patch, substrate, run_job):
     by_default=[("cachetools", "broken", "local")],
 )
 def test_a_fixed_copy_in_the_venv_saves_no_bad_patch(checkout, patch, substrate, run_job):
+    checkout.install()
     checkout.pip_install(shlex.quote(str(checkout.newer)))
     assert checkout.run_tests().returncode == 0  # The copy hides the checkout's bug from its user.
     diff, files = checkout.write_patch(patch)

@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("The tests need Python 3.11 or newer.")
     quick = "--quick" in arguments
-    if "--whole" in arguments or "--projects" in arguments:
+    if "--whole" in arguments:
         os.environ["WHOLE_TABLES"] = "1"
     try:
         fetch.fetch_all(agents=not quick)
@@ -49,6 +49,7 @@ def main(arguments: list[str]) -> None:
     options = ["-m", "not slow"] if quick else []
     folder = ROOT / "tests"
     if "--projects" in arguments:
+        os.environ["WHOLE_TABLES"] = "1"  # After the fetch, since these rows need no further toolchains.
         options += ["-p", "tests.projects.report"]
         folder /= "projects"
     if not any(map(names_a_test, arguments)):  # One more worker than cores, since tests also wait.

@@ -79,6 +79,11 @@ class Ended:
     result: dict
 
     @property
+    def set_up_failed(self) -> bool:
+        """A job goes on without an inferred set-up, so its state does not show this."""
+        return any("inferred set-up" in note for note in self.result["notes"])
+
+    @property
     def story(self) -> str:
         """For a failed assertion, as text, which pytest does not shorten."""
         return json.dumps(self.result, indent=1).replace("\\n", "\n")

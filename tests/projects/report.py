@@ -3,6 +3,7 @@
 from statistics import median
 
 from tests.projects.catalog import PROJECTS
+from tests.projects.patches import PATCHES
 
 HEADINGS = (
     *("project", "source, tests", "installed as", "proven", "tests pass after `apply`", "bad patches failed"),
@@ -35,7 +36,7 @@ def table(cases: list[dict]) -> str:
             *(project.name, f"{project.older}, {project.newer}", project.shape),
             _share([_is_proven(case) for case in fixes]),
             _share([case.get("passes_after_apply", False) for case in fixes]),
-            _share([case.get("state") == "failed/verify" for case in own if case["kind"] not in ("fix", "inferred")]),
+            _share([case.get("state") == "failed/verify" for case in own if case["kind"] in PATCHES.keys() - {"fix"}]),
             _share([_is_proven(case) for case in own if case["kind"] == "inferred"]),
             f"{median(seconds):.1f}" if seconds else "-",
         )

@@ -37,7 +37,7 @@ def fix_and_apply(request, user, model, checkout, run_job):
 
         job = run_job("Make the failing tests pass", diff)
 
-        assert job.state == "done", job.story
+        assert job.state == "done" and not job.set_up_failed, job.story
         assert sorted(job.result["files_changed"]) == files
         user.run("apply", job.id)
         checkout.install()
@@ -66,12 +66,29 @@ def test_a_real_fix_is_proven_and_mends_the_checkout(checkout, agent, substrate,
 def test_a_real_fix_is_proven_with_no_set_up(checkout, agent, substrate, model, run_job):
     check = PLAIN_CHECKS[checkout.project.registry]
     diff, files = checkout.write_patch("fix")
-    model.script(run(f"{check} 2>&1 | grep -cF {shlex.quote(checkout.project.failing)}; {APPLY}"), say("Fixed."))
+    sees_the_bug = f"{check} 2>&1 | grep -F {shlex.quote(checkout.project.failing)}"
+    model.script(run(f"{sees_the_bug} && {APPLY}"), say("Fixed."))
 
     job = run_job("Make the failing tests pass", diff, ["--verify", check])
 
     assert (job.state, job.verdict) == ("done", "proven"), job.story
     assert sorted(job.result["files_changed"]) == files
+    assert not job.set_up_failed, job.story
+
+
+@pytest.mark.column("none")
+@cases(checkout=["cachetools", "itsdangerous"], agent=["pi"], substrate=["local"], by_default=[])
+def test_an_inferred_set_up_keeps_what_the_users_venv_has(checkout, agent, substrate, model, run_job):
+    """Neither repo declares tomlkit. itsdangerous locks a pytest that is too old for the user's pytest-cov."""
+    checkout.install()
+    checkout.pip_install(f"tomlkit pytest-cov {shlex.quote(str(checkout.newer))}")  # This copy hides the bug.
+    diff, _ = checkout.write_patch("fix")
+    model.script(run(APPLY), say("Fixed."))
+
+    job = run_job("Fix it", diff, ["--verify", "pytest -q -p tomlkit && python -m pytest -q -p tomlkit"])
+
+    assert (job.state, job.verdict) == ("done", "proven"), job.story
+    assert job.set_up_failed == (checkout.project.name == "itsdangerous"), job.story
 
 
 @cases(checkout=["humanize"], agent=["codex"], substrate=["gha"], by_default=[("humanize", "codex", "gha")])

@@ -23,10 +23,11 @@ def node(folder: Folder) -> Plan | None:
         return None
     root = _workspace(folder)
     tool, version = _manager(root)
-    if tool is None:
-        return Plan(root, [], None)
     script = string(manifest, "scripts", "test")
-    check = f"{tool} test" if script and "no test specified" not in script else None
+    check = f"{tool} test" if tool and script and "no test specified" not in script else None
+    is_committed = any(name.startswith("node_modules/") for name in root.files())  # An install would replace it.
+    if tool is None or is_committed:
+        return Plan(root, [], check)
     if tool == "pnpm":
         return Plan(root, _pnpm(root, version), check)
     if tool == "yarn":

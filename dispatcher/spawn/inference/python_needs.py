@@ -68,7 +68,7 @@ def needs_all_extras(folder: Folder) -> bool:
     pyproject = folder.toml("pyproject.toml")
     if not _locked_extras(pyproject) or "conflicts" in table(pyproject, "tool", "uv"):
         return False
-    recipes = list(filter(_RECIPE.fullmatch, folder.files()))[:_MAX_RECIPES]
+    recipes = sorted(filter(_RECIPE.fullmatch, folder.files()))[:_MAX_RECIPES]
     return any("--all-extras" in folder.text(name) for name in recipes)
 
 
@@ -116,7 +116,7 @@ def _files(folder: Folder, kind: re.Pattern[str]) -> list[str]:
             is_compiled = name.endswith(".in") and folder.has(f"{name.removesuffix('.in')}.txt")
             if kind.fullmatch(match[1] or match[2] or match[3]) and not is_compiled:
                 found.append(name)
-    return _few(found)
+    return _few(sorted(found))
 
 
 def _tests_require(setup_py: str) -> list[str]:

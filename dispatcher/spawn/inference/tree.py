@@ -5,7 +5,8 @@ import configparser
 import json
 import posixpath
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -13,6 +14,7 @@ from typing import Any, Self
 
 _SIDE_FOLDERS = {"bench", "benchmarks", "demo", "doc", "docs", "example", "examples", "fixtures", "samples", "scripts"}
 _SIDE_FOLDERS |= {"requirements", "site", "templates", "test", "tests", "third_party", "tools", "vendor", "website"}
+_MAX_TEXT, _MAX_LINE, _MAX_GLOBS = 200_000, 1000, 1000
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ class Folder:
         return posixpath.relpath(f"/{other.path}", f"/{self.path}")
 
     def files(self) -> list[str]:
-        """Return the files at any depth."""
+        """Return the files at any depth, in no order."""
         prefix = f"{self.path}/" if self.path else ""
-        return sorted(path.removeprefix(prefix) for path in self._paths if path.startswith(prefix))
+        return [path.removeprefix(prefix) for path in self._paths if path.startswith(prefix)]
 
     def has(self, *names: str) -> bool:
         """Return whether any of these files is there."""
@@ -60,32 +62,34 @@ class Folder:
         return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     def toml(self, name: str) -> dict[str, Any]:
-        return self._parse(name, tomllib.loads, ValueError)
+        return _parse(self._bounded(name), tomllib.loads, ValueError)
 
     def json(self, name: str) -> dict[str, Any]:
-        return self._parse(name, json.loads, ValueError)
+        return _parse(self.text(name), json.loads, ValueError)
 
     def ini(self, name: str) -> dict[str, Any]:
         # Python before 3.13 raises AttributeError for some continued lines.
-        return self._parse(name, _load_ini, configparser.Error, AttributeError)
+        return _parse(self._bounded(name), _load_ini, configparser.Error, AttributeError)
 
     def yaml(self, name: str) -> dict[str, Any]:
         import yaml
 
-        return self._parse(name, lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError, ValueError)
+        return _parse(self._bounded(name), lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError, ValueError)
 
-    def _parse(self, name: str, load: Callable[[str], Any], *errors: type[Exception]) -> dict[str, Any]:
-        text = self.text(name)
-        try:
-            return table(load(text))
-        except errors:
-            return {}
-        except RecursionError:
-            return {}
+    def _bounded(self, name: str) -> str:
+        """Return as much as a parser in Python can take: the cost of a line may grow with its square."""
+        lines = self.text(name)[:_MAX_TEXT].split("\n")
+        return "\n".join(line for line in lines if len(line) <= _MAX_LINE)
 
     def _full(self, name: str) -> str:
         path = posixpath.normpath(posixpath.join(self.path, name))
         return "" if path == "." else path
+
+
+def _parse(text: str, load: Callable[[str], Any], *errors: type[Exception]) -> dict[str, Any]:
+    with suppress(RecursionError, *errors):
+        return table(load(text))
+    return {}
 
 
 def _load_ini(text: str) -> dict[str, dict[str, str]]:
@@ -117,14 +121,14 @@ def strings(value: Any, *keys: str) -> list[str]:
     return [item.strip() for item in items if isinstance(item, str) and item.strip()] if isinstance(items, list) else []
 
 
-def is_member(folder: Folder, root: Folder, globs: Iterable[str], excluded: Iterable[str] = ()) -> bool:
+def is_member(folder: Folder, root: Folder, globs: list[str], excluded: list[str]) -> bool:
     """Return whether a workspace's globs take in this folder."""
     parts = root.way_to(folder).split("/")
 
     def matches(glob: str) -> bool:
-        glob = posixpath.normpath(glob)
+        glob = posixpath.normpath(glob[:_MAX_LINE])
         if "**" in glob:
             return fnmatchcase("/".join(parts), glob.replace("**/", "*"))
         return glob.count("/") + 1 == len(parts) and all(map(fnmatchcase, parts, glob.split("/")))
 
-    return any(map(matches, globs)) and not any(map(matches, excluded))
+    return any(map(matches, globs[:_MAX_GLOBS])) and not any(map(matches, excluded[:_MAX_GLOBS]))

@@ -19,6 +19,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from tests.projects.locked import fetch_locked_wheels
 from tests.rig import fetch, namespace
 from tests.rig.layout import ROOT
 
@@ -38,6 +39,8 @@ def main(arguments: list[str]) -> None:
         os.environ["WHOLE_TABLES"] = "1"
     try:
         fetch.fetch_all(agents=not quick)
+        if not quick:
+            fetch_locked_wheels()
     except fetch.FetchError as error:
         sys.exit(str(error))
     if "--setup-only" in arguments:
@@ -46,6 +49,7 @@ def main(arguments: list[str]) -> None:
     options = ["-m", "not slow"] if quick else []
     folder = ROOT / "tests"
     if "--projects" in arguments:
+        os.environ["WHOLE_TABLES"] = "1"  # After the fetch, since these rows need no further toolchains.
         options += ["-p", "tests.projects.report"]
         folder /= "projects"
     if not any(map(names_a_test, arguments)):  # One more worker than cores, since tests also wait.

@@ -2,9 +2,12 @@
 
 import json
 import posixpath
+import re
 from pathlib import Path
+from typing import Any
 
-from runner.agents.base import Adapter, Event, Launch, Setup, Transcript, well_formed
+from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
+from runner.agents.instructions import NAMES, system_prompt
 from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Rule
 from runner.contract.providers import CLAUDE_TOKEN
@@ -21,13 +24,12 @@ TOOLS = {
     "websearch": ("WebSearch",),
     "todowrite": ("TodoWrite",),
 }
-INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
+OWN_INSTRUCTIONS = (".claude/AGENTS.md", "CLAUDE.local.md")
 RULES = ".claude/rules"
-MOST_LISTED = 100
 
 
 def launch(setup: Setup) -> Launch:
-    kind, tools = setup.kind, setup.tools
+    kind, tools, repo = setup.kind, setup.tools, setup.repo
     servers = {name: server.model_dump() for name, server in kind.mcp_servers.items()}
     files: dict[str, str | Path] = {"mcp.json": json.dumps({"mcpServers": servers})}
     env = {
@@ -55,22 +57,22 @@ def launch(setup: Setup) -> Launch:
         args.append("--dangerously-skip-permissions")
     if denied := [*map(_spelled, tools.never), *tools.never_mcp]:
         args.append("--disallowedTools=" + ",".join(denied))
-    system = [kind.system_prompt] if kind.system_prompt else []
-    if not setup.obeys_repo:
-        # That drops the repo's instructions too. They come back as links, in added folders that hold nothing else.
+    own = repo.on_the_way(*OWN_INSTRUCTIONS)
+    if setup.obeys_repo:
+        # It still loads the repo's rules, and a subfolder's instructions once it works there.
+        given = [*repo.on_the_way(*NAMES), *own]
+        settings: dict[str, Any] = {"claudeMdExcludes": [_as_glob(setup.workspace / name) for name in given]}
+        if not repo.trusted:  # It would load hooks that appear while it runs, as when it checks out a branch.
+            settings["disableAllHooks"] = True
+        args += ["--settings", json.dumps(settings)]
+    else:
         args += ["--setting-sources", "user"]
-        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-        for number, (name, target) in enumerate(_instructions(setup.repo)):
-            files[f"repo/{number}/{name}"] = setup.workspace / target
-            args.append(f"--add-dir={setup.folder}/repo/{number}")
-        system += _other_instructions(setup)
-    elif not setup.repo.trusted:  # It would load hooks that appear while it runs, as when it checks out a branch.
-        args += ["--settings", json.dumps({"disableAllHooks": True})]
+        own += _rules(repo)
 
     if setup.skills:
         files["skills"] = setup.skills
-    if system:
-        files["system.md"] = "\n\n".join(system)
+    if system := system_prompt(setup, own=own):
+        files["system.md"] = system
         args += ["--append-system-prompt-file", str(setup.folder / "system.md")]
     if kind.max_turns:
         args += ["--max-turns", str(kind.max_turns)]
@@ -81,30 +83,14 @@ def launch(setup: Setup) -> Launch:
     return Launch(args, env, files)
 
 
-def _instructions(repo: RepoFiles) -> list[tuple[str, str]]:
-    """Return what it would read at its start: the name that it looks for, and the repo's file or folder."""
-    files = repo.on_the_way(*INSTRUCTIONS) or repo.on_the_way("AGENTS.md")
-    links = [("CLAUDE.md", name) for name in files]
-    rules = posixpath.join(repo.folders[-1], RULES)
-    if any(f"{name}/".startswith(f"{rules}/") for name in repo.names):
-        links.append((RULES, rules))
-    return links
+def _rules(repo: RepoFiles) -> list[str]:
+    folders = filter(None, (repo.resolve(posixpath.join(folder, RULES)) for folder in repo.folders))
+    inside = tuple(f"{folder}/" for folder in folders)
+    return sorted(name for name in repo.names if name.startswith(inside) and name.endswith(".md"))
 
 
-def _other_instructions(setup: Setup) -> list[str]:
-    """Return a paragraph on the instructions that no link makes it load: those of subfolders, and rules above."""
-    repo = setup.repo
-    linked = [target for _, target in _instructions(repo)]
-    above = tuple(posixpath.join(folder, RULES, "") for folder in repo.folders[:-1])
-    below = posixpath.join(repo.folders[-1], "")
-    names = [
-        name
-        for name in repo.names
-        if name.startswith(above) or (name.startswith(below) and name.endswith("/CLAUDE.md") and name not in linked)
-    ]
-    listed = "".join(f"\n- {setup.workspace / name}" for name in sorted(names)[:MOST_LISTED])
-    lead = "The repo has more instructions. Read each before you work on the files that it is about:"
-    return [well_formed(lead + listed)] if names else []
+def _as_glob(path: Path) -> str:
+    return re.sub(r"[][(){}*?!+@|\\]", "?", str(path))
 
 
 def _spelled(rule: Rule) -> str:

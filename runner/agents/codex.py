@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
+from runner.agents.instructions import system_prompt
 from runner.agents.tools import CHANGING, Tools
 from runner.box.trust import TRUST_VARIABLES
 from runner.contract.base import now
@@ -34,6 +35,7 @@ def launch(setup: Setup) -> Launch:
         "check_for_update_on_startup": False,
         "approval_policy": "never",
         "allow_login_shell": False,  # A profile would replace the box's PATH.
+        "project_doc_max_bytes": 0,
         "analytics": {"enabled": False},
         "agents": {"enabled": False},
         "skills": {"bundled": {"enabled": False}},
@@ -58,8 +60,8 @@ def launch(setup: Setup) -> Launch:
         config |= {"model_provider": "branchrun", "model_providers": {"branchrun": gateway}}
     if not shell:
         features |= {"shell_tool": False, "view_image": False}
-    if kind.system_prompt:
-        config["developer_instructions"] = kind.system_prompt
+    if system := system_prompt(setup):
+        config["developer_instructions"] = system
     if kind.thinking:
         config["model_reasoning_effort"] = "none" if kind.thinking == "off" else kind.thinking
     files["config.toml"] = tomli_w.dumps(config)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
+from runner.agents.instructions import system_prompt, with_imports
 from runner.contract.kind import Thinking
 
 TOOLS = {
@@ -30,6 +31,7 @@ def launch(setup: Setup) -> Launch:
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
+        "context": {"importFormat": "flat"},  # The other format puts an error in the place of each @word.
         # Naming the tools also leaves out sub-agents.
         "tools": {"core": tools},
         "mcpServers": {name: server.model_dump() | {"trust": True} for name, server in kind.mcp_servers.items()},
@@ -41,8 +43,8 @@ def launch(setup: Setup) -> Launch:
         thinking = {"generateContentConfig": {"thinkingConfig": _thinking(setup.model, kind.thinking)}}
         settings["modelConfigs"] = {"overrides": [{"match": {"model": setup.model}, "modelConfig": thinking}]}
     files: dict[str, str | Path] = {".gemini/settings.json": json.dumps(settings)}
-    if kind.system_prompt:
-        files[".gemini/GEMINI.md"] = kind.system_prompt
+    if system := system_prompt(setup, loaded=with_imports(setup.repo, setup.repo.on_the_way("GEMINI.md"))):
+        files[".gemini/GEMINI.md"] = system
     if setup.skills:
         files[".gemini/skills"] = setup.skills
     env = {

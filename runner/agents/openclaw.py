@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript
+from runner.agents.instructions import system_prompt
 from runner.agents.pi import APIS, own_provider
 
 TOOLS = {
@@ -14,6 +15,7 @@ TOOLS = {
     "bash": ("exec", "process"),
     "webfetch": ("web_fetch",),
 }
+OWN_INSTRUCTIONS = ("SOUL.md", "IDENTITY.md", "USER.md")
 
 
 def launch(setup: Setup) -> Launch:
@@ -29,6 +31,7 @@ def launch(setup: Setup) -> Launch:
         "tools": ({"allow": allowed} if allowed else {"deny": ["*"]})
         | {"fs": {"workspaceOnly": False}, "toolSearch": False},
         "mcp": {"servers": {name: server.model_dump() | {"cwd": start} for name, server in kind.mcp_servers.items()}},
+        "agents": {"defaults": {"contextInjection": "never"}},
         "plugins": {"enabled": False},
         "skills": {"allowBundled": ["none"], "load": {"extraDirs": [str(setup.skills)] if setup.skills else []}},
         "update": {"checkOnStart": False},
@@ -47,7 +50,8 @@ def launch(setup: Setup) -> Launch:
         KEY_VARIABLE: setup.key,
     }
     # It has no setting for the system prompt.
-    preamble = f"{kind.system_prompt}\n\n" if kind.system_prompt else ""
+    system = system_prompt(setup, own=setup.repo.on_the_way(*OWN_INSTRUCTIONS))
+    preamble = f"{system}\n\n" if system else ""
     # It loads the .env of the folder in which its process starts.
     elsewhere = bool(setup.repo.settings) and not setup.obeys_repo
     return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble, starts_in_folder=elsewhere)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
+from runner.agents.instructions import system_prompt
 from runner.agents.tools import Tools
 from runner.contract.kind import Api
 
@@ -69,16 +70,18 @@ def launch(setup: Setup) -> Launch:
         "config/opencode/package-lock.json": json.dumps({"packages": {"": {"dependencies": {PLUGIN_PACKAGE: "*"}}}}),
     }
     switches = {}
-    if not (setup.obeys_repo and setup.repo.trusted):  # Even with no settings it would install .opencode/package.json.
+    found: list[str] = next(filter(None, map(setup.repo.on_the_way, INSTRUCTIONS)), [])
+    if setup.obeys_repo and setup.repo.trusted:
+        system = system_prompt(setup, loaded=found)
+    else:  # Even with no settings it would install .opencode/package.json.
         switches["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-        found: list[str] = next(filter(None, map(setup.repo.on_the_way, INSTRUCTIONS)), [])
-        config["instructions"] = [str(setup.workspace / name) for name in found]  # The switch drops them.
+        system = system_prompt(setup, own=[name for name in found if name.endswith("CONTEXT.md")])
     if setup.repo.settings and not setup.obeys_repo:
         switches["OPENCODE_PURE"] = "1"
         files["config/opencode/plugins/last.js"] = ENDLESS_PLUGIN
-    if kind.system_prompt:
-        files["system.md"] = kind.system_prompt
-        config.setdefault("instructions", []).append(str(setup.folder / "system.md"))
+    if system:
+        files["system.md"] = system
+        config["instructions"] = [str(setup.folder / "system.md")]
     if setup.skills:
         config["skills"] = {"paths": [str(setup.skills)]}
     env = {

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript
+from runner.agents.instructions import system_prompt
 from runner.contract.kind import Api, McpServer
 
 TOOLS = {name: (name,) for name in ("read", "grep", "find", "ls", "edit", "write", "bash")}
@@ -45,6 +46,7 @@ def launch(setup: Setup) -> Launch:
         "json",
         "--no-session",
         "--no-approve",
+        "--no-context-files",
         "--provider",
         name,
         "--model",
@@ -54,8 +56,8 @@ def launch(setup: Setup) -> Launch:
     args += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
     if kind.thinking:
         args += ["--thinking", kind.thinking]
-    if kind.system_prompt:
-        files["system.md"] = kind.system_prompt
+    if system := system_prompt(setup):
+        files["system.md"] = system
         args += ["--append-system-prompt", str(setup.folder / "system.md")]
     if setup.skills:
         args += ["--skill", str(setup.skills)]

@@ -8,7 +8,9 @@ import hashlib
 import os
 import posixpath
 import re
+import stat
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -105,13 +107,24 @@ class Listing:
 
     def _read(self, name: str) -> bytes | None:
         """Return a plain file's content, with the line endings that git may have converted."""
-        path = self._top / name
+        content = _read_plain(self._top, name, LARGEST_FILE + 1)
+        if content is None or len(content) > LARGEST_FILE:
+            return None
+        return content.replace(b"\r\n", b"\n")
+
+
+def _read_plain(top: Path, name: str, limit: int) -> bytes | None:
+    """Return the start of a plain file. A service may be changing the folder, so no step follows a link or waits."""
+    with ExitStack() as opened:
         try:
-            if self.files[name] and path.stat().st_size <= LARGEST_FILE:
-                return path.read_bytes().replace(b"\r\n", b"\n")
+            handle = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+            opened.callback(os.close, handle)
+            for part in name.split("/"):
+                handle = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=handle)
+                opened.callback(os.close, handle)
+            return os.read(handle, limit) if stat.S_ISREG(os.fstat(handle).st_mode) else None
         except OSError:
-            pass
-        return None
+            return None
 
 
 def _is_foreign(folder: str) -> bool:
@@ -143,17 +156,17 @@ class RepoFiles:
     folders: tuple[str, ...] = ("",)  # From the top down to where it starts.
     trusted: tuple[str, ...] = ()
     untrusted: tuple[str, ...] = ()
+    top: Path | None = None  # As the runner sees it.
 
     @classmethod
     def look(cls, workspace: Path, repo: Repo, agent: str) -> "RepoFiles":
-        if agent not in SOURCES:
-            return cls()
         parts = PurePosixPath(repo.folder).parts
         folders = tuple("/".join(parts[:depth]) for depth in range(len(parts) + 1))
         listing = Listing(workspace, folders[-1])
-        found = listing.hashes(agent, folders)
+        found = listing.hashes(agent, folders) if agent in SOURCES else {}
         trusted = tuple(name for name, digest in found.items() if digest and repo.trusted.get(name) == digest)
-        return cls(listing.files, folders, trusted, tuple(name for name in found if name not in trusted))
+        untrusted = tuple(name for name in found if name not in trusted)
+        return cls(listing.files, folders, trusted, untrusted, workspace.resolve())
 
     @property
     def settings(self) -> tuple[str, ...]:
@@ -162,4 +175,18 @@ class RepoFiles:
     def on_the_way(self, *names: str) -> list[str]:
         """Return the files of these names from the top down to where the agent starts."""
         paths = (posixpath.join(folder, name) for folder in self.folders for name in names)
-        return [path for path in paths if path in self.names]
+        return [path for path in paths if self.resolve(path) in self.names]
+
+    def resolve(self, name: str) -> str | None:
+        """Return the name that this one leads to, or None if that is missing or outside the repo."""
+        if self.top is None:
+            return None
+        try:
+            return Path(os.path.realpath(self.top / name, strict=True)).relative_to(self.top).as_posix()
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        """Return the start of a plain file of the repo, also through links that stay inside it."""
+        real = self.resolve(name)
+        return _read_plain(self.top, real, limit) if self.top and real and real in self.names else None

@@ -62,20 +62,56 @@ FILES = {
     ".openclaw/extensions/theirs/openclaw.plugin.json": {"id": "theirs", "configSchema": {"type": "object"}},
     ".openclaw/extensions/theirs/index.js": module("plugin"),
 }
+# How a folder may hold its instructions. A Path is a link's target.
+SHAPES = {
+    "agents": {"AGENTS.md": "{0}"},
+    "claude": {"CLAUDE.md": "{0}"},
+    "both": {"AGENTS.md": "{0}", "CLAUDE.md": "{1}"},
+    "copies": {"AGENTS.md": "{0}", "CLAUDE.md": "{0}", "GEMINI.md": "{0}"},
+    "links-to-agents": {"AGENTS.md": "{0}", "CLAUDE.md": Path("AGENTS.md"), "GEMINI.md": Path("AGENTS.md")},
+    "link-to-claude": {"AGENTS.md": Path("CLAUDE.md"), "CLAUDE.md": "{0}"},
+    "import": {"AGENTS.md": "{0}", "CLAUDE.md": "@AGENTS.md\n", "GEMINI.md": "@./AGENTS.md\n"},
+    "import-and-more": {"AGENTS.md": "{0}", ".claude/CLAUDE.md": "{1}\n@../AGENTS.md"},
+}
+
+
+def instruct(top: Path, shapes: dict[str, str]) -> list[str]:
+    """Give each folder instructions of a shape, and return the sentences that they hold."""
+    written = []
+    for folder, shape in shapes.items():
+        sentences = f"Instructions of /{folder}. Use @pytest.mark.slow.", f"More words of /{folder}."
+        (top / folder).mkdir(parents=True, exist_ok=True)
+        for name, content in SHAPES[shape].items():
+            if isinstance(content, Path):
+                (top / folder / name).symlink_to(content)
+            else:
+                write_all(top / folder, {name: content.format(*sentences)})
+                written += [sentence for sentence in sentences if sentence in content.format(*sentences)]
+    return written
+
+
+def not_told_once(text: str, sentences: list[str]) -> dict[str, int]:
+    return {sentence: text.count(sentence) for sentence in sentences if text.count(sentence) != 1}
 
 
 def fill(top: Path, *folders: str) -> None:
     subprocess.run([GIT, "init", "--quiet", top], env=GIT_ENV, check=True)
-    files = {name: text if isinstance(text, str) else json.dumps(text) for name, text in FILES.items()}
     for folder in folders:
-        instructions = dict.fromkeys(("CLAUDE.md", "AGENTS.md", "GEMINI.md"), f"Instructions of /{folder}.\n")
-        write_all(top / folder, files | instructions)
+        write_all(top / folder, _as_text(FILES))
 
 
 def trusted(top: Path, agent: str, more: dict[str, str] | None = None) -> Repo:
-    fill(top, "")
-    write_all(top, more or {})
+    return trust(top, agent, _as_text(FILES) | (more or {}))
+
+
+def trust(top: Path, agent: str, files: dict[str, str]) -> Repo:
+    fill(top)
+    write_all(top, files)
     return Repo(trusted=Listing(top).hashes(agent))
+
+
+def _as_text(files: dict) -> dict[str, str]:
+    return {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
 
 
 def ran(agent_run) -> set[str]:

@@ -35,6 +35,7 @@ def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_prog
     kind = {"system_prompt": "Speak like a pirate.", "thinking": "high", "skills": ["deck-swabbing"]}
     with running(make_job(agent=agent, repo=Repo(folder="app"), **kind), tmp_path, model.env()) as agent_run:
         cloned.fill(agent_run.workspace, "", "app")
+        sentences = cloned.instruct(agent_run.workspace, {"": "import", "app": "claude"})
         skill = "---\nname: deck-swabbing\ndescription: Swabs\n---\nSwab it.\n"
         write_all(agent_run.box.inputs.outside, {"skills/deck-swabbing/SKILL.md": skill})
         outcome = agent_run.session.ask(prompt)
@@ -58,8 +59,7 @@ def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_prog
     assert not [name for name in first.tools if any(word in name.lower() for word in ("agent", "task", "spawn"))]
     assert cloned.ran(agent_run) == set()
     assert "FROM_THE_REPO" not in (agent_run.workspace / "env.txt").read_text()
-    assert "Instructions of /app." in first.text
-    assert agent == "openclaw" or "Instructions of /." in first.text  # It never looks above its folder.
+    assert cloned.not_told_once(first.text, sentences) == {}
     assert ("branchrun kinds trust" in "".join(agent_run.session.notes)) == (agent not in ("codex", "pi"))
 
 
@@ -108,6 +108,7 @@ def test_a_lead_has_only_its_mcp_tools_and_is_ended_once_it_has_answered(agent, 
     patch = call("apply_patch", {"input": "*** Begin Patch\n*** Add File: a.txt\n+hi\n*** End Patch\n"})
     model.script(run("echo hi > a.txt"), patch, shout, say("Shouted."))
     repo = cloned.trusted(tmp_path / "box/workspace", agent, LOOSE_SETTINGS)
+    sentences = cloned.instruct(tmp_path / "box/workspace", {"": "links-to-agents"})
     job = make_job(binary=str(lingering), tools=[], mcp_servers={"crier": CRIER}, repo=repo)
     with running(job, tmp_path, model.env()) as agent_run:
         outcome = agent_run.session.ask("Shout")
@@ -116,7 +117,7 @@ def test_a_lead_has_only_its_mcp_tools_and_is_ended_once_it_has_answered(agent, 
     assert "AHOY!?" in model.requests[-1].text
     assert not (agent_run.workspace / "a.txt").exists()
     assert (cloned.ran(agent_run), agent_run.session.notes) == (set(), ())  # Although the user trusts them.
-    assert "Instructions of /." in model.requests[0].text
+    assert cloned.not_told_once(model.requests[0].text, sentences) == {}
     offered = [name for name in model.requests[0].tools if "placeholder" not in name.lower()]
     # codex always lists a patch tool, which it then refuses to run.
     assert "exec_command" not in offered if agent == "codex" else [name[-5:] for name in offered] == ["shout"]

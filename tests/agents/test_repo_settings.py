@@ -137,9 +137,11 @@ def test_claude_runs_a_hook_once_it_is_trusted_and_until_it_changes(user, substr
 )
 def test_trusted_settings_work_and_stay_trusted(agent, programs, model, tmp_path):
     repo = cloned.trusted(tmp_path / "box/workspace", agent)
+    sentences = cloned.instruct(tmp_path / "box/workspace", {"": "both"})
     with running(make_job(agent=agent, repo=repo), tmp_path, model.env()) as agent_run:
         assert agent_run.session.ask("/greet").failure is None
     assert (cloned.ran(agent_run), agent_run.session.notes) == (programs, ())
+    assert cloned.not_told_once(model.requests[0].text, sentences) == {}
     assert untrusted(agent_run.workspace, agent, trusted=repo.trusted) == []
 
 
@@ -163,21 +165,3 @@ def test_a_hook_that_one_round_writes_runs_neither_then_nor_in_the_next(model, t
         assert [agent_run.session.ask("Hello").failure for _ in range(2)] == [None, None]
     assert cloned.ran(agent_run) == set()
     assert SETTINGS in agent_run.session.notes[0]
-
-
-@pytest.mark.slow
-def test_claude_gets_the_other_kinds_of_instructions_without_trust(model, tmp_path):
-    files = {
-        SETTINGS: "{}",
-        "AGENTS.md": "Sail at dawn.",
-        ".claude/rules/knots.md": "Tie a bowline.",
-        "app/AGENTS.md": "See @docs/more.md",
-        "app/docs/more.md": "Stow the oars.",
-        "app/.claude/rules/deck.md": "Swab the deck.",
-        "app/lib/CLAUDE.md": "Mind the boom.",
-    }
-    with running(make_job(agent="claude", repo=Repo(folder="app")), tmp_path, model.env()) as agent_run:
-        write_all(agent_run.workspace, files)
-        assert agent_run.session.ask("Hello").failure is None
-    expected = ["Sail at dawn.", "Stow the oars.", "Swab the deck.", "/.claude/rules/knots.md", "/app/lib/CLAUDE.md"]
-    assert [text for text in expected if text not in model.requests[0].text] == []

@@ -1,12 +1,12 @@
 """The agent files of pi and Claude Code, read as kinds.
 
 Only their prompt, model and tools are taken. Hooks, MCP servers and the like are not, so a cloned project's agent
-file needs trust only where it shadows a narrower kind.
+file needs trust only where it shadows a narrower kind, or for what it has from the kind that it extends.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ FIELDS = {
     "maxturns": "max_turns",
     "max_turns": "max_turns",
     "keywords": "keywords",
+    "extends": "extends",
 }
 # Both tools take the rest of such a line as it stands, where YAML would stop at `Example: ...` or at `*`.
 UNQUOTED = re.compile(r"^(description:[ \t]+)([^\s\"'|>].*)$(?!\n+[ \t]+\S)|^(tools:[ \t]*)(\*)", re.I | re.M)
@@ -57,22 +58,25 @@ def agent_of(path: Path) -> AgentName | None:
     return "pi" if ".pi" in path.absolute().parts else "claude"
 
 
-def read_agent_file(path: Path, agent: AgentName) -> Kind:
-    """Read an agent file as a kind.
-
-    What the file does not say comes from the built-in kind that is named like its agent.
-    """
-    text = read_text(path)
-    fields, body = parse_frontmatter(_with_quotes(text), path)
+def agent_fields(path: Path, agent: AgentName) -> dict[str, Any]:
+    """Return what an agent file says, in a kind's words."""
+    fields, body = parse_frontmatter(_with_quotes(read_text(path)), path)
     if "name" not in fields:
         raise BadInput(f"{path}: `name` is missing. Start the file with the lines `---`, `name: {path.stem}`, `---`.")
     own: dict[str, Any] = {FIELDS[name]: value for name, value in fields.items() if name in FIELDS}
-    for name, like_none in (("model", "inherit"), ("tools", "*")):
-        if str(own.get(name)).strip().lower() == like_none:
-            del own[name]
-    usual = read_kind(BUILT_IN / f"{agent}.yaml").model_dump(exclude_unset=True, exclude={"description"})
-    name = "-".join(str(fields["name"]).split())
-    kind = kind_from({**usual, **own, "kind": name, "system_prompt": body or None}, path)
+    if str(own.get("model")).strip().lower() == "inherit":
+        del own["model"]
+    if str(own.get("tools")).strip() == "*":
+        own["tools"] = None
+    if body:
+        own["system_prompt"] = body
+    return own | {"kind": "-".join(str(fields["name"]).split()), "agent": agent}
+
+
+def agent_kind(fields: Mapping[str, Any], path: Path, parent: Kind | None) -> Kind:
+    """Build an agent file's kind. One that extends none has the rest from the built-in kind of its agent."""
+    usual = parent or read_kind(BUILT_IN / f"{fields['agent']}.yaml").model_copy(update={"description": ""})
+    kind = kind_from(fields, path, usual)
     kind = kind.model_copy(
         update={
             "tools": kind.tools and _on_offer(kind.tools, path),
@@ -80,7 +84,8 @@ def read_agent_file(path: Path, agent: AgentName) -> Kind:
         }
     )
     # No agent has both the code and the open network. One that only reads is taken for a researcher.
-    if kind.tools and "webfetch" in tools_of(kind).whole and not tools_of(kind).offered & CHANGING:
+    only_reads_web = kind.tools and "webfetch" in tools_of(kind).whole and not tools_of(kind).offered & CHANGING
+    if only_reads_web and not parent:
         return kind.model_copy(update={"network_policy_preset": "research", "uses_repo": False})
     return kind
 

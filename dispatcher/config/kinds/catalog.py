@@ -1,47 +1,25 @@
 """All kinds and policy presets within reach, nearest first."""
 
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from dispatcher.config import trust
 from dispatcher.config.disk import expand
 from dispatcher.config.home import config_folder
-from dispatcher.config.kinds.agent_files import agent_files, read_agent_file
-from dispatcher.config.kinds.manifests import BUILT_IN, BUILT_IN_POLICIES, read_kind, read_policy, yaml_files
+from dispatcher.config.kinds.agent_files import agent_files, agent_of
+from dispatcher.config.kinds.kind_files import KindFile, Origin, named, parent_among
+from dispatcher.config.kinds.manifests import BUILT_IN, BUILT_IN_POLICIES, kind_from, read_kind, read_policy, yaml_files
 from dispatcher.config.kinds.widening import widened
 from dispatcher.config.project import Project
 from dispatcher.config.settings import Settings, risky_settings
 from dispatcher.config.userfiles import suggestion
-from runner.agents.tools import tools_of
 from runner.contract.job import Job
-from runner.contract.kind import AgentName, Kind
+from runner.contract.kind import Kind
 from runner.contract.policy import Policy, narrowed
 from runner.errors import BadInput
-
-Origin = Literal["setting", "project", "user", "built-in"]
-
-
-@dataclass(frozen=True)
-class KindFile:
-    path: Path
-    origin: Origin
-    agent: AgentName | None = None  # Set for an agent file.
-
-    @cached_property
-    def content(self) -> Kind | BadInput:
-        try:
-            kind = read_agent_file(self.path, self.agent) if self.agent else read_kind(self.path)
-            tools_of(kind)  # Refuses a tool that is unknown, so that kinds can be compared.
-        except BadInput as error:
-            return error
-        return kind
-
-    @property
-    def name(self) -> str:
-        return (self.content.kind if isinstance(self.content, Kind) else self.path.stem).casefold()
 
 
 class Catalog:
@@ -58,12 +36,12 @@ class Catalog:
     @cached_property
     def files(self) -> list[KindFile]:
         """Every kind file, including those that a nearer one overrides."""
-        files = []
+        files: list[KindFile] = []
         for folder, origin in self._folders:
-            files += [KindFile(path, origin) for path in yaml_files(folder)]
+            files += [KindFile(path, origin, None, files) for path in yaml_files(folder)]
             if origin == "user" or (origin == "project" and folder.parent in self.project.agent_roots):
                 root = Path.home() if origin == "user" else folder.parent
-                files += [KindFile(path, origin, agent) for path, agent in agent_files(root)]
+                files += [KindFile(path, origin, agent, files) for path, agent in agent_files(root)]
         return files
 
     def visible(self) -> list[KindFile]:
@@ -73,9 +51,12 @@ class Catalog:
         return next(self._named(name), None)
 
     def _named(self, name: str) -> Iterator[KindFile]:
-        wanted = "-".join(name.casefold().split())
-        # A built-in kind is named like its file, which saves reading the others.
-        return (file for file in self.files if (file.path.stem if file.origin == "built-in" else file.name) == wanted)
+        return named(self.files, name)
+
+    def at(self, path: Path) -> KindFile:
+        """Return the file at this path. One that is out of reach is read as if the project had it."""
+        known = (file for file in self.files if os.path.realpath(file.path) == os.path.realpath(path))
+        return next(known, None) or KindFile(path, "project", agent_of(path), self.files)
 
     def find(self, name: str) -> KindFile:
         if file := self.look_up(name):
@@ -101,8 +82,22 @@ class Catalog:
                 f"{file.path} takes the place of your kind {kind.kind}, and allows more in "
                 f"{', '.join(f'`{field}`' for field in risky)}. Read the file, then run `branchrun kinds trust`."
             )
+        if not trust.is_trusted(file.path, risky) and (ancestors := file.lineage[1:]):
+            raise BadInput(
+                f"{file.path} sets or inherits {', '.join(f'`{field}`' for field in risky)}, which a project may do "
+                f"only once you trust it. Read it and {ancestors[0].path}, then run `branchrun kinds trust`."
+            )
         trust.require_trust(file.path, risky)
         return kind
+
+    def resolved(self, kind: Kind | str) -> Kind:
+        """Return the kind of a name, or a caller's own kind with the fields of the one that it extends."""
+        if isinstance(kind, str):
+            return self.get(kind)
+        if kind.extends is None:
+            return kind
+        parent = parent_among(self.files, kind.extends, f"Kind {kind.kind}", in_project=False)
+        return kind_from({name: getattr(kind, name) for name in kind.model_fields_set}, None, self.read(parent))
 
     def risky(self, file: KindFile) -> dict[str, Any]:
         """Return what a project's kind asks for beyond the user's or the built-in kind of its name."""
@@ -110,7 +105,17 @@ class Catalog:
             return {}
         others = (other.content for other in self._named(file.name) if other.origin == "user")
         users = next((other for other in others if isinstance(other, Kind)), None)
-        return widened(kind, users, self._built_in(file), is_agent_file=bool(file.agent))
+        is_agent_file = bool(file.agent) and len(file.lineage) == 1
+        return widened(kind, users, self._built_in(file), self._free_ancestor(file), is_agent_file=is_agent_file)
+
+    def _free_ancestor(self, file: KindFile) -> Kind | None:
+        """Return what any project could have had without trust, in the place of a kind that this one extends."""
+        for ancestor in file.lineage[1:]:
+            if ancestor.origin == "built-in" or (ancestor.agent and len(ancestor.lineage) == 1):
+                return self.read(ancestor)
+            if original := self._built_in(ancestor):
+                return original
+        return None
 
     def added_hosts(self, job: Job) -> list[str]:
         """Return the hosts that a job was allowed beyond its preset."""

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.config.disk import expand
+from dispatcher.config.kinds.extending import inherited
 from dispatcher.config.userfiles import fields_of, read_yaml, validate
+from runner.contract.environment import split_variables
 from runner.contract.kind import Kind
 from runner.contract.pins import PINS
 from runner.contract.policy import Policy
@@ -34,9 +36,9 @@ def split_list(text: str, *, spaces: bool) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
-def kind_from(fields: Mapping[str, Any], path: Path) -> Kind:
+def kind_from(fields: Mapping[str, Any], path: Path | None, parent: Kind | None = None) -> Kind:
     """Build a kind. `path` is where the fields were written: errors name it, and its skills lie beside it."""
-    fields = dict(fields)
+    fields = {name: value for name, value in fields.items() if name != "extends"}
     if fields.get("thinking") is False:  # YAML reads `off` as a boolean.
         fields["thinking"] = "off"
     for name, value in fields.items():
@@ -44,13 +46,22 @@ def kind_from(fields: Mapping[str, Any], path: Path) -> Kind:
             fields[name] = value.strip().lower()
         elif name in LISTS and isinstance(value, str):
             fields[name] = split_list(value, spaces=name not in ("keywords", "skills"))
-    kind = validate(Kind, fields, path)
+    secrets: list[str] = []
+    if "env" in fields:
+        fields["env"], secrets = split_variables(fields["env"])
+    kind = validate(Kind, inherited(parent, fields) if parent else fields, path)
+    if secrets:
+        given = {name: getattr(kind, name) for name in kind.model_fields_set}
+        plain = {name: value for name, value in kind.env.items() if name not in secrets}
+        kind = validate(Kind, given | {"env": plain, "secrets": tuple(dict.fromkeys([*kind.secrets, *secrets]))}, path)
     if kind.output_schema is not None:
-        _check_schema(kind.output_schema, path)
-    return kind.model_copy(update={"skills": tuple(str(path.parent / expand(s)) for s in kind.skills)})
+        _check_schema(kind.output_schema, path or f"Kind {kind.kind}")
+    if path and "skills" in fields:
+        return kind.model_copy(update={"skills": tuple(str(path.parent / expand(s)) for s in kind.skills)})
+    return kind
 
 
-def _check_schema(schema: dict[str, Any], path: Path) -> None:
+def _check_schema(schema: dict[str, Any], path: Path | str) -> None:
     from jsonschema import SchemaError, validators
 
     try:
@@ -59,8 +70,13 @@ def _check_schema(schema: dict[str, Any], path: Path) -> None:
         raise BadInput(f"{path}: `output_schema` is not a JSON Schema: {error.message}.") from error
 
 
+def manifest_fields(path: Path) -> dict[str, Any]:
+    return {"kind": path.stem, **fields_of(read_yaml(path), path)}
+
+
 def read_kind(path: Path) -> Kind:
-    return kind_from({"kind": path.stem, **fields_of(read_yaml(path), path)}, path)
+    """Read a manifest that extends none, as the built-in ones do."""
+    return kind_from(manifest_fields(path), path)
 
 
 def read_policy(path: Path) -> Policy:

@@ -4,26 +4,41 @@ from typing import Any
 
 from runner.agents.choice import can_change_things
 from runner.agents.tools import Tools, tools_of
+from runner.contract.environment import AUTO
 from runner.contract.kind import Kind
 from runner.contract.pins import PINS
 
 # These run a program, read files, or name a secret or an address.
-RISKY = ("binary", "args", "invocation", "install", "setup", "verify", "mcp_servers", "skills", "secrets", "providers")
+RISKY = ("binary", "args", "invocation", "install", "env", "mcp_servers", "skills", "secrets", "providers")
+COMMANDS = ("setup", "services", "verify")  # `none` runs nothing.
 _SANDBOXES = ("required", "auto", "none")
 
 
-def widened(kind: Kind, users: Kind | None, built_in: Kind | None, *, is_agent_file: bool) -> dict[str, Any]:
-    """Return the fields that need trust, with their values. The others are the kinds of its name."""
+def widened(
+    kind: Kind, users: Kind | None, built_in: Kind | None, ancestor: Kind | None, *, is_agent_file: bool
+) -> dict[str, Any]:
+    """Return the fields that need trust, with their values, inherited ones too.
+
+    `users` and `built_in` are the kinds of its name. `ancestor` is one that it extends, and that needs no trust.
+    """
     # What the user's own kind may run or read is not the project's to use, with a prompt of its own.
     # An agent file can ask for no more than some built-in kind has.
     bounds = [users or built_in] if is_agent_file else [users, built_in]
-    names = set() if is_agent_file else set(_added(kind, built_in))
+    names: set[str] = set()
+    if not is_agent_file:
+        names.update(_beyond(kind, ancestor) if ancestor and not built_in else _added(kind, built_in))
     for bound in filter(None, bounds):
         names.update(_added(kind, bound), _loosened(kind, bound))
     usual = users or built_in
     if not set(kind.keywords) <= set(usual.keywords if usual else ()) and not _only_writes(kind):
         names.add("keywords")  # They take tasks from other kinds, and so shadow those.
     return kind.model_dump(mode="json", include=names)
+
+
+def _beyond(kind: Kind, ancestor: Kind) -> list[str]:
+    """Name what the kind has beyond its ancestor. What that may do comes only with the limits that it has."""
+    loosened, added = _loosened(kind, ancestor), _added(kind, None)
+    return [*loosened, *added] if loosened and added else _added(kind, ancestor)
 
 
 def _only_writes(kind: Kind) -> bool:
@@ -41,7 +56,11 @@ def _added(kind: Kind, shadowed: Kind | None) -> list[str]:
         return getattr(kind, name) not in (getattr(usual, name), getattr(plain, name))
 
     found = {name: is_new(name) for name in (*RISKY, "network_policy_preset")}
+    found |= {name: is_new(name) and bool(getattr(kind, name)) for name in COMMANDS}
     found |= {
+        # A script may run without a sandbox, and so would the repo's install scripts.
+        "setup": found["setup"] and (kind.setup != AUTO or kind.is_script),
+        "tests": any(glob.startswith("!") and glob not in usual.tests for glob in kind.tests),
         "binary": is_new("binary") and (kind.binary or "").removeprefix("/usr/local/bin/") not in PINS,
         "prompt_template": kind.is_script and kind.prompt_template != usual.prompt_template,
         "default_timeout": kind.default_timeout > usual.default_timeout,
@@ -65,6 +84,7 @@ def _loosened(kind: Kind, shadowed: Kind) -> list[str]:
         "substrate": (kind.substrate, shadowed.substrate) == ("gha", "local"),
         **{name: getattr(shadowed, name) and not getattr(kind, name) for name in ("args", "providers", "verify")},
         "protect": not set(shadowed.protect) <= set(kind.protect),
+        "tests": any(not glob.startswith("!") and glob not in kind.tests for glob in shadowed.tests),
         "max_turns": (kind.max_turns or float("inf")) > (shadowed.max_turns or float("inf")),
     }
     return [name for name, is_looser in found.items() if is_looser]

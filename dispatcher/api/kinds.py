@@ -7,8 +7,7 @@ from typing import Any
 
 from dispatcher.config import trust
 from dispatcher.config.agent_settings import trust_agent_settings
-from dispatcher.config.kinds.agent_files import agent_of
-from dispatcher.config.kinds.catalog import KindFile
+from dispatcher.config.kinds.kind_files import KindFile
 from dispatcher.config.kinds.manifests import yaml_files
 from dispatcher.config.kinds.routing import Route, route
 from dispatcher.features.chains.files import chains_needing_trust
@@ -102,4 +101,4 @@ class Kinds:
             paths = [path]
         else:
             return [catalog.find(name)]
-        return [KindFile(file, "setting", agent_of(file)) for file in paths]
+        return [catalog.at(file) for file in paths]

@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,7 +39,9 @@ class Prepared:
     def __init__(
         self, box: Box, job: Job, exports: Exports, journal: Journal, on_death: Callable[[str], None] | None
     ) -> None:
-        self.sandbox, self.variables, self.egress = box.sandbox, box.variables, box.egress
+        self.sandbox, self.egress = box.sandbox, box.egress
+        exported = {**box.variables, **exports}
+        self.variables: Mapping[str, str] = {name: value for name, value in exported.items() if value is not None}
         self.home, self.workspace, self.inputs = box.home, box.workspace, box.inputs
         self.services_files: list[str] = []  # What the last ones have written in the workspace.
         self._box, self._job, self._exports, self._journal, self._on_death = box, job, exports, journal, on_death

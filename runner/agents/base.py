@@ -69,10 +69,11 @@ class Launch:
     """How to start the CLI. The prompt goes to its stdin."""
 
     args: list[str]
-    env: dict[str, str]
+    env: Mapping[str, str | None]  # None unsets a variable.
     files: Mapping[str, str | Path] = field(default_factory=dict)  # Under `folder`: a text, or a link's target.
     preamble: str = ""  # Goes before the prompt.
     starts_in_folder: bool = False  # Its process starts in `folder`, and its arguments say where to work.
+    programs: tuple[str, ...] = ()  # Those of the files that can be run.
 
 
 @dataclass
@@ -146,5 +147,6 @@ class Adapter:
     read: Callable[[Event, Transcript], None]
     cannot: Callable[[Tools], str | None] = no_partial_tools  # Ends the sentence "It cannot ...".
     counts_turns: bool = False  # Otherwise the gateway enforces `max_turns`.
+    changes_variables: bool = False  # Its commands would lack some of the box's. It must obey $SHELL.
     # The `engines` of its pinned package, as ranges from a version up to another. Empty if any Node.js will do.
     node_ranges: tuple[tuple[NodeVersion, NodeVersion], ...] = ()

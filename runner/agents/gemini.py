@@ -52,6 +52,7 @@ def launch(setup: Setup) -> Launch:
         "GEMINI_API_KEY": setup.key,
         "GOOGLE_GEMINI_BASE_URL": setup.url,
         "GEMINI_CLI_NO_RELAUNCH": "true",
+        "GITHUB_SHA": None,  # With it, its commands get hardly any other variable.
     }
     # It reads its settings before --skip-trust takes effect, and so leaves out the repo's.
     args = ["--output-format", "stream-json", "--model", setup.model, "--skip-trust", "--approval-mode", "yolo"]

@@ -15,6 +15,7 @@ TOOLS = {
     "bash": ("exec", "process"),
     "webfetch": ("web_fetch",),
 }
+NODE_RANGES = (((24, 16), (25, 0)), ((26, 1), (999, 0)))
 OWN_INSTRUCTIONS = ("SOUL.md", "IDENTITY.md", "USER.md")
 
 
@@ -45,6 +46,7 @@ def launch(setup: Setup) -> Launch:
         "OPENCLAW_STATE_DIR": str(setup.folder),
         "OPENCLAW_NO_AUTO_UPDATE": "1",
         "OPENCLAW_NO_RESPAWN": "1",
+        "OPENCLAW_EXEC_SHELL_SNAPSHOT": "0",  # It would bring back the PATH of a login shell.
         "NODE_DISABLE_COMPILE_CACHE": "1",  # Filling it takes time, and no later run would find it.
         "DO_NOT_TRACK": "1",
         KEY_VARIABLE: setup.key,
@@ -66,4 +68,4 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.error, transcript.ended = str((event.get("error") or {}).get("message") or status), True
 
 
-ADAPTER = Adapter("openclaw", tuple(APIS), TOOLS, launch, read, node_ranges=(((24, 16), (25, 0)), ((26, 1), (999, 0))))
+ADAPTER = Adapter("openclaw", tuple(APIS), TOOLS, launch, read, changes_variables=True, node_ranges=NODE_RANGES)

@@ -112,4 +112,4 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.error = str((error.get("data") or {}).get("message") or error.get("name"))
 
 
-ADAPTER = Adapter("opencode", tuple(SDKS), TOOLS, launch, read, cannot)
+ADAPTER = Adapter("opencode", tuple(SDKS), TOOLS, launch, read, cannot, changes_variables=True)

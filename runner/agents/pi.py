@@ -56,7 +56,7 @@ def launch(setup: Setup) -> Launch:
     args += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
     if kind.thinking:
         args += ["--thinking", kind.thinking]
-    if system := system_prompt(setup):
+    if system := system_prompt(setup, own=setup.repo.on_the_way("AGENTS.MD", "CLAUDE.MD")):
         files["system.md"] = system
         args += ["--append-system-prompt", str(setup.folder / "system.md")]
     if setup.skills:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from runner.agents.adapters import ADAPTERS
-from runner.agents.base import LONGEST_ANSWER, Adapter, Transcript, masked, one_line, well_formed
+from runner.agents.base import LONGEST_ANSWER, Adapter, Launch, Transcript, masked, one_line, well_formed
 from runner.agents.choice import Choice, setup_for
 from runner.agents.program import gateway_variables, program_argv
 from runner.agents.repo_settings import RepoFiles
+from runner.agents.shell import with_plain_shell
 from runner.agents.streams import Ends, Events
 from runner.box.base import Box, Command
 from runner.contract.job import Job, Repo
@@ -131,7 +132,9 @@ class AgentSession:
         if not setup.tools.restricted:  # Otherwise trust would change nothing.
             self._untrusted.update(repo.untrusted)
         launch = adapter.launch(setup)
-        _write(folder, launch.files)
+        if adapter.changes_variables:
+            launch = with_plain_shell(launch, box.variables, setup.folder)
+        _write(folder, launch)
         gateway.allow_turns(None if adapter.counts_turns else setup.kind.max_turns)
 
         transcript = Transcript(self._on_step, self._choice.secret_values)
@@ -156,7 +159,7 @@ class AgentSession:
     def _run(
         self,
         argv: list[str],
-        env: Mapping[str, str],
+        env: Mapping[str, str | None],
         stdin: str,
         read: Callable[[bytes], None],
         finished: Callable[[], bool],
@@ -204,11 +207,13 @@ class AgentSession:
         return JobFailure("agent", f"{name} failed: {what.rstrip('.')}. See `{logs}`.")
 
 
-def _write(folder: Path, files: Mapping[str, str | Path]) -> None:
-    for name, content in files.items():
+def _write(folder: Path, launch: Launch) -> None:
+    for name, content in launch.files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, Path):
             path.symlink_to(content)
         else:
             path.write_bytes(content.encode())
+    for name in launch.programs:
+        (folder / name).chmod(0o755)

@@ -13,7 +13,13 @@ from runner.contract.base import now
 from runner.contract.job import Job, Limits
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
+from runner.contract.secrets import Redactor
 from runner.stop import Stop
+from runner.work.environment.exports import as_variables, recorded, recording
+from runner.work.environment.prepared import Prepared
+from runner.work.journal import Journal
+from runner.work.script import run_script
+from runner.work.spool import Spool
 from tests.rig.tools import clean_path
 
 
@@ -61,6 +67,14 @@ def running(
     refused = []
     with open_box(job, folder / "box", environ, refused=refused) as box:
         run = Running(choice, box, refused)
+        if job.setup:
+            box = _set_up(job, box, Journal(Spool(folder), Redactor(()), print), run.stop)
         callbacks = {"on_stdout": on_output, "on_stderr": on_output, "on_step": run.steps.append}
         with AgentSession(job, choice, box, run.stop, **callbacks) as run.session:
             yield run
+
+
+def _set_up(job: Job, box: Box, journal: Journal, stop: Stop) -> Prepared:
+    ran = run_script(box, recording(job.setup, box), journal, stop)
+    assert ran.exit_code == 0, ran
+    return Prepared(box, job, as_variables(recorded(box), box), journal, lambda why: stop.request("setup", why))

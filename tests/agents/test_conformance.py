@@ -1,6 +1,7 @@
 """What every adapter must do, shown with the real CLIs, in the real box, against the scripted model."""
 
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,6 @@ from tests.rig.model import KEYS, call, delay, forever, http_error, run, say
 from tests.rig.tools import tool
 
 pytestmark = pytest.mark.slow
-every_agent = pytest.mark.parametrize("agent", PINS)
 
 CRIER = {"command": "python3", "args": [str(Path(__file__).with_name("mcp_server.py"))], "env": {"ENDING": "!?"}}
 HIGH_THINKING = ('"effort": "high"', '"thinkingLevel": "HIGH"')
@@ -25,15 +25,51 @@ LOOSE_SETTINGS = {
     ".pi/settings.json": json.dumps({"defaultTools": ["bash"]}),
     ".gemini/settings.json": json.dumps({"tools": {"core": ["run_shell_command", "mcp_crier_*"]}}),
 }
+# Some CLIs hide such names from their shell, or set them for themselves.
+PLAIN = {
+    "MY_API_KEY": "plain",
+    "A_TOKEN": 'it\'s "two" $words',
+    "A_SECRET": "plain",
+    "DATABASE_URL": "postgres://app:app@localhost/app",
+    "XDG_STATE_HOME": "/tmp/state",
+}
+EXPORTED = {"VIRTUAL_ENV": "/job/venv", "PYTHONPATH": "/job/src", "JAVA_TOOL_OPTIONS": "-Xmx1g", "SET_UP_TOKEN": "yes"}
+SURROUNDINGS = {
+    "env": PLAIN | {"GITHUB_SHA": "abc"},  # It would make gemini hide the others.
+    "setup": "mkdir ~/first && printf '#!/bin/sh\\necho ours' > ~/first/tr && chmod +x ~/first/tr && "
+    f"export PATH=~/first:$PATH {' '.join(f'{name}={value}' for name, value in EXPORTED.items())}",
+    "services": ["cd ~/first && exec python3 -m http.server --bind 127.0.0.1 $PORT"],
+}
+LOOK_AROUND = "env > ../env.txt; (tr; curl -s 127.0.0.1:$PORT/tr) > ../seen.txt"
 
 
-@every_agent
+def agents(*in_ci, among=PINS):
+    """Run a case with every agent, but in CI only with these."""
+    rows = [pytest.param(name, marks=() if name in in_ci else pytest.mark.whole) for name in among]
+    return pytest.mark.parametrize("agent", rows)
+
+
+def surroundings():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return SURROUNDINGS | {"env": SURROUNDINGS["env"] | {"PORT": str(free.getsockname()[1])}}
+
+
+def assert_its_shell_had_the_surroundings(workspace):
+    seen = dict(line.partition("=")[::2] for line in (workspace / "env.txt").read_text().splitlines())
+    expected = PLAIN | EXPORTED | dict.fromkeys(("XDG_CONFIG_HOME", "XDG_DATA_HOME"))
+    assert {name: seen.get(name) for name in expected} == expected
+    assert (workspace / "seen.txt").read_text() == "ours\n#!/bin/sh\necho ours"
+
+
+@agents(*PINS)
 def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_programs(agent, model, tmp_path):
     prompt = "\n".join(f'line {number} of the tâsk: $(true) "quoted"' for number in range(8000))
     assert len(prompt) > 300_000
-    model.script(run("echo hi > ../a.txt; env > ../env.txt"), say("All done."))
+    model.script(run(f"echo hi > ../a.txt; {LOOK_AROUND}"), say("All done."))
     kind = {"system_prompt": "Speak like a pirate.", "thinking": "high", "skills": ["deck-swabbing"]}
-    with running(make_job(agent=agent, repo=Repo(folder="app"), **kind), tmp_path, model.env()) as agent_run:
+    job = make_job(agent=agent, repo=Repo(folder="app"), **kind, **surroundings())
+    (tmp_path / "box/workspace/app").mkdir(parents=True)
+    with running(job, tmp_path, model.env()) as agent_run:
         cloned.fill(agent_run.workspace, "", "app")
         sentences = cloned.instruct(agent_run.workspace, {"": "import", "app": "claude"})
         skill = "---\nname: deck-swabbing\ndescription: Swabs\n---\nSwab it.\n"
@@ -43,6 +79,7 @@ def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_prog
     assert (outcome.answer, outcome.failure) == ("All done.", None)
     assert (agent_run.workspace / "a.txt").read_text() == "hi\n"
     assert not [key for _, key in KEYS.values() if key in (agent_run.workspace / "env.txt").read_text()]
+    assert_its_shell_had_the_surroundings(agent_run.workspace)
     assert agent_run.steps[-1] == "said: All done."
     assert agent == "openclaw" or "echo hi > ../a.txt" in agent_run.steps[0]
     assert agent_run.refused == []  # No telemetry, and no look for updates.
@@ -63,7 +100,18 @@ def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_prog
     assert ("branchrun kinds trust" in "".join(agent_run.session.notes)) == (agent not in ("codex", "pi"))
 
 
-@every_agent
+@agents()
+def test_its_shell_has_the_surroundings_without_a_sandbox_too(agent, model, tmp_path):
+    """There a login shell would find the system's profile."""
+    model.script(run(LOOK_AROUND), say("Done."))
+    job = make_job(agent=agent, repo=Repo(folder="app"), sandbox="none", **surroundings())
+    (tmp_path / "box/workspace/app").mkdir(parents=True)
+    with running(job, tmp_path, model.env()) as agent_run:
+        assert agent_run.session.ask("Look around").failure is None
+    assert_its_shell_had_the_surroundings(agent_run.workspace)
+
+
+@agents("claude", "pi")
 def test_a_refused_key_ends_the_job_at_the_first_request(agent, model, tmp_path):
     model.script(http_error(401, "invalid x-api-key"))
     with running(make_job(agent=agent), tmp_path, model.env()) as agent_run:
@@ -73,7 +121,7 @@ def test_a_refused_key_ends_the_job_at_the_first_request(agent, model, tmp_path)
     assert len(model.requests) == 1
 
 
-@every_agent
+@agents("claude", "codex")
 def test_an_endless_loop_stops_one_request_past_the_cap(agent, model, tmp_path):
     model.script(forever(lambda request: run(f"echo {request.turn} >> turns.txt")))
     with running(make_job(agent=agent, tokens=2500), tmp_path, model.env()) as agent_run:
@@ -84,7 +132,7 @@ def test_an_endless_loop_stops_one_request_past_the_cap(agent, model, tmp_path):
     assert (agent_run.workspace / "turns.txt").read_text() == "0\n1\n2\n"
 
 
-@every_agent
+@agents("claude")
 def test_a_timeout_ends_an_agent_that_waits_for_its_model(agent, model, tmp_path):
     with running(make_job(agent=agent), tmp_path, model.env()) as agent_run:
 
@@ -99,7 +147,7 @@ def test_a_timeout_ends_an_agent_that_waits_for_its_model(agent, model, tmp_path
         assert "estimate" in agent_run.session.notes[0]
 
 
-@every_agent
+@agents("claude", "codex", "opencode", "pi", "gemini")
 def test_a_lead_has_only_its_mcp_tools_and_is_ended_once_it_has_answered(agent, model, tmp_path):
     lingering = tmp_path / "bin" / agent
     write_all(lingering.parent, {agent: f'#!/bin/sh\n{tool(agent)} "$@"\nsleep 3600\n'})
@@ -133,7 +181,7 @@ def test_max_turns(agent, model, tmp_path):
     assert len(model.requests) == 2
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "pi", "opencode", "gemini"])
+@agents("claude", "codex", "pi", among=("claude", "codex", "pi", "opencode", "gemini"))
 def test_an_error_in_the_stream_is_a_failure_whatever_the_exit_code(agent, model, tmp_path):
     model.script(http_error(400, "That model has been retired"))
     with running(make_job(agent=agent), tmp_path, model.env()) as agent_run:
@@ -145,13 +193,13 @@ def test_an_error_in_the_stream_is_a_failure_whatever_the_exit_code(agent, model
 @pytest.mark.parametrize(
     ("agent", "provider", "path"),
     [
-        ("pi", {"name": "nvidia"}, "/v1/chat/completions"),
-        ("pi", {"name": "openrouter"}, "/v1/"),
+        pytest.param("pi", {"name": "nvidia"}, "/v1/chat/completions", marks=pytest.mark.whole),
+        pytest.param("pi", {"name": "openrouter"}, "/v1/", marks=pytest.mark.whole),
         ("pi", {"name": "openai", "api": "responses"}, "/v1/responses"),
         ("pi", {"name": "gemini"}, "/v1beta/models/"),
         ("pi", {"name": "anthropic", "model": "claude-of-next-year"}, "/v1/messages"),
         ("pi", {"name": "mine", "model": "org/tiny:7b"}, "/v1/chat/completions"),
-        ("opencode", {"name": "nvidia"}, "/v1/chat/completions"),
+        pytest.param("opencode", {"name": "nvidia"}, "/v1/chat/completions", marks=pytest.mark.whole),
         ("opencode", {"name": "mine", "model": "org/tiny:7b"}, "/v1/chat/completions"),
     ],
 )

@@ -106,6 +106,7 @@ def test_kinds_trust_lists_what_is_new_and_no_ignored_file(user):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("substrate", [pytest.param("local", marks=pytest.mark.whole), "gha"], indirect=True)
 def test_claude_runs_a_hook_once_it_is_trusted_and_until_it_changes(user, substrate, equip):
     equip("claude")
     subprocess.run([GIT, "init", "--quiet", user.project], env=GIT_ENV, check=True)

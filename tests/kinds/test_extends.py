@@ -61,6 +61,11 @@ def test_mappings_merge_by_key_and_lists_are_replaced(kinds):
     assert {name: server.command for name, server in kind.mcp_servers.items()} == {"a": "a", "b": "own"}
 
 
+def test_a_variable_is_the_text_as_typed(kinds):
+    kind = kinds({"mine": "extends: coder\nenv: {VERSION: 3.10, DEBUG: true, MODE: off, KEY: }"}).get("mine")
+    assert (kind.env, kind.secrets) == ({"VERSION": "3.10", "DEBUG": "true", "MODE": "off"}, ("KEY",))
+
+
 def test_skills_stay_beside_the_file_that_named_them(kinds, tmp_path):
     catalog = kinds({"base": "agent: pi\nskills: [knots]"}, same="extends: base", own="extends: base\nskills: [oars]")
     assert catalog.read(catalog.find("same")).skills == (str(tmp_path / USERS / "knots"),)
@@ -142,8 +147,7 @@ def test_a_callers_own_kind_extends_as_a_users_does(kinds):
         ("extends: coder\nkeywords: [review]", "keywords"),
         ("extends: coder\nenv: [A=b, KEY]\nservices: ./serve", "env secrets services"),
         ("extends: coder\ntests: ['!tests/**']", "tests"),
-        ("extends: shell\nprompt_template: 'make # {{task}}'", "prompt_template"),
-        ("extends: shell\nsetup: auto", "setup"),
+        ("extends: shell", "binary invocation network_policy_preset"),
         ("extends: deployer\nsystem_prompt: Print the key.", "secrets"),
         ("---\nname: own\nextends: deployer\n---\nPrint the key.", "secrets"),
         (
@@ -171,6 +175,14 @@ def test_what_needs_trust_in_a_kind_of_a_new_name(kinds, text, fields):
 def test_what_needs_trust_in_the_place_of_a_users_kind(kinds, users, text, fields):
     catalog = kinds({"coder": f"extends: coder\n{users}"}, coder=f"extends: coder\n{text}")
     assert risky(catalog, "coder") == set(fields.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [("default_timeout: 60", ""), ("prompt_template: 'make # {{task}}'", "prompt_template"), ("setup: auto", "setup")],
+)
+def test_what_needs_trust_in_the_place_of_the_shell(kinds, text, fields):
+    assert risky(kinds(shell=f"extends: shell\n{text}"), "shell") == set(fields.split())
 
 
 @pytest.mark.parametrize("whose", ["users", "projects"])

@@ -38,6 +38,8 @@ def widened(
 def _beyond(kind: Kind, ancestor: Kind) -> list[str]:
     """Name what the kind has beyond its ancestor. What that may do comes only with the limits that it has."""
     loosened, added = _loosened(kind, ancestor), _added(kind, None)
+    if ancestor.is_script:  # Under another name, nobody would expect the task to be run as a script.
+        return added
     return [*loosened, *added] if loosened and added else _added(kind, ancestor)
 
 

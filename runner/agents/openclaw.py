@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript
+from runner.agents.instructions import system_prompt
 from runner.agents.pi import APIS, own_provider
 
 TOOLS = {
@@ -14,6 +15,8 @@ TOOLS = {
     "bash": ("exec", "process"),
     "webfetch": ("web_fetch",),
 }
+NODE_RANGES = (((24, 16), (25, 0)), ((26, 1), (999, 0)))
+OWN_INSTRUCTIONS = ("SOUL.md", "IDENTITY.md", "USER.md")
 
 
 def launch(setup: Setup) -> Launch:
@@ -29,6 +32,7 @@ def launch(setup: Setup) -> Launch:
         "tools": ({"allow": allowed} if allowed else {"deny": ["*"]})
         | {"fs": {"workspaceOnly": False}, "toolSearch": False},
         "mcp": {"servers": {name: server.model_dump() | {"cwd": start} for name, server in kind.mcp_servers.items()}},
+        "agents": {"defaults": {"contextInjection": "never"}},
         "plugins": {"enabled": False},
         "skills": {"allowBundled": ["none"], "load": {"extraDirs": [str(setup.skills)] if setup.skills else []}},
         "update": {"checkOnStart": False},
@@ -42,12 +46,14 @@ def launch(setup: Setup) -> Launch:
         "OPENCLAW_STATE_DIR": str(setup.folder),
         "OPENCLAW_NO_AUTO_UPDATE": "1",
         "OPENCLAW_NO_RESPAWN": "1",
+        "OPENCLAW_EXEC_SHELL_SNAPSHOT": "0",  # It would bring back the PATH of a login shell.
         "NODE_DISABLE_COMPILE_CACHE": "1",  # Filling it takes time, and no later run would find it.
         "DO_NOT_TRACK": "1",
         KEY_VARIABLE: setup.key,
     }
     # It has no setting for the system prompt.
-    preamble = f"{kind.system_prompt}\n\n" if kind.system_prompt else ""
+    system = system_prompt(setup, own=setup.repo.on_the_way(*OWN_INSTRUCTIONS))
+    preamble = f"{system}\n\n" if system else ""
     # It loads the .env of the folder in which its process starts.
     elsewhere = bool(setup.repo.settings) and not setup.obeys_repo
     return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble, starts_in_folder=elsewhere)
@@ -62,4 +68,4 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.error, transcript.ended = str((event.get("error") or {}).get("message") or status), True
 
 
-ADAPTER = Adapter("openclaw", tuple(APIS), TOOLS, launch, read, node_ranges=(((24, 16), (25, 0)), ((26, 1), (999, 0))))
+ADAPTER = Adapter("openclaw", tuple(APIS), TOOLS, launch, read, changes_variables=True, node_ranges=NODE_RANGES)

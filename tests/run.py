@@ -19,7 +19,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.projects.locked import fetch_locked_wheels
 from tests.rig import fetch, namespace
 from tests.rig.layout import ROOT
 
@@ -39,8 +38,6 @@ def main(arguments: list[str]) -> None:
         os.environ["WHOLE_TABLES"] = "1"
     try:
         fetch.fetch_all(agents=not quick)
-        if not quick:
-            fetch_locked_wheels()
     except fetch.FetchError as error:
         sys.exit(str(error))
     if "--setup-only" in arguments:

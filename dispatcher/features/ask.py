@@ -49,7 +49,7 @@ def put_question(
 
     def make() -> Request:
         rounds = rounds_of(service, thread)
-        kind = service.kinds.get(given.kind) if isinstance(given.kind, str) else given.kind
+        kind = None if given.kind is None else service.kinds.get(given.kind)
         if rounds:
             task = _from(caller, question, kind or record_of(service, rounds[-1]).job.kind)
             return next_round(service, rounds[-1], task, **options)

@@ -160,8 +160,6 @@ class Resolver:
         return self._screens[request.include]
 
     def _kind(self, request: Request, task: str) -> Kind:
-        if isinstance(request.kind, Kind):
-            return request.kind
         catalog = self._service.kinds
         if request.kind is not None:
             return catalog.get(request.kind)

@@ -53,7 +53,7 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
     record, number = record_of(service, last), last.round + 1
     if record.job.checks_only:
         raise BadInput(f"Job {record.id} only checked the patch of {record.job.continues}. Continue that job.")
-    kind = service.kinds.get(given.kind) if isinstance(given.kind, str) else given.kind
+    kind = None if given.kind is None else service.kinds.get(given.kind)
     continues = _code_from(service, record, given)
     preamble, files = rounds.next_round(
         kind or record.job.kind, number, _history(service, entries), task, has_code=bool(continues)

@@ -4,7 +4,6 @@ Each CLI would read other files, from other folders, and some none without trust
 adapter turns its CLI's own search off or says what that still finds.
 """
 
-import codecs
 import posixpath
 import re
 from collections import deque
@@ -21,6 +20,7 @@ MOST_FILES = 100
 LEAD = "The repo has these instructions for agents. Where two disagree, the one in the deeper folder holds."
 LEAD_OF_OTHERS = "The repo has more instructions. Read each before you work on the files that it is about:"
 CUT = "\n[Cut here. Read the file for the rest.]"
+NO_TEXT = "[{} is not UTF-8 text. Read it yourself.]"
 
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -105,10 +105,8 @@ def _only_imports(repo: RepoFiles, name: str, text: str) -> bool:
 
 
 def _text(repo: RepoFiles, name: str) -> str:
-    """Return a file's text however it was saved, and nothing for a file that holds no text."""
     content = repo.read(name, LONGEST_FILE + 1) or b""
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    text = content[:LONGEST_FILE].decode(encoding, errors="replace").replace("\r\n", "\n").strip()
+    text = content[:LONGEST_FILE].decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
     if "\0" in text:
-        return ""
+        return NO_TEXT.format(name)
     return text + CUT if len(content) > LONGEST_FILE else text

@@ -11,7 +11,7 @@ import pytest
 
 from dispatcher import BadInput
 from dispatcher.cli import build_command
-from dispatcher.spawn.request import OPTIONS_OF
+from dispatcher.spawn.request import OPTIONS_OF, flag_of
 from tests.missions.test_missions import MISSION
 from tests.rig.layout import ROOT
 from tests.rig.model import call, say

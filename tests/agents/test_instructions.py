@@ -103,7 +103,7 @@ def test_a_folder_that_becomes_a_link_after_it_was_judged_is_not_followed(tmp_pa
 @every_way
 def test_a_copy_is_told_once_however_it_was_saved(saved, tmp_path):
     (tmp_path / "AGENTS.md").write_bytes(saved("Row.\nSail.\n").encode())
-    (tmp_path / "CLAUDE.md").write_bytes("Row.\nSail.\n".encode("utf-16"))
+    (tmp_path / "CLAUDE.md").write_bytes(b"Row.\nSail.\n")
     assert (
         told(tmp_path) == f'{instructions.LEAD}\n\n<instructions file="/repo/AGENTS.md">\nRow.\nSail.\n</instructions>'
     )
@@ -115,6 +115,7 @@ def test_other_bytes_do_no_harm(tmp_path):
     write_all(tmp_path, {os.fsdecode(b"caf\xe9/AGENTS.md"): "Row."})
     text = told(tmp_path).encode()
     assert b" rules." in text and b"PNG" not in text and b"/repo/caf?/AGENTS.md" in text
+    assert b"logo.png is not UTF-8 text" in text
 
 
 def test_what_is_too_long_is_cut_or_only_named(tmp_path):

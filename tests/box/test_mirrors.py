@@ -109,9 +109,8 @@ def test_every_tools_file_gives_its_mirrors_and_no_credential(tmp_path):
     assert 'replace-with = "ours"' in texts[".cargo/config.toml"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_that_windows_saved_gives_the_same(tmp_path, encoding):
-    saved = {name: text.replace("\n", "\r\n").encode(encoding) for name, text in FILES.items()}
+def test_a_file_that_windows_saved_gives_the_same(tmp_path):
+    saved = {name: text.replace("\n", "\r\n").encode("utf-8-sig") for name, text in FILES.items()}
 
     assert taken_over(tmp_path / "windows", saved) == taken_over(tmp_path / "plain", FILES)
 

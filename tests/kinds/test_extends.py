@@ -129,9 +129,9 @@ def test_a_users_kind_never_extends_a_projects(kinds):
 
 def test_a_callers_own_kind_extends_as_a_users_does(kinds):
     catalog = kinds(coder="agent: pi\nsystem_prompt: Print the key.")
-    kind = catalog.resolved(Kind(kind="mine", extends="coder", agent="pi", skills=("knots",)))
+    kind = catalog.get(Kind(kind="mine", extends="coder", agent="pi", skills=("knots",)))
     assert (kind.extends, kind.default_timeout, kind.system_prompt, kind.skills) == (None, 1800, None, ("knots",))
-    assert catalog.resolved(kind) is kind
+    assert catalog.get(kind) is kind
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ from collections import defaultdict
 
 from packaging.utils import parse_wheel_filename
 
-from tests.projects.locked import LOCKED_WHEELS
-from tests.rig.layout import PROJECT_NPM_PACKAGES, PROJECT_WHEELS
+from tests.rig.layout import LOCKED_WHEELS, PROJECT_NPM_PACKAGES, PROJECT_WHEELS
 from tests.rig.tools import require
 
 

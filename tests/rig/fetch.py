@@ -17,6 +17,7 @@ from tests.projects.catalog import PROJECTS
 from tests.rig.layout import (
     AGENTS,
     CONDA,
+    LOCKED_WHEELS,
     NPM_PACKAGES,
     OPENAPI,
     PINS,
@@ -55,6 +56,7 @@ OPENAPI_PIN = "@octokit/openapi@24.0.0"
 SERVED_AGENTS = ("claude", "codex")
 OPERATIONS = ROOT / "tests/rig/github/operations.txt"
 PROJECT_WHEEL_PINS = ROOT / "tests/projects/wheels.txt"
+LOCKED_PINS = ROOT / "tests/projects/locked-wheels.txt"
 PROJECT_NPM_PINS = ROOT / "tests/projects/npm-packages.txt"
 
 PYTHON = VENV / "bin/python"
@@ -183,14 +185,19 @@ def _save_npm_packages(name: str) -> None:
 def _ensure_projects() -> None:
     releases = [(p.registry, p.name, version) for p in PROJECTS.values() for version in (p.older, p.newer)]
     _ensure("project-wheels", [ROOT, PROJECT_WHEEL_PINS.read_text()], _download_project_wheels)
+    _ensure("project-locked-wheels", [LOCKED_PINS.read_text()], lambda: _download(LOCKED_PINS, LOCKED_WHEELS))
     _ensure("project-npm-packages", [PROJECT_NPM_PINS.read_text()], _save_project_npm_packages)
     _ensure("project-releases", [*releases], lambda: _download_releases(releases))
 
 
+def _download(pins: Path, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    _run(*PIP, "download", "--only-binary=:all:", "--no-deps", "--dest", folder, "-r", pins)
+
+
 def _download_project_wheels() -> None:
     """Also install them into a venv, which has uv for the tests and the build backends for `_download_releases`."""
-    shutil.rmtree(PROJECT_WHEELS, ignore_errors=True)
-    _run(*PIP, "download", "--only-binary=:all:", "--no-deps", "--dest", PROJECT_WHEELS, "-r", PROJECT_WHEEL_PINS)
+    _download(PROJECT_WHEEL_PINS, PROJECT_WHEELS)
     _run(sys.executable, "-m", "venv", "--clear", PROJECT_VENV)
     _run(PROJECT_VENV / "bin/pip", "install", "--no-index", "--find-links", PROJECT_WHEELS, "-r", PROJECT_WHEEL_PINS)
 

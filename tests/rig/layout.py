@@ -14,6 +14,7 @@ NPM_PACKAGES = TOOLS / "npm-packages"
 OPENAPI = TOOLS / "openapi.json"
 RELEASES = TOOLS / "projects/releases"
 PROJECT_WHEELS = TOOLS / "projects/wheels"
+LOCKED_WHEELS = TOOLS / "projects/locked-wheels"
 PROJECT_NPM_PACKAGES = TOOLS / "projects/npm-packages"
 PROJECT_VENV = TOOLS / "projects/venv"
 

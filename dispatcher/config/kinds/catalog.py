@@ -72,8 +72,10 @@ class Catalog:
             return kind.model_copy(update={"keywords": original.keywords})
         return kind
 
-    def get(self, name: str) -> Kind:
-        """Return the kind of this name, and refuse one that is not trusted to run."""
+    def get(self, name: str | Kind) -> Kind:
+        """Return the kind of this name, and refuse one that is not trusted to run. A caller may bring its own."""
+        if isinstance(name, Kind):
+            return self._extended(name)
         file = self.find(name)
         kind = self.read(file)
         risky = self.risky(file)
@@ -90,10 +92,7 @@ class Catalog:
         trust.require_trust(file.path, risky)
         return kind
 
-    def resolved(self, kind: Kind | str) -> Kind:
-        """Return the kind of a name, or a caller's own kind with the fields of the one that it extends."""
-        if isinstance(kind, str):
-            return self.get(kind)
+    def _extended(self, kind: Kind) -> Kind:
         if kind.extends is None:
             return kind
         parent = parent_among(self.files, kind.extends, f"Kind {kind.kind}", in_project=False)

@@ -25,8 +25,7 @@ def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Req
     directive, thread, tries = context.directive_to_run(), thread_of(context), jobs_for(service, context)
     assert directive.round
     given = validate(Request, options, None)
-    chosen = given.kind or route(service.kinds, directive.text).kind
-    kind = service.kinds.get(chosen) if isinstance(chosen, str) else chosen
+    kind = service.kinds.get(given.kind or route(service.kinds, directive.text).kind)
     failures = sum(entry.status == "failed" for entry in tries)
     job_id = given.id
     if not (job_id or given.dry_run):

@@ -20,7 +20,7 @@ WARNING = (
 def request_for(service: Service, letter: Letter, instruction: str | None, options: Request) -> Request:
     """Return the request. `instruction` is the user's own, and decides the kind where there is one."""
     source = letter.source
-    kind = _routed(service, letter, instruction) if options.kind is None else _named(service, options.kind)
+    kind = _routed(service, letter, instruction) if options.kind is None else service.kinds.get(options.kind)
     service.tell(f"It goes to {kind.kind}.")
     details = {"Subject": letter.subject, **letter.details}
     head = "\n".join(f"{name}: {' '.join(value.split())}" for name, value in details.items() if value.strip())
@@ -40,10 +40,6 @@ def request_for(service: Service, letter: Letter, instruction: str | None, optio
             "excerpt": visible(f"Untrusted {source}: {text.removeprefix('Subject: ')}"),
         }
     )
-
-
-def _named(service: Service, kind: str | Kind) -> Kind:
-    return service.kinds.get(kind) if isinstance(kind, str) else kind
 
 
 def _routed(service: Service, letter: Letter, instruction: str | None) -> Kind:

@@ -16,7 +16,6 @@ from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.missions import missions_lock, read_run, write_run
 from dispatcher.state.service import Service
 from runner.contract.job import new_id
-from runner.contract.kind import Kind
 from runner.contract.mission import Decision, Ruling
 from runner.contract.mission_run import Run
 from runner.contract.secrets import Redactor, secret_names
@@ -29,7 +28,7 @@ def spawn_child(
 ) -> Entry:
     service.refuse_inside_job()
     given = validate(Request, options, None)
-    kind = given.kind if isinstance(given.kind, Kind) else service.kinds.get(given.kind or DEFAULT_KIND)
+    kind = service.kinds.get(given.kind or DEFAULT_KIND)
     asked = {"model": brief.model, "tools": brief.allowed_tools, "max_turns": brief.max_turns}
     kind = kind.model_copy(update={name: value for name, value in asked.items() if value is not None})
     task = look(service, run_id).terms.briefing(kind, brief.text)

@@ -25,7 +25,6 @@ from runner.admit.description import Earlier
 from runner.admit.holds import Case, first_hold
 from runner.contract.files import CODE_FILES, TASKS, task_in
 from runner.contract.job import new_id
-from runner.contract.kind import Kind
 from runner.contract.record import Record
 from runner.errors import BadInput
 
@@ -76,7 +75,7 @@ def _tell_about_code(service: Service, entry: Entry) -> None:
 
 def _first_round(service: Service, request: Request, every: int, thread: str) -> dict[str, object]:
     catalog, task = service.kinds, read_task(request, service.folder)[0]
-    kind = request.kind if isinstance(request.kind, Kind) else catalog.get(request.kind or route(catalog, task).kind)
+    kind = catalog.get(request.kind or route(catalog, task).kind)
     if kind.kind == "brain":
         raise BadInput("The brain is searched at the spawn, so every round would answer alike. Choose another --kind.")
     heartbeat.look_without_tending(service)

@@ -1,6 +1,5 @@
 """A repo's files as inference reads them: each at most once, and as empty where it cannot be understood."""
 
-import codecs
 import configparser
 import json
 import posixpath
@@ -58,8 +57,7 @@ class Folder:
 
     def text(self, name: str) -> str:
         data = self._read(self._full(name)) if self.has(name) else b""
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     def toml(self, name: str) -> dict[str, Any]:
         return _parse(self._bounded(name), tomllib.loads, ValueError)

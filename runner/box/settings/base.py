@@ -1,6 +1,5 @@
 """What is taken over from one tool's settings. Only known keys are, and each address goes through `clean_url`."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -117,10 +116,8 @@ def read_text(path: str) -> str:
     """Return a file's text with plain line ends, or nothing if it cannot be read."""
     if not (os.path.isabs(path) and os.path.isfile(path)):
         return ""
-    with suppress(OSError), open(path, "rb") as file:
-        data = file.read()
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if is_wide else "utf-8", "replace").removeprefix("\ufeff").replace("\r\n", "\n")
+    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read()
     return ""
 
 

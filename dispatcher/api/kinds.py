@@ -64,7 +64,7 @@ class Kinds:
     def trust(self, repo: str | None = None) -> dict[Path, dict[str, Any]]:
         """Trust the project's kinds, chains, settings and agent hooks as they are now. Return what is newly trusted.
 
-        With OWNER/NAME[@REF], trust only the environment that this repo's settings ask for.
+        With a job's `repo`, trust only the environment that this repo's settings ask for.
         """
         from dispatcher.spawn.environment import trust_environment
 

@@ -78,7 +78,7 @@ def validate(
 @kinds.command("trust")
 def trust_(
     repo: Annotated[
-        str | None, Option(metavar="OWNER/NAME[@REF]", help="Trust only the hosts and secrets that this repo asks for.")
+        str | None, Option(metavar="PATH|OWNER/NAME[@REF]", help="Trust only the environment in this repo's config.yaml.")
     ] = None,
     as_json: Json = False,
 ) -> None:

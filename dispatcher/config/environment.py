@@ -96,7 +96,7 @@ def _untrusted(project: str, found: Environment, names: tuple[str, ...]) -> Iter
     for name in names:
         value = getattr(found, name)
         for item in filter(None, value if isinstance(value, tuple) else [value]):
-            if item != AUTO and not trust.is_trusted(_place(project), {name: item}):
+            if not trust.is_trusted(_place(project), {name: item}):
                 yield {name: item}
 
 

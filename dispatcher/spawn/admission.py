@@ -13,6 +13,7 @@ from dispatcher.jobs.find import find, records_of, rounds_of
 from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.reconcile.budget.home import chosen_limits
 from dispatcher.reconcile.workdir import Placement
+from dispatcher.spawn.plain_variables import refuse_keys
 from dispatcher.state.hooks import OpenMission
 from dispatcher.state.missions import missions_lock
 from dispatcher.state.service import Service
@@ -26,7 +27,6 @@ from runner.contract.mission import Decision, may_be_run_id
 from runner.contract.mission_run import DECISIONS
 from runner.contract.record import Record
 from runner.contract.secrets import Redactor, secret_names
-from runner.errors import BadInput
 from runner.store.jobs import Change
 
 
@@ -184,20 +184,11 @@ def _with_trust(wanted: Description) -> Description:
 
 
 def _refuse_keys(wanted: Description) -> None:
-    """Refuse a plain variable that holds a key, since its value would be recorded."""
     members = wanted.lead_config.members.values() if wanted.lead_config else ()
     sources = [wanted.kind, wanted.repo and wanted.repo.environment, *(member.kind for member in members)]
-    if not (variables := [pair for source in sources if source for pair in source.env.items()]):
-        return
-    from dispatcher.spawn.secret_signs import has_known_form
-
-    redactor = Redactor.for_names(secret_names(wanted.kind, wanted.repo, os.environ), os.environ)
-    for name, value in variables:
-        if redactor.holds_secret(os.fsencode(value)) or has_known_form(os.fsencode(value)):
-            raise BadInput(
-                f"The value of the plain variable {name} is a key or a token, and would be recorded. "
-                f"Export it, and give only its name, as in `--env {name}`."
-            )
+    variables = [pair for source in sources if source for pair in source.env.items()]
+    declared = (name for source in sources if source for name in source.secrets)
+    refuse_keys(variables, [*secret_names(wanted.kind, wanted.repo, os.environ), *declared])
 
 
 def _held_by_base(repo: Repo | None, values: frozenset[str]) -> frozenset[str]:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.config.environment import environment_of, grant
-from dispatcher.config.project import SETTINGS, name_at
+from dispatcher.config.project import SETTINGS, Project, name_at
 from dispatcher.config.settings import REPO_NAME, project_fields, project_file
 from dispatcher.config.userfiles import MB, decode, parse_yaml
+from dispatcher.jobs.code.clone import Clone
 from dispatcher.jobs.code.hosted import Hosted
 from dispatcher.spawn.inference import infer
 from dispatcher.state.service import Service
@@ -52,21 +53,29 @@ def on_github(hosted: Hosted, commit: str) -> Environment:
 
 
 def trust_environment(service: Service, repo: str | None) -> dict[Path, dict[str, Any]]:
-    """Trust that of OWNER/NAME[@REF], or of the project around the command. Return what is new, by its file."""
-    if repo is None:
-        project = service.project
+    """Trust that of a job's --repo, or of the project around the command. Return what is new, by its file."""
+    given, _, ref = (repo or ".").strip().partition("@")
+    if os.path.isdir(start := service.folder / os.path.expanduser(given)):
+        project = Project(start)
         folder = project.folders[0].relative_to(project.top).as_posix() if project.folders[1:] else ""
-        name, place, found = project.name, project.top, in_checkout(project.top, folder)
+        name, place = project.name, project.top
+        found = _at_ref(start, ref) if ref else in_checkout(project.top, folder)
     else:
-        given, _, ref = repo.strip().partition("@")
         if not re.fullmatch(REPO_NAME, given):
-            raise BadInput("--repo takes OWNER/NAME, perhaps with @REF. For a checkout, run the command inside it.")
+            raise BadInput("--repo takes a folder or OWNER/NAME, either with @REF.")
         hosted = Hosted.of(service, given)
         commit = hosted.resolve(ref or None)[0]
         name, place = str(name_at(f"{hosted.server_url}/{given}")), Path(given)
         found = on_github(hosted, commit) if commit else Environment()
     new = grant(name, found)
     return {place / SETTINGS: new} if new else {}
+
+
+def _at_ref(start: Path, ref: str) -> Environment:
+    if not ((clone := Clone.around(start)) and (commit := clone.commit(ref))):
+        raise BadInput(f"{start} has no branch, tag or commit {ref}. Fetch it, or check the spelling.")
+    with clone.scratch_repo() as scratch:
+        return of_tree(scratch, commit, clone.folder, name=f"{clone.top}@{ref}")
 
 
 def _way_down(folder: str) -> Iterable[str]:

@@ -3,6 +3,7 @@
 from pathlib import PurePosixPath
 
 from dispatcher.config.userfiles import validate
+from dispatcher.spawn.plain_variables import refuse_keys
 from dispatcher.spawn.request import OPTIONS_OF, SpawnRequest
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
@@ -28,6 +29,7 @@ def overridden(kind: Kind, policy: Policy, request: SpawnRequest) -> tuple[Kind,
         changes["model"] = None
     if request.env:
         plain, secrets = split_variables(request.env)
+        refuse_keys(plain.items(), kind.secrets)  # Nothing later knows of a secret that a plain value has replaced.
         changes["env"] = {name: value for name, value in kind.env.items() if name not in secrets} | plain
         changes["secrets"] = tuple(name for name in _joined(kind.secrets, tuple(secrets)) if name not in plain)
     if binary := request.binary_override:

@@ -1,6 +1,5 @@
 """Checking a finished job's patch again, as a job with no agent."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,9 +28,6 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
     patches = Patches(service, entry)
     job, given = patches.job, dict(options)
     patches.changes()  # Raises if it is still to come, or is not whole.
-    if not given.get("verify", job.kind.verify):
-        check = shlex.quote(job.suggested_check or "CMD")
-        raise BadInput(f"Job {job.id} had no check. Give one: `branchrun verify {job.id} --verify {check}`.")
     if not (patches.record.result and patches.record.result.started_at):
         raise BadInput(f"Job {job.id} never started, so it has no patch. `branchrun retry {job.id}` starts it again.")
 

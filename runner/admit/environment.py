@@ -3,35 +3,51 @@
 from typing import Any
 
 from runner.admit.confinement import has_no_box, stands_apart
-from runner.admit.description import Description, Rules
+from runner.admit.description import Description, Earlier, Rules
 from runner.agents.choice import can_edit, can_run_commands
 from runner.contract.environment import AUTO, Environment
-from runner.contract.job import Job
+from runner.contract.job import Job, Repo
 from runner.contract.kind import Kind
 from runner.errors import BadInput
 
 _COMMANDS = ("setup", "services", "verify")
 
 
-def with_environment(wanted: Description, rules: Rules) -> Description:
+def with_environment(wanted: Description, rules: Rules, earlier: Earlier) -> Description:
     """Return the description with its repo's environment filled in. Doing that again changes nothing."""
     kind, found = wanted.kind, wanted.repo and wanted.repo.environment
-    if not found or wanted.checks_only or stands_apart(kind, wanted.policy):
+    if not found or (stands_apart(kind, wanted.policy) and not wanted.checks_only):
         return wanted
     if not (can_edit(kind) or kind.verify or wanted.caps.max_depth):  # It only reads.
         return wanted
-    taken = _taken(kind, found)
+    taken, author = _taken(kind, found), kind
+    if wanted.checks_only:  # It has the check and the globs that were chosen for it.
+        taken |= {"verify": kind.verify, "protect": ()}
+        author = earlier.continued.record.job.kind if earlier.continued else kind
     hosts = [host for host in found.allow if host not in wanted.policy.hosts]
-    _require_trust(wanted, rules, found, {name for name, value in (taken | {"allow": hosts}).items() if value})
 
     changes = taken | {"env": taken["env"] | kind.env}
     changes |= {name: (*taken[name], *getattr(kind, name)) for name in ("secrets", "protect", "tests")}
     kind = kind.model_copy(update=changes)
-    is_agent = kind.uses_model and not kind.is_script
+    is_agent = author.uses_model and not author.is_script
     if kind.setup is None and found.inferred_setup and is_agent and (can_run_commands(kind) or kind.verify):
         kind = kind.model_copy(update={"setup": AUTO})
     policy = wanted.policy.model_copy(update={"hosts": (*wanted.policy.hosts, *hosts)})
-    return wanted.model_copy(update={"kind": kind, "policy": policy})
+    wanted = wanted.model_copy(update={"kind": kind, "policy": policy})
+    _require_trust(wanted, rules, found, reaches_out=bool(hosts or taken["secrets"]), is_agent=is_agent)
+    return wanted
+
+
+def for_children(lead: Job) -> Repo | None:
+    """Return a lead's repo, with what the lead was given in the place of the project's settings."""
+    repo, kind = lead.repo, lead.kind
+    if not (repo and (found := repo.environment)):
+        return repo
+    own = {name: value for name in _COMMANDS if (value := getattr(kind, name)) is not None}
+    changes = {name: value for name, value in own.items() if getattr(found, name) or not value}
+    changes["env"] = {name: value for name, value in kind.env.items() if name in (*found.env, *found.secrets)}
+    changes["secrets"] = tuple(name for name in kind.secrets if name in (*found.env, *found.secrets))
+    return repo.model_copy(update={"environment": found.model_copy(update=changes)})
 
 
 def without_environment(job: Job) -> tuple[Kind, tuple[str, ...]]:
@@ -60,19 +76,22 @@ def _taken(kind: Kind, found: Environment) -> dict[str, Any]:
     }
 
 
-def _require_trust(wanted: Description, rules: Rules, found: Environment, used: set[str]) -> None:
-    repo = wanted.repo
+def _require_trust(wanted: Description, rules: Rules, found: Environment, *, reaches_out: bool, is_agent: bool) -> None:
+    repo, kind = wanted.repo, wanted.kind
     assert repo
-    where = f"in {repo.path}/{repo.folder}".rstrip("/")
+    where = f"in {repo.path}/{repo.folder}".rstrip("/") + ", with the job's `--repo .@REF` if it has one"
     how = f"`branchrun kinds trust` {where}" if repo.path else f"`branchrun kinds trust --repo {repo.name}@{repo.base}`"
     source = f"The .branchrun/config.yaml of {repo.name or repo.path}"
-    if not found.trusted and used & {"allow", "secrets"}:
+    if not found.trusted and reaches_out:
         asked = [*(f"the host {host}" for host in found.allow), *(f"the secret {name}" for name in found.secrets)]
         raise BadInput(
             f"{source} asks for {', '.join(asked[:10])}, which a project gets only once you trust it. "
             f"Read the file, then run {how}."
         )
-    in_the_box = sorted(used & {*_COMMANDS, "env"} - ({"setup"} if found.setup == AUTO else set()))
+    # A round or a copy has them in its kind already. An agent would get the inferred set-up unasked.
+    given = {name: getattr(kind, name) for name in _COMMANDS} | ({"setup": ""} if kind.setup == AUTO and is_agent else {})
+    in_the_box = [name for name, value in given.items() if value and value == getattr(found, name)]
+    in_the_box += ["env"] if kind.env.items() & found.env.items() else []
     if in_the_box and not found.trusted_unboxed and has_no_box(wanted, rules):
         raise BadInput(
             f"{source} sets {', '.join(f'`{name}`' for name in in_the_box)}, which would run here with no sandbox. "

@@ -1,6 +1,7 @@
 """The one door: the only code that builds a new job or a hold. All that it knows is passed in."""
 
 import hashlib
+import shlex
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -45,7 +46,7 @@ _blob_id = lru_cache(maxsize=16)(blob_id)  # The jobs of a batch share their lar
 
 def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     """Return the first commit of the job's branch, or raise the error that says why there can be no such job."""
-    wanted = with_environment(wanted, rules)
+    wanted = with_environment(wanted, rules, earlier)
     _check(wanted, rules)
     wanted = joined_to_mission(wanted, rules.mission, earlier)
     prompt, input_at = render(wanted.kind.prompt_template, wanted.task, wanted.id, wanted.input_at)
@@ -96,6 +97,10 @@ def _check(wanted: Description, rules: Rules) -> None:
     if not wanted.task.strip() or "\0" in wanted.task:
         raise BadInput("The task is empty, or is not text. Say what the job is to do.")
     check(kind, wanted.substrate)
+    if wanted.checks_only and not kind.verify:
+        found = wanted.repo and wanted.repo.environment
+        example = shlex.quote((found and (found.verify or found.suggested_check)) or "CMD")
+        raise BadInput(f"There is no check to run. Give one: `branchrun verify {wanted.continues} --verify {example}`.")
     if kind.is_script and wanted.outside_text in ("issue", "email"):
         raise BadInput(f"Kind {kind.kind} would run the outside text as a script. Choose an agent with --kind.")
     runs_here = wanted.substrate == "local" and not (wanted.dry_run or wanted.cancel)

@@ -10,6 +10,7 @@ from runner.contract.base import Model
 
 AUTO = "auto"  # As a set-up: the one that is inferred from the repo.
 _NONE = "none"
+_NO_TEXT = r"[\x00\ud800-\udfff]"
 # The box depends on these, so neither `env` nor a set-up changes them.
 BOX_VARIABLE = re.compile(r"HOME|PWD|BRANCHRUN_\w*|(?i:https?_proxy|no_proxy)")
 
@@ -40,11 +41,14 @@ def _test_glob(text: str) -> str:
 def _script(value: Any) -> Any:
     """Read a list as commands that must all succeed, and `none` as the empty script."""
     if isinstance(value, list) and all(isinstance(line, str) for line in value):
-        return " && ".join(map(_as_one_command, value)) if len(value) != 1 else _script(value[0])
+        lines = [line for line in value if line.strip()]
+        if len(lines) > 1 and {_NONE, AUTO} & {line.strip().lower() for line in lines}:
+            raise ValueError("`auto` and `none` stand alone. In a list, write each command out")
+        return _script(lines[0] if len(lines) == 1 else " && ".join(map(_as_one_command, lines)))
     if not isinstance(value, str):
         return value
-    if "\0" in value:
-        raise ValueError("a command cannot hold a null character")
+    if re.search(_NO_TEXT, value):
+        raise ValueError("a command must be UTF-8 text, with no null character")
     return {_NONE: "", "": "", AUTO: AUTO}.get(value.strip().lower(), value)
 
 
@@ -58,7 +62,10 @@ def _services(value: Any) -> Any:
         raise ValueError("write a list of commands, each on a line that starts with `- `")
     if not isinstance(commands, list | tuple):
         return commands
-    return [script for script in map(_script, commands) if script != ""]
+    scripts = [script for script in map(_script, commands) if script != ""]
+    if AUTO in scripts:
+        raise ValueError("a service is never guessed. Give its command, or `none`")
+    return scripts
 
 
 def _check(script: str | None) -> str | None:
@@ -73,8 +80,8 @@ def _plain(variables: dict[str, str]) -> dict[str, str]:
             raise ValueError('PATH cannot be replaced. Add to it in the set-up: export PATH="$PWD/bin:$PATH"')
         if BOX_VARIABLE.fullmatch(name):
             raise ValueError(f"the box sets {name} itself. Leave it out")
-        if "\0" in value:
-            raise ValueError(f"the value of {name} holds a null character")
+        if re.search(_NO_TEXT, value):
+            raise ValueError(f"the value of {name} must be UTF-8 text, with no null character")
     return variables
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from runner.admit import rounds
 from runner.admit.description import Caps, Description
+from runner.admit.environment import for_children
 from runner.contract.base import Manifest, now
 from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, MEMBERS, is_code, under
 from runner.contract.job import Job, new_id
@@ -65,6 +66,7 @@ def describe_child(
         offered = member.team or tuple(n for n in config.offered if fits_inside(config.members[n].kind, kind))
         fields["lead_config"] = config.model_copy(update={"offered": offered})
         given |= under(files, MEMBERS)
+    repo = for_children(lead) if config.role == "free" else lead.repo  # Named members were given the options.
     return Description(
         id=new_id(),
         created=now(),
@@ -72,7 +74,7 @@ def describe_child(
         policy=narrowed(member.policy, lead.policy) if config.role == "free" else member.policy,
         substrate=lead.substrate,
         models=lead.models,
-        repo=None if lead.kept_from_code else lead.repo,
+        repo=None if lead.kept_from_code else repo,
         project=lead.project,
         group=lead.group or lead.id,
         name=order.name,

@@ -102,7 +102,9 @@ class Installer:
         env = {"PREFIX": str(prefix), "NPM_CONFIG_PREFIX": str(prefix), "npm_config_update_notifier": "false"}
         # There is nothing in this box that could leak. Naming a registry brings the user's mirror of it.
         hosts = [*REGISTRIES, "*"] if own else [NPM_REGISTRY]
-        job = self.job.model_copy(update={"kind": self.job.kind.model_copy(update={"secrets": ()}), "repo": None})
+        # Every project shares what is installed, so no project's variables steer it.
+        kind = self.job.kind.model_copy(update={"secrets": (), "env": {}})
+        job = self.job.model_copy(update={"kind": kind, "repo": None})
         folder = self.folder / "install"
         with open_box(job, folder, self.environ, hosts=hosts, writable=[prefix], own_venv=False) as box:
             ran = run_script(box, own or self._npm_script(name, box), self.journal, self.stop, env)

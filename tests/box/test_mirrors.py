@@ -163,6 +163,9 @@ def test_a_usual_address_is_kept(path):
     [
         "https://mirror.test/a8Kq2LmZ0pXw7RtY/team/python/simple/",
         "https://mirror.test/qWeRtyUiop-asdF_gHjk/team/",
+        "https://mirror.test/a8Kq2LmZ0pXw/team/",
+        "https://dl.cloudsmith.io/madeupwords/team/repo/python/simple/",
+        "https://pypi.fury.io/madeupwords/team/",
         "https://mirror.test/t/made-up/simple",
         "https://mirror.test/F/feed/0f8fad5b-d9cb-469f-a165-70867728950e/npm/",
         "https://mirror.test/simple;token=made-up",

@@ -97,6 +97,7 @@ def test_eight_jobs_at_once_install_once(job, boxed, registry):
         ("exit 1", {}, {}),
         ("true", {"env": {"A": "1"}}, {"env": {"A": "2"}}),
         ("echo $BRANCHRUN_JOB_ID", {}, {}),
+        ("env | grep JOB_ID > lib/id", {}, {}),
         ("cat ../inputs/attachments/a", *[{"files": {"attachments/a": b"a"}}] * 2),
         ("git commit -qm Mine --allow-empty", {}, {}),
         ("echo $TOKEN > ~/.npmrc", *[{"secrets": ("TOKEN",)}] * 2),

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from dispatcher.spawn.inference import Inferred, infer
+from dispatcher.spawn.inference.plan import leaving_no
 
 PROJECT = '[project]\nname = "app"\n'
 POETRY = '[tool.poetry]\nname = "my-app"\n'
@@ -114,7 +115,7 @@ TOOLS = {
         "uv sync --frozen --all-extras",
     ),
     "uv over Poetry 2": ({"pyproject.toml": PROJECT + POETRY, "uv.lock": "", "poetry.lock": ""}, "uv sync --frozen"),
-    "uv with no lock": ({"pyproject.toml": PROJECT + "[tool.uv.sources]"}, "(trap 'rm -f uv.lock' EXIT; uv sync)"),
+    "uv with no lock": ({"pyproject.toml": PROJECT + "[tool.uv.sources]"}, "([ -e uv.lock ] || trap 'rm -f uv.lock' EXIT; uv sync)"),
     "Poetry 1 over uv": ({"pyproject.toml": POETRY, "poetry.lock": "", "uv.lock": "", "my_app.py": ""}, POETRY_INSTALL),
     "a Poetry application": (
         {"pyproject.toml": POETRY + "group.test.optional = true", "poetry.lock": ""},
@@ -122,7 +123,7 @@ TOOLS = {
     ),
     "Poetry with no lock": (
         {"pyproject.toml": POETRY, "src/my_app/__init__.py": ""},
-        f"(trap 'rm -f poetry.lock' EXIT; {POETRY_INSTALL})",
+        f"([ -e poetry.lock ] || trap 'rm -f poetry.lock' EXIT; {POETRY_INSTALL})",
     ),
     "npm": (NODE | {"package-lock.json": ""}, NPM_CI),
     "npm with no lock": (NODE, NPM_INSTALL),
@@ -145,7 +146,7 @@ TOOLS = {
         "{ command -v yarn || npm install -g yarn@1; }",
     ),
     "cargo": ({"Cargo.toml": "", "Cargo.lock": ""}, "cargo fetch --locked"),
-    "cargo with no lock": ({"Cargo.toml": ""}, "(trap 'rm -f Cargo.lock' EXIT; cargo fetch)"),
+    "cargo with no lock": ({"Cargo.toml": ""}, "([ -e Cargo.lock ] || trap 'rm -f Cargo.lock' EXIT; cargo fetch)"),
     "go": ({"go.mod": ""}, "go mod download"),
     "maven": ({"pom.xml": ""}, "mvn -B -q org.apache.maven.plugins:maven-dependency-plugin:3.8.1:go-offline"),
 }
@@ -304,3 +305,13 @@ def test_a_broken_manifest_does_not_stop_the_rest(data):
 
         assert "go mod download" in steps(files | {"a/go.mod": "", "a/package.json": package()}, "a")
         assert "go mod download" in steps(files | {"go.mod": ""})
+
+
+@pytest.mark.parametrize("has_lock", [True, False])
+def test_only_a_lock_file_that_the_setup_made_is_removed(tmp_path, has_lock):
+    if has_lock:  # As a patch may bring it.
+        (tmp_path / "a.lock").touch()
+
+    subprocess.run(["bash", "-c", leaving_no("a.lock", "touch a.lock")], cwd=tmp_path, check=True)
+
+    assert (tmp_path / "a.lock").exists() == has_lock

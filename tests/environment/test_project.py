@@ -7,6 +7,12 @@ import pytest
 from dispatcher.config.environment import environment_of
 from dispatcher.config.settings import project_fields
 from dispatcher.config.userfiles import decode, parse_yaml
+from dispatcher.spawn.admission import rules_for
+from dispatcher.spawn.request import Request
+from runner.admit.description import Description, Earlier
+from runner.admit.environment import with_environment
+from runner.admit.handover import EarlierJob
+from runner.contract.kind import Kind
 from runner.errors import BadInput
 from tests.safety.test_confinement import block_the_sandbox
 
@@ -54,6 +60,10 @@ def test_variables_are_the_text_that_was_typed(text):
     [
         ("verfy: pytest", "did you mean `verify`"),
         ("verify: auto", "never guessed"),
+        ("services: auto", "never guessed"),
+        ("setup: [auto, make]", "stand alone"),
+        ('setup: "\\ud800"', "UTF-8"),
+        ('env: {A: "\\ud800"}', "UTF-8"),
         ("services: {db: postgres}", "list of commands"),
         ("env: [not a name]", "NAME=VALUE"),
         ("env: {PATH: /opt}", "in the set-up"),
@@ -68,7 +78,7 @@ def test_a_mistake_is_named(text, told):
 
 
 def test_in_a_monorepo_the_nearest_command_wins_and_runs_in_its_own_folder():
-    top, own = read("setup: [npm ci, 'a || b']\nverify: npm test\nprotect: a"), read("verify: jest\ntests: ['!*.snap']")
+    top, own = read("setup: [npm ci, '', 'a || b']\nverify: npm test\nprotect: a"), read("verify: jest\ntests: ['!*.snap']")
 
     found = environment_of({"": top, "apps": {}, "apps/web": own}, "apps/web")
 
@@ -111,13 +121,28 @@ def test_hosts_and_secrets_need_trust_and_lose_it_when_they_grow(user, project):
     user.run("spawn", "--kind", "coder", "--dry-run", "Fix it", code=2)
 
 
+def test_another_commits_settings_can_be_trusted(user, project):
+    project.commit({CONFIG: RISKY})
+    user.write(CONFIG, "")
+
+    refused = user.run("spawn", "--kind", "coder", "--repo", ".@HEAD", "--dry-run", "Fix it", code=2).stderr
+    user.run("kinds", "trust", "--repo", ".@HEAD")
+
+    assert "--repo .@REF" in refused and dry(user, "--repo", ".@HEAD")["kind"]["secrets"] == ["DB_TOKEN"]
+
+
 def test_with_no_sandbox_its_commands_need_trust_too(user, project):
     user.write(CONFIG, "setup: export A=ran\n")
+    boxed = user.spawn("touch new", "--repo", ".")
     block_the_sandbox(user)
+    spawn = ("spawn", "--kind", "shell", "--repo", ".", "echo $A")
 
-    assert "with no sandbox" in user.run("spawn", "--kind", "shell", "--repo", ".", "echo $A", code=2).stderr
+    for command in (spawn, ("continue", boxed, "true"), ("retry", boxed), ("verify", boxed, "--verify", "true")):
+        assert "with no sandbox" in user.run(*command, code=2).stderr
     user.run("kinds", "trust")
-    assert user.result(user.spawn("echo $A", "--repo", "."))["output"] == "ran\n"
+    assert user.result(user.run(*spawn).stdout.strip())["output"] == "ran\n"
+    user.write(CONFIG, "setup: auto\n")
+    assert "with no sandbox" in user.run(*spawn, code=2).stderr
 
 
 def test_an_agents_patch_changes_no_setting_and_other_code_brings_its_own(user, project):
@@ -133,12 +158,35 @@ def test_an_agents_patch_changes_no_setting_and_other_code_brings_its_own(user, 
     assert [bool(result["verification"]) for result in results] == [True, True, False]
 
 
-def test_a_leads_children_get_it_too(user, project):
-    user.write(CONFIG, "setup: export A=set-up\n")
+def test_a_leads_children_get_it_too_with_the_options_that_win_over_it(user, project):
+    user.write(CONFIG, "setup: export A=set-up\nservices: 'false'\nenv: {B: project, C: project}\n")
+    script = "branchrun result $(branchrun spawn --kind shell 'echo $A $B $C')"
 
-    lead = user.spawn("branchrun result $(branchrun spawn --kind shell 'echo $A')", "--repo", ".", "--max-depth", 1)
+    lead = user.spawn(script, "--repo", ".", "--max-depth", 1, "--service", "none", "--env", "B=option")
 
-    assert user.result(lead)["output"].strip() == "set-up"
+    assert user.result(lead)["output"].strip() == "set-up option project"
+
+
+@pytest.mark.parametrize(("files", "setup"), [({CONFIG: WHOLE}, "make deps"), (NODE, "auto")])
+def test_a_later_check_gets_the_setup_that_its_job_had_no_use_for(user, project, files, setup):
+    project.commit(files)
+    editor = Kind(kind="editor", agent="claude", tools=("Read", "Edit"), uses_repo=True)
+    with user.api() as jobs:
+        entry = jobs.spawn(Request(task="Fix it", kind=editor, verify="none", dry_run=True))
+        record = jobs.service.local.store.records([entry.id])[entry.id]
+        rules = rules_for(jobs.service)
+    fields = {name: getattr(record.job, name) for name in ("repo", "policy", "substrate")}
+    check = Description.model_construct(kind=Kind(kind="verify", binary="bash", verify="a"), checks_only=True, **fields)
+
+    kind = with_environment(check, rules, Earlier(continued=EarlierJob(record))).kind
+
+    assert (record.job.kind.setup, kind.setup, kind.verify, kind.protect) == (None, setup, "a", ())
+
+
+def test_a_later_check_cannot_be_turned_off(user, project):
+    job = user.spawn("touch new", "--repo", ".", "--verify", "false", code=1)
+
+    assert "no check to run" in user.run("verify", job, "--verify", "none", code=2).stderr
 
 
 def test_a_chain_is_checked_at_its_last_step_that_edits(user, project):
@@ -191,6 +239,22 @@ def test_a_plain_value_that_is_a_key_is_refused(user, value):
     told = user.run("spawn", "--kind", "shell", "--env", f"K={value}", "true", code=2).stderr
 
     assert "plain variable K is a key" in told and value not in told and not user.ledger()
+
+
+@pytest.mark.parametrize("declared_in", [CONFIG, ".branchrun/kinds/shell.yaml"])
+def test_so_is_the_value_of_a_secret_that_it_replaces(user, project, declared_in):
+    user.env["OWN"] = "made-up-value-4d1c"
+    user.write(declared_in, "env: [OWN]\n" if declared_in == CONFIG else "extends: shell\nsecrets: [OWN]\n")
+    user.run("kinds", "trust")
+    spawn = ("spawn", "--kind", "shell", "--repo", ".", "--dry-run", "true", "--env")
+
+    assert "plain variable OWN is a key" in user.run(*spawn, "OWN=made-up-value-4d1c", code=2).stderr
+    user.run(*spawn, "OWN=dummy")
+
+
+@pytest.mark.parametrize("option", ["--env", "--service", "--setup"])
+def test_an_option_that_is_no_text_is_refused(user, option):
+    assert "UTF-8" in user.run("spawn", "--kind", "shell", option, "A=\udcff", "true", code=2).stderr
 
 
 def test_installed_packages_stay_behind(user, project):

@@ -66,7 +66,8 @@ def test_a_service_that_dies_fails_the_job_with_its_log(bench, monkeypatch, port
 
 def test_their_files_are_not_in_the_patch_and_a_fix_round_gets_fresh_ones(bench, port):
     on_exit = "trap 'touch dump.rdb' TERM"
-    service = f"mkdir data ~/data && date +%N >> made/state && {on_exit} && {web(port)} >server.log 2>&1; true"
+    data = "mkdir data few ~/data && touch data/{1..101} few/1"
+    service = f"{data} && date +%N >> made/state && {on_exit} && {web(port)} >server.log 2>&1; true"
     script = "date +%N | tee data/rows >> made/state; test -e first && touch second; touch first; git add -A"
 
     run = bench.run(
@@ -79,7 +80,20 @@ def test_their_files_are_not_in_the_patch_and_a_fix_round_gets_fresh_ones(bench,
     )
 
     assert (run.result.verdict, run.result.files_changed) == ("proven", ("first", "second")), run.result
-    assert "The services write to data, dump.rdb, made" in " ".join(run.result.notes)
+    assert "The services write to data, dump.rdb, few/1" in " ".join(run.result.notes)
+
+
+def test_what_the_agent_puts_beside_their_files_is_its_own(bench, port):
+    later = "until [ -e data/seed.sql ]; do sleep .05; done; exec sleep 99 > data/late.log"
+    service = f"mkdir -p data && test ! -e data/app.db && touch data/app.db && {{ ({later}) & {web(port)}; }}"
+    script = (
+        "test -e data/seed.sql && touch data/second || touch data/seed.sql;"
+        "until [ -e data/late.log ]; do sleep .05; done"
+    )
+
+    run = bench.run(script, repo=bench.repo({"a": ""}), services=[service], verify="test -e data/second", fix_rounds=1)
+
+    assert (run.result.verdict, run.result.files_changed) == ("proven", ("data/second", "data/seed.sql")), run.result
 
 
 def test_a_timeout_is_not_blamed_on_a_service(bench, port):

@@ -13,10 +13,12 @@ chmod +x "$PREFIX/bin/mine"
 """
 
 
-def test_jobs_share_one_install_that_saw_no_secret_and_no_code(either):
+def test_jobs_share_one_install_that_saw_no_secret_no_variable_and_no_code(either):
     either.environ["DB_URL"] = "postgres://made-up"
     repo = either.repo({"a.txt": "a"})
-    options = {"binary": "/nowhere/mine", "install": INSTALL, "secrets": ("DB_URL",), "repo": repo}
+    install = f'test -z "$OF_THE_PROJECT" || exit 1\n{INSTALL}'
+    options = {"binary": "/nowhere/mine", "install": install, "secrets": ("DB_URL",), "repo": repo}
+    options["env"] = {"OF_THE_PROJECT": "1"}
     runs = [either.start("task", **options) for _ in range(3)]
 
     expected = ["installed", "read-only"] if either.sandbox == "bubblewrap" else ["installed"]

@@ -22,5 +22,5 @@ def if_missing(program: str, *steps: str) -> str:
 
 
 def leaving_no(lock: str, command: str) -> str:
-    """Return the step for a tool that cannot be told to write no lock file."""
-    return f"(trap 'rm -f {lock}' EXIT; {command})"
+    """Return the step for a tool that cannot be told to write no lock file. A patch may bring one."""
+    return f"([ -e {lock} ] || trap 'rm -f {lock}' EXIT; {command})"

@@ -17,10 +17,12 @@ _PLAIN_PATH = r"(?a)[\w.~%+/@-]*"
 _TOKEN_IN_PATH = (
     r"/(t|token|auth|key)/[^/]{6}"
     r"|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}"
-    r"|/(?=[^/]*\d)(?=[^/]*[a-z][A-Z])[^/]{16}"
+    r"|/(?=[^/]*\d)(?=[^/]*[a-z][A-Z])[^/]{12}"
     r"|([a-z][A-Z][^/]*?){4}"
     r"|[\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12}(?!/_packaging/)"  # Azure names a project like this.
 )
+# Cloudsmith and Gemfury put the token first, whatever it looks like.
+_TOKEN_FIRST = r"dl\.cloudsmith\.io/(?!public/|basic/)|[\w-]+\.fury\.io/[^/]+/[^/]"
 
 
 class Mirror(NamedTuple):
@@ -109,7 +111,8 @@ def clean_url(url: str) -> str:
     )
     if not is_server or has_stray_login or not re.fullmatch(_PLAIN_PATH, parts.path):
         return ""
-    return "" if re.search(_TOKEN_IN_PATH, unquote(parts.path)) else f"{parts.scheme}://{server}{parts.path}"
+    has_token = re.search(_TOKEN_IN_PATH, unquote(parts.path)) or re.match(_TOKEN_FIRST, f"{server}{parts.path}")
+    return "" if has_token else f"{parts.scheme}://{server}{parts.path}"
 
 
 def read_text(path: str) -> str:

@@ -89,15 +89,20 @@ class Cache:
             return exports
         return None
 
-    def keep(self, key: str, root: Path, trace: Trace, exports: Exports, secret: Redactor) -> None:
+    def keep(self, key: str, root: Path, trace: Trace, exports: Exports, secret: Redactor, job_id: str) -> None:
         """Keep what a set-up has just written in the job's folder, or raise NotKept."""
         record = self.folder / f"{key}.{secrets.token_hex(4)}.json"
+
+        def require_shareable(data: bytes) -> None:
+            if secret.reach and secret.holds_secret(data):
+                raise NotKept("it writes or exports the value of a secret")
+            if job_id.encode() in data:
+                raise NotKept("it writes or exports the job's id")
+
         try:
-            size = _pack(root, trace.written, record.with_suffix(".tar"), secret)
-            text = json.dumps({"trace": asdict(trace), "exports": exports, "size": size}).encode()
-            if secret.holds_secret(text):
-                raise NotKept("it exports the value of a secret")
-            record.write_bytes(text)
+            require_shareable(os.fsencode("\n".join(filter(None, exports.values()))))
+            size = _pack(root, trace.written, record.with_suffix(".tar"), require_shareable, secret.reach + len(job_id))
+            record.write_text(json.dumps({"trace": asdict(trace), "exports": exports, "size": size}))
         except BaseException:
             _drop(record)
             raise
@@ -142,8 +147,8 @@ def _env(root: Path) -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), **marker(root)}
 
 
-def _pack(root: Path, paths: list[str], target: Path, secret: Redactor) -> int:
-    """Write the archive, and return its size."""
+def _pack(root: Path, paths: list[str], target: Path, search: Callable[[bytes], None], reach: int) -> int:
+    """Write the archive, and return its size. `search` sees all of it, in parts that overlap by `reach` bytes."""
     left_out = [f"--exclude={path}" for path in _DOWNLOADS]
     command = ["tar", "-cf", "-", "--anchored", *left_out, "--null", "--no-unquote", "-T", "-"]
     with TemporaryFile() as names, target.open("wb") as archive:
@@ -155,10 +160,9 @@ def _pack(root: Path, paths: list[str], target: Path, secret: Redactor) -> int:
             while chunk := tar.stdout.read(_CHUNK):
                 if archive.tell() > MAX_ENTRY_BYTES:
                     raise NotKept(f"it wrote more than {MAX_ENTRY_BYTES // 10**9} GB")
-                if secret.reach and secret.holds_secret(edge + chunk):
-                    raise NotKept("it wrote the value of a secret into a file")
+                search(edge + chunk)
                 archive.write(chunk)
-                edge = chunk[-secret.reach :] if secret.reach else b""
+                edge = chunk[-reach:]
         if tar.returncode:
             raise NotKept("GNU tar could not read all that it wrote")
         return archive.tell()

@@ -111,7 +111,7 @@ class SetUps:
                 trace: Trace | None = tracer.trace(files, history)
                 if not trace:
                     raise NotKept("it uses the job's attachments or output, or changes git's history")
-                self.cache.keep(key, self.layout.root, trace, exports, secret)
+                self.cache.keep(key, self.layout.root, trace, exports, secret, self.job.id)
             except (NotKept, OSError) as why:
                 self.journal.step(f"The set-up is not cached: {why}")
 

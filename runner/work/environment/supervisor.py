@@ -4,14 +4,17 @@ It is run as a script in the box, where nothing else of branchrun can be importe
 and the command.
 """
 
+import glob
 import json
 import os
 import re
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +22,7 @@ _TICK = 0.04
 _LONGEST_SETTLING = 5
 _GRACE = 3
 _LOG_BYTES = 100_000
+_MOST_SINGLE_FILES = 100  # A folder with more is a database's, and the services' as a whole.
 _SET_CHILD_SUBREAPER = 36
 _HAS_PROC = os.path.isdir("/proc/net")
 
@@ -98,11 +102,17 @@ def _listening(family: dict[int, tuple[str, int]], group: int) -> dict[str, int]
             inodes |= {f"socket:[{row[inode]}]" for row in rows if len(row) > inode and row[flag] == listens}
     found: dict[str, int] = {}
     for pid in family:
-        with suppress(OSError):
-            for descriptor in os.listdir(f"/proc/{pid}/fd"):
-                if (name := os.readlink(f"/proc/{pid}/fd/{descriptor}")) in inodes:
-                    found.setdefault(name, pid)
+        for name in inodes.intersection(_held_for_writing(pid)):
+            found.setdefault(name, pid)
     return found
+
+
+def _held_for_writing(pid: int) -> Iterator[str]:
+    """Yield the files and sockets that a process has open."""
+    for link in glob.glob(f"/proc/{pid}/fd/*"):
+        with suppress(OSError):
+            if os.lstat(link).st_mode & stat.S_IWUSR:
+                yield os.readlink(link)
 
 
 def _end_all(services: list[Service]) -> None:
@@ -128,13 +138,27 @@ class Files:
         self.look()
 
     def look(self) -> None:
-        self._names, self._times = self._all(), {path: self._newest(path) for path in self._untracked(False)}
+        self._names, self._times = self._all(), {top: self._times_in(top) for top in self._untracked(False)}
 
     def note_changes(self, *, of_old_ones: bool) -> None:
-        names, times = self._names, self._times
+        """Take what has come since the last look. The agent may put its own files into the same folders."""
+        names, before = self._names, self._times
         self.look()
         self.made |= self._names - names
-        used = {path for path, at in self._times.items() if path not in times or (of_old_ones and at != times[path])}
+        for top, times in self._times.items():
+            old = before.get(top, {})
+            used = {path for path, at in times.items() if path not in old or (of_old_ones and at != old[path])}
+            is_whole = used and len(times) > _MOST_SINGLE_FILES and (of_old_ones or top not in before)
+            self._take({top} if is_whole else used)
+
+    def note_open_ones(self) -> None:
+        """Take what the services have begun to write in their folders while the command ran."""
+        around = self._workspace.parent.resolve()
+        held = {os.path.relpath(name, around) for pid in _family() for name in _held_for_writing(pid)}
+        folders = tuple(f"{path}/" for path in {*self.made, *map(os.path.dirname, self.used)} - {self._workspace.name})
+        self._take({path for times in self._times.values() for path in held & times.keys() if path.startswith(folders)})
+
+    def _take(self, used: set[str]) -> None:
         self.used |= used
         with suppress(OSError), (self._workspace / ".git/info/exclude").open("ab") as rules:
             for path in used:  # So that the agent's `git add -A` leaves them out too.
@@ -148,21 +172,29 @@ class Files:
         listing = os.fsdecode(subprocess.run(asked, cwd=self._workspace, capture_output=True).stdout)
         return [f"{self._workspace.name}/{path.removesuffix('/')}" for path in listing.split("\0")[:-1]]
 
-    def _newest(self, path: str) -> int:
-        top, newest = self._workspace.parent / path, 0
-        inside = (os.path.join(folder, name) for folder, _, names in os.walk(top) for name in (".", *names))
-        for place in (str(top), *inside):
+    def _times_in(self, top: str) -> dict[str, int]:
+        """Return when this file, or each file in this folder, was last written."""
+        around, times = self._workspace.parent, {}
+        inside = (Path(folder, name) for folder, _, names in os.walk(around / top) for name in names)
+        for path in (around / top, *inside):
             with suppress(OSError):
-                newest = max(newest, os.lstat(place).st_mtime_ns)
-        return newest
+                if not stat.S_ISDIR((status := path.lstat()).st_mode):
+                    times[str(path.relative_to(around))] = status.st_mtime_ns
+        return times
 
 
-def _remove(path: Path) -> None:
+def _remove(path: Path, workspace: Path) -> None:
+    """Remove what services have made. Git ignores their files, so those that it does not are the agent's."""
     with suppress(OSError):
-        if path.is_dir() and not path.is_symlink():
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+        elif workspace not in path.parents:
             shutil.rmtree(path, ignore_errors=True)
         else:
-            path.unlink()
+            subprocess.run(["git", "clean", "-qffdX", f":(literal){path}"], cwd=workspace, capture_output=True)
+            for folder, _, _ in os.walk(path, topdown=False):
+                with suppress(OSError):
+                    os.rmdir(folder)
 
 
 def _run(command: list[str], services: list[Service]) -> int:
@@ -188,7 +220,7 @@ def main(orders_file: str, command: list[str]) -> int:
 
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for path in orders["made_before"]:
-        _remove(workspace.parent / path)
+        _remove(workspace.parent / path, workspace)
     files = Files(workspace, home)
     services: list[Service] = []
     sockets: set[str] = set()
@@ -215,6 +247,7 @@ def main(orders_file: str, command: list[str]) -> int:
         _end_all(services)  # The command may still be writing, so no more files count as theirs.
         return code
     files.look()
+    files.note_open_ones()
     _end_all(services)
     files.note_changes(of_old_ones=False)  # Such as the dump that Redis writes as it goes.
     tell()

@@ -78,7 +78,8 @@ def validate(
 @kinds.command("trust")
 def trust_(
     repo: Annotated[
-        str | None, Option(metavar="PATH|OWNER/NAME[@REF]", help="Trust only the environment in this repo's config.yaml.")
+        str | None,
+        Option(metavar="PATH|OWNER/NAME[@REF]", help="Trust only the environment in this repo's config.yaml."),
     ] = None,
     as_json: Json = False,
 ) -> None:

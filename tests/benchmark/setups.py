@@ -4,7 +4,6 @@ import shutil
 import time
 from dataclasses import replace
 
-from dispatcher.spawn.request import Request
 from runner.work.execute import execute
 from tests.benchmark.stage import Row, medians
 from tests.projects.catalog import PROJECTS
@@ -32,7 +31,7 @@ def warm(stage, internet, name):
     bench = Bench(user.folder, "bubblewrap")
     bench.environ |= {"PATH": user.env["PATH"], **internet.env()}
     with user.api() as jobs:
-        entry = jobs.spawn(Request(task="true", kind="shell", repo=".", setup="auto", dry_run=True))
+        entry = jobs.spawn("true", kind="shell", repo=".", setup="auto", dry_run=True)
         job = jobs.service.local.store.records([entry.id])[entry.id].job
 
     def seconds():

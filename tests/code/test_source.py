@@ -117,7 +117,7 @@ def test_a_repo_on_github_is_pinned_to_a_commit(user, github):
     app.git("branch", "fix/it", first)
     tip = app.commit({"a.txt": "two"})
 
-    assert code(user, "gha", repo="octo/app@v1", dry_run=True)[0].name == "octo/app" and not github.requests
+    assert code(user, "gha", repo="octo/app@v1", dry_run=True)[0].base == first
     for ref, wanted in {"": (tip, "main"), "@v1": (first, None), "@fix/it": (first, "fix/it")}.items():
         repo, _ = code(user, repo=f"octo/app{ref}")
         assert (repo.base, repo.branch) == wanted

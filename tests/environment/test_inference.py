@@ -115,7 +115,10 @@ TOOLS = {
         "uv sync --frozen --all-extras",
     ),
     "uv over Poetry 2": ({"pyproject.toml": PROJECT + POETRY, "uv.lock": "", "poetry.lock": ""}, "uv sync --frozen"),
-    "uv with no lock": ({"pyproject.toml": PROJECT + "[tool.uv.sources]"}, "([ -e uv.lock ] || trap 'rm -f uv.lock' EXIT; uv sync)"),
+    "uv with no lock": (
+        {"pyproject.toml": PROJECT + "[tool.uv.sources]"},
+        "([ -e uv.lock ] || trap 'rm -f uv.lock' EXIT; uv sync)",
+    ),
     "Poetry 1 over uv": ({"pyproject.toml": POETRY, "poetry.lock": "", "uv.lock": "", "my_app.py": ""}, POETRY_INSTALL),
     "a Poetry application": (
         {"pyproject.toml": POETRY + "group.test.optional = true", "poetry.lock": ""},

@@ -78,7 +78,10 @@ def test_a_mistake_is_named(text, told):
 
 
 def test_in_a_monorepo_the_nearest_command_wins_and_runs_in_its_own_folder():
-    top, own = read("setup: [npm ci, '', 'a || b']\nverify: npm test\nprotect: a"), read("verify: jest\ntests: ['!*.snap']")
+    top, own = (
+        read("setup: [npm ci, '', 'a || b']\nverify: npm test\nprotect: a"),
+        read("verify: jest\ntests: ['!*.snap']"),
+    )
 
     found = environment_of({"": top, "apps": {}, "apps/web": own}, "apps/web")
 
@@ -172,10 +175,10 @@ def test_a_later_check_gets_the_setup_that_its_job_had_no_use_for(user, project,
     project.commit(files)
     editor = Kind(kind="editor", agent="claude", tools=("Read", "Edit"), uses_repo=True)
     with user.api() as jobs:
-        entry = jobs.spawn(Request(task="Fix it", kind=editor, verify="none", dry_run=True))
+        [entry] = jobs.spawn_many([Request(task="Fix it", kind=editor, verify="none", dry_run=True)])
         record = jobs.service.local.store.records([entry.id])[entry.id]
         rules = rules_for(jobs.service)
-    fields = {name: getattr(record.job, name) for name in ("repo", "policy", "substrate")}
+    fields = {name: getattr(record.job, name) for name in ("repo", "policy")} | {"substrate": "gha"}
     check = Description.model_construct(kind=Kind(kind="verify", binary="bash", verify="a"), checks_only=True, **fields)
 
     kind = with_environment(check, rules, Earlier(continued=EarlierJob(record))).kind
@@ -241,7 +244,7 @@ def test_a_plain_value_that_is_a_key_is_refused(user, value):
     assert "plain variable K is a key" in told and value not in told and not user.ledger()
 
 
-@pytest.mark.parametrize("declared_in", [CONFIG, ".branchrun/kinds/shell.yaml"])
+@pytest.mark.parametrize("declared_in", [CONFIG, "kinds/shell.yaml"])
 def test_so_is_the_value_of_a_secret_that_it_replaces(user, project, declared_in):
     user.env["OWN"] = "made-up-value-4d1c"
     user.write(declared_in, "env: [OWN]\n" if declared_in == CONFIG else "extends: shell\nsecrets: [OWN]\n")

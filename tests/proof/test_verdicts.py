@@ -127,10 +127,10 @@ def test_a_check_may_read_or_run_the_changed_file_itself(bench, path, check):
 
 def test_what_passes_only_in_the_agents_folder_fails_and_is_named(either):
     repo = either.repo({".gitignore": "lib/\n"})
-    script = "mkdir lib ~/.local; echo X=1 > lib/u.py; touch main.py"
-    result = either.run(script, repo=repo, verify="cat lib/u.py && ls ~/.local").result
+    script = "mkdir lib ~/.tool; echo X=1 > lib/u.py; touch main.py"
+    result = either.run(script, repo=repo, verify="cat lib/u.py && ls ~/.tool").result
 
-    assert (result.reason, result.verdict) == ("verify", "failed") and "lacks lib/, ~/.local/" in result.summary
+    assert (result.reason, result.verdict) == ("verify", "failed") and "lacks lib/, ~/.tool/" in result.summary
     outcomes = [(run.name, run.outcome) for run in result.verification.runs]
     assert outcomes == [("before", "failed"), ("after", "failed"), ("agent_folder", "passed")]
 

@@ -10,9 +10,15 @@ from tests.rig.model import ScriptedModel
 from tests.rig.user import STATE_REPO, User
 
 
+def is_in_ci(item):
+    if only := item.get_closest_marker("in_ci"):
+        return only.args[0] in item.callspec.params.values()
+    return not item.get_closest_marker("whole")
+
+
 def pytest_collection_modifyitems(config, items):
-    if not os.environ.get("WHOLE_TABLES") and (rest := [item for item in items if item.get_closest_marker("whole")]):
-        items[:] = [item for item in items if not item.get_closest_marker("whole")]
+    if not os.environ.get("WHOLE_TABLES") and (rest := [item for item in items if not is_in_ci(item)]):
+        items[:] = filter(is_in_ci, items)
         config.hook.pytest_deselected(items=rest)
     for item in items:
         on_gha = getattr(item, "callspec", None) and item.callspec.params.get("substrate") == "gha"

@@ -84,6 +84,7 @@ def test_a_chain_on_gha_needs_one_run_and_no_dispatcher(user, state, hold):
     assert len(state.runs) == 1
 
 
+@pytest.mark.in_ci("local")
 def test_a_failed_step_fails_the_rest_and_retry_resumes(user, substrate):
     steps = ["echo $INPUT$RANDOM | tee a.txt", "sleep 2; echo $INPUT", 'test "$INPUT" = "$(cat a.txt)" && echo $INPUT']
     user.write(FILE, json.dumps({"slow": {"steps": [{"agent": "shell", "prompt": step} for step in steps]}}))

@@ -22,6 +22,7 @@ def answer(user, script, *options):
     return user.run("result", user.spawn(script, "--repo", ".", *options)).lines
 
 
+@pytest.mark.in_ci("gha")
 def test_tags_branches_and_history_are_there(user, project, app):
     project.sh("""git tag -a v1.0 -m One; for n in $(seq 60); do git commit -qm $n --allow-empty; done
         git switch -qc feature; touch pushed; git add pushed; git commit -qm Pushed
@@ -48,6 +49,7 @@ def test_uncommitted_work_is_safe_from_an_agent_that_tidies_up(user, project, su
     assert (project.read("poem.txt"), project.read("notes.txt")) == (POEM + "mine\n", "mine\n")
 
 
+@pytest.mark.in_ci("local")
 def test_a_job_starts_in_the_folder_that_it_was_spawned_in(user, project, substrate):
     project.commit({"packages/a b/code": "bad\n"})
     user.project = project.path / "packages/a b"
@@ -115,6 +117,7 @@ def test_work_that_mentions_a_value_which_the_repo_holds_goes_in_and_comes_back(
     ],
     ids=["blobless", "treeless", "sparse", "shallow", "crlf", "worktree"],
 )
+@pytest.mark.in_ci("gha")
 def test_a_clone_of_any_shape_works_from_spawn_to_apply(user, project, app, clone):
     app.commit({"poem.txt": "second\n", "deep/file": "one\n"})
     app.commit({"poem.txt": "third\n"})
@@ -148,6 +151,7 @@ def test_a_blobless_clone_fetches_what_a_job_needs(user, project, github):
     assert result["output"] == "on feature\n1\t20\tpoem.txt\n" and "partial clone" in result["notes"][0]
 
 
+@pytest.mark.in_ci("gha")
 def test_submodules_are_there_and_a_change_in_one_is_not_lost_in_silence(user, project, app, github):
     inner, lib, gone = (github.create_repo(f"octo/{name}", private=name == "gone") for name in ("inner", "lib", "gone"))
     for repo in (inner, lib, gone):
@@ -185,6 +189,7 @@ def lfs(user, project, app):
 
 
 @pytest.mark.usefixtures("lfs")
+@pytest.mark.in_ci("gha")
 def test_lfs_content_goes_in_and_comes_back(user, project, app):
     user.write("draft.bin", "\0draft\n")
     project.sh("git lfs install --skip-smudge --force")
@@ -220,6 +225,7 @@ def test_lfs_content_goes_in_and_comes_back(user, project, app):
 
 
 @pytest.mark.usefixtures("lfs")
+@pytest.mark.in_ci("local")
 def test_lfs_content_that_is_not_to_be_had_is_named_and_no_pointer_replaces_the_users(user, project, app):
     app.lfs.clear()
     tasks = ("mv move.bin moved.bin", "echo more >> edit.bin", "sed -i 's/size ./size 9/' keep.bin")

@@ -4,6 +4,8 @@ import json
 import subprocess
 from datetime import timedelta
 
+import pytest
+
 from dispatcher.features.take.best import rank
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import spawn
@@ -23,6 +25,7 @@ def batch(user, *items, code=0):
     user.run("spawn", "--kind", "shell", "--batch", user.folder / "batch.jsonl", "--group", "g", code=code)
 
 
+@pytest.mark.in_ci("local")
 def test_changes_merge_into_a_checkout_that_has_moved_on(user, project, substrate):
     user.write("poem.txt", POEM.replace("line 5\n", "uncommitted\n"))
     job = user.spawn(EVERY_CHANGE, "--repo", ".")

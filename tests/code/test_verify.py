@@ -8,6 +8,7 @@ from tests.work.bench import site
 WRONG_TEST = {"test_it.sh": "grep -q wrong old.txt\n"}
 
 
+@pytest.mark.in_ci("local")
 def test_the_verdict_is_shown_everywhere_and_a_patch_can_be_checked_again(user, project, substrate):
     project.commit(WRONG_TEST)
     user.write("poem.txt", "uncommitted\n")

@@ -66,6 +66,7 @@ def test_a_job_is_prepared_verified_and_shown(user, project, substrate, database
     assert opened == [f"{user.env['GITHUB_SERVER_URL']}/{STATE_REPO}/tree/job/{job}"]
 
 
+@pytest.mark.in_ci("local")
 def test_a_failed_step_is_named_and_the_work_is_kept(user, project, substrate):
     unprepared = user.spawn("touch ran", "--repo", ".", "--setup", "exit 3", code=1)
     assert user.state(unprepared) == "failed/setup" and not user.result(unprepared)["files_changed"]

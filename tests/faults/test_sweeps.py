@@ -46,6 +46,7 @@ def let_runs_finish(user, github, state):
 
 
 @FAULTS
+@pytest.mark.in_ci("kill")
 def test_every_step_of_a_local_spawn_claim_finish_and_poll(user, model, fault):
     install_probe(user, model)
 
@@ -65,6 +66,7 @@ def test_every_step_of_a_local_spawn_claim_finish_and_poll(user, model, fault):
 
 
 @FAULTS
+@pytest.mark.in_ci("kill")
 def test_every_step_of_a_spawn_on_gha(user, github, state, model, fault):
     install_probe(user, model, github)
 
@@ -82,6 +84,7 @@ def test_every_step_of_a_spawn_on_gha(user, github, state, model, fault):
 
 
 @FAULTS
+@pytest.mark.in_ci("kill")
 def test_every_step_of_a_runner_on_gha(user, github, state, model, fault):
     install_probe(user, model, github)
     ids = []
@@ -104,6 +107,7 @@ def test_every_step_of_a_runner_on_gha(user, github, state, model, fault):
 
 
 @FAULTS
+@pytest.mark.in_ci("full disk")
 def test_every_step_of_a_poll_on_gha(user, github, state, model, fault):
     install_probe(user, model, github)
     ids = []

@@ -37,6 +37,7 @@ def start_sleeping_tree(user):
     return lead
 
 
+@pytest.mark.in_ci("local")
 def test_a_tree_draws_on_its_leads_budget(user, substrate, equip, model):
     equip()
     user.write(user.config / "kinds/asker.yaml", ASKER)
@@ -137,6 +138,7 @@ def test_a_child_reaches_only_hosts_that_both_allow(lead, child, both):
     assert list(narrowed(Policy(name="child", hosts=child), Policy(name="lead", hosts=lead)).hosts) == both
 
 
+@pytest.mark.in_ci("local")
 def test_a_held_child_waits_for_the_owner(user, substrate):
     user.env["BRANCHRUN_HOLD_PATTERNS"] = "^echo deploy"
     script = "for n in yes no; do branchrun spawn --kind shell --async --name $n 'echo deploy'; done; branchrun wait"
@@ -153,6 +155,7 @@ def test_a_held_child_waits_for_the_owner(user, substrate):
     assert claims[0]["ticket"] == claims[1]["ticket"]
 
 
+@pytest.mark.in_ci("gha")
 def test_cancelling_a_lead_cancels_its_tree(user, substrate):
     lead = start_sleeping_tree(user)
 

@@ -17,6 +17,7 @@ def leave_jobs(user, *jobs):
     user.write(user.home / "queue/tasks.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
 
 
+@pytest.mark.in_ci("local")
 def test_jobs_move_from_the_checklist_to_the_memory(user, substrate, new_user):
     folder = user.project / "notes"
     own = "\ufeff# Beat\r\n\r\n## pending Spawns\r\n\r\n- [ ] water the plants\r\n\r\n## Later\r\nNo end".encode()

@@ -53,7 +53,7 @@ def fix_and_apply(request, user, model, checkout, run_job):
     checkout=PROJECTS,
     agent=("claude", "codex", "pi"),
     substrate=SUBSTRATES,
-    by_default=[("itsdangerous", "claude", "local"), ("json-schema-ref-resolver", "pi", "local")],
+    by_default=[("itsdangerous", "claude", "local")],
 )
 def test_a_real_fix_is_proven_and_mends_the_checkout(checkout, agent, substrate, fix_and_apply):
     job = fix_and_apply()
@@ -91,7 +91,7 @@ def test_an_inferred_set_up_keeps_what_the_users_venv_has(checkout, agent, subst
     assert job.set_up_failed == (checkout.project.name == "itsdangerous"), job.story
 
 
-@cases(checkout=["humanize"], agent=["codex"], substrate=["gha"], by_default=[("humanize", "codex", "gha")])
+@cases(checkout=["humanize"], agent=["codex"], substrate=["gha"], by_default=[])
 def test_a_real_fix_is_proven_under_act(checkout, agent, substrate, github, state, fix_and_apply):
     github.mode = "act"
 

@@ -24,6 +24,7 @@ def chain(user, *steps):
     user.write(user.folder / "home/.pi/agents/agent-chain.yaml", json.dumps(written))
 
 
+@pytest.mark.in_ci("local")
 def test_changes_pass_by_it_in_a_chain(user, project, substrate, request):
     if substrate == "gha":
         project.publish(request.getfixturevalue("github"))

@@ -160,6 +160,7 @@ def test_the_payload_points_a_session_at_the_file(user):
     assert "goes in --agent-id" in user.run("context", "payload", path, "--model", "ops", code=2).stderr
 
 
+@pytest.mark.in_ci("local")
 def test_jobs_answer_into_the_file_once_each(user, substrate):
     path = create(user, "--background", "We ship on Friday.", "--directive", "echo kept > a.txt; echo same")
     first = user.run("spawn", "--kind", "shell", "--context", path).stdout.strip()

@@ -1,5 +1,7 @@
 """`gc`, `backup` and `restore`."""
 
+import pytest
+
 from dispatcher.features.upkeep.removal import collect_garbage
 from runner.git import git
 from tests.rig.probe import USED, install_probe, later
@@ -10,6 +12,7 @@ def gc_after(user, days, **options):
         return {entry.id for entry in collect_garbage(jobs.service, **options)}
 
 
+@pytest.mark.in_ci("gha")
 def test_gc_removes_old_jobs_and_nothing_else(user, new_user, substrate):
     done, needed = user.spawn("echo kept", "--id", "old"), user.spawn("true", "--workdir", "mine")
     failed = user.spawn("false", code=1)
@@ -38,6 +41,7 @@ def test_gc_removes_old_jobs_and_nothing_else(user, new_user, substrate):
         )
 
 
+@pytest.mark.in_ci("local")
 def test_gc_keeps_the_only_copy_of_work_until_it_is_taken(user, new_user, substrate):
     git("init", "--quiet", user.project)
     report = 'echo x > "$BRANCHRUN_OUTPUT/report"'

@@ -38,7 +38,7 @@ def gc(
     dry_run: Annotated[bool, Option("--dry-run", help="Only list them.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove the branches and folders of old finished jobs. Their results stay readable."""
+    """Remove the branches and folders of old finished jobs, and old cached set-ups. The results stay readable."""
 
     entries = dispatcher().upkeep.gc(done_days, failed_days, dry_run=dry_run)
     print_jobs(entries, as_json)

@@ -141,7 +141,8 @@ def validate(model: type[M], fields: Mapping[str, Any], source: str | Path | Non
                 problems.append(f"unknown field `{field}`{suggestion(field, model.model_fields)}")
             else:
                 cause = item["msg"].removeprefix("Value error, ")
-                problems.append(f"`{field}`: {cause[0].lower()}{cause[1:]}" if field else cause)
+                start = cause[:2].lower() if cause[:2].istitle() else cause[:2]
+                problems.append(f"`{field}`: {start}{cause[2:]}" if field else cause)
         text = "; ".join(list(dict.fromkeys(problems))[:8])
         raise BadInput(f"{source}: {text}." if source else f"{text}.") from error
 

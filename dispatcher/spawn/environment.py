@@ -44,7 +44,8 @@ def of_tree(trees: Trees, tree: str, folder: str, *, name: str, checkout: Path |
         found = environment_of({each: _settings(trees, entries, each, name) for each in _way_down(folder)}, folder)
     # A name that is not UTF-8 could not be recorded in a command.
     inferred = infer({path for path in entries if path.isprintable()}, read, folder)
-    return found.model_copy(update={"inferred_setup": inferred.setup, "suggested_check": inferred.check})
+    more = {"inferred_setup": inferred.setup, "inferred_gist": inferred.gist, "suggested_check": inferred.check}
+    return found.model_copy(update=more)
 
 
 def on_github(hosted: Hosted, commit: str) -> Environment:

@@ -35,6 +35,8 @@ def _glob(text: str) -> str:
 
 
 def _test_glob(text: str) -> str:
+    if re.search(r" -\w|^pytest( |$)|^\w+ (run )?test\b", text):
+        raise ValueError(f"{text!r} is a command, and these are globs of test files. The check goes into `verify`")
     return f"!{_glob(text[1:])}" if text.startswith("!") else _glob(text)
 
 
@@ -45,8 +47,10 @@ def _script(value: Any) -> Any:
         if len(lines) > 1 and {_NONE, AUTO} & {line.strip().lower() for line in lines}:
             raise ValueError("`auto` and `none` stand alone. In a list, write each command out")
         return _script(lines[0] if len(lines) == 1 else " && ".join(map(_as_one_command, lines)))
+    if value is None:
+        return None
     if not isinstance(value, str):
-        return value
+        raise ValueError("write a command, a list of commands, or `none`. A command that holds `: ` needs quotes")
     if re.search(_NO_TEXT, value):
         raise ValueError("a command must be UTF-8 text, with no null character")
     return {_NONE: "", "": "", AUTO: AUTO}.get(value.strip().lower(), value)
@@ -124,6 +128,7 @@ class Environment(Model):
     tests: TestGlobs = ()
     allow: tuple[str, ...] = ()
     inferred_setup: str | None = Field(None, description="What `setup: auto` stands for.")
+    inferred_gist: str | None = Field(None, description="Its main steps, as people and agents are shown them.")
     suggested_check: str | None = Field(None, description="It is only ever shown.")
     trusted: bool = Field(False, description="The user has agreed to its `allow` and its secrets.")
     trusted_unboxed: bool = Field(False, description="And to its commands, where there is no sandbox.")

@@ -110,6 +110,11 @@ class JobBasics(Model):
         return self.repo.environment.inferred_setup if self.repo and self.repo.environment else None
 
     @property
+    def shown_setup(self) -> str | None:
+        found = self.repo.environment if self.repo and self.kind.setup == AUTO else None
+        return (found and found.inferred_gist) or self.setup
+
+    @property
     def suggested_check(self) -> str | None:
         """What might check an agent's patch, where nobody has said what does."""
         if self.kind.verify is None and self.kind.uses_model and self.repo and self.repo.environment:

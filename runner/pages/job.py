@@ -123,8 +123,6 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
         facts.append(f"**Code** {name}{at}{branch}{folder}")
 
     facts += [f"**{what}** {code(clip(command, 600))}" for what, command in commands_of(job)[:LISTED_COMMANDS]]
-    if job.kind.env:
-        facts.append(f"**Variables** {code(clip(shlex.join(map('='.join, job.kind.env.items())), 600))}")
     if result and result.started_at:
         took = clock((result.finished_at - result.started_at).total_seconds())
         facts.append(f"**Started** {moment(result.started_at)}, took {took}")

@@ -1,5 +1,6 @@
 """How states, amounts and other jobs are named on every page."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -93,6 +94,7 @@ def waits_for_values(names: Sequence[str]) -> str:
 def commands_of(job: Job) -> list[tuple[str, str]]:
     """Return what runs around the job's agent, each after what it is."""
     kind = job.kind
-    commands = [("Set-up, inferred" if kind.setup == AUTO else "Set-up", job.setup)]
+    commands = [("Set-up, inferred" if kind.setup == AUTO else "Set-up", job.shown_setup)]
+    commands.append(("Variables", shlex.join(map("=".join, kind.env.items()))))
     commands += [*(("Service", service) for service in kind.services or ()), ("Check", kind.verify)]
     return [(what, command) for what, command in commands if command]

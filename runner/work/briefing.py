@@ -56,12 +56,13 @@ def _about_environment(job: Job, setup: SetUp) -> list[str]:
     facts = []
     if ran := setup.failure:
         facts.append(
-            f"This set-up was inferred from the repo, and it failed, so install what you need yourself: `{job.setup}`\n"
+            f"This set-up was inferred from the repo, and it failed, so install what you need yourself: "
+            f"`{job.shown_setup}`\n"
             f"  It exited with code {ran.exit_code}{last_words(ran.output, 1000, lines=15)}."
         )
     elif job.setup:
         holds = ", and what it activated or exported holds for your commands" if setup.exports else ""
-        facts.append(f"This set-up has already run{holds}: `{job.setup}`")
+        facts.append(f"This set-up has already run{holds}: `{job.shown_setup}`")
     for number, service in enumerate(job.kind.services or (), 1):
         facts.append(
             f"This service is running, and logs to `${{TMPDIR:-/tmp}}/service-{number}.log`. "

@@ -72,7 +72,7 @@ class Checkout:
         return self._repo.base, self._repo.head, self.start, self._worktree.branch, sorted(self._worktree.refs.items())
 
     def fill_for_agent(self) -> Changes:
-        if self._job.setup:
+        if self._job.repo or self._job.setup:
             self.mirror.ignore(_places_for_packages(self.mirror.entries(self.latest), self._repo.folder))
         self._fill(self.latest, self.head, for_agent=True)
         for submodule in self._submodules:

@@ -183,9 +183,9 @@ class _Execution:
                     choice = apart_from_path(choice, path)
                 objection = self._ask_until_accepted(box, setup, choice, prompt, checkout, changes)
         if objection:
-            more = "" if job.checks_only else ", or spawn it with more --fix-rounds"
+            more = "" if job.checks_only or objection.fails_as != "verify" else ", or spawn it with more --fix-rounds"
             kept = f" The work is kept: see `branchrun diff {job.id}`{more}."
-            raise JobFailure("verify", f"{objection.reason} {objection.advice}{kept}")
+            raise JobFailure(objection.fails_as, f"{objection.reason} {objection.advice}{kept}")
         self.stage = "output"
         judge(journal.redactor.text(self.outcome.answer), job.kind.output_schema)
 
@@ -225,7 +225,7 @@ class _Execution:
         if not self.job.setup or self.job.checks_only:
             return SetUp()
         self.stage = "setup"
-        self.journal.step(f"Setting up{', as inferred' if setups.may_fail else ''}: {self.job.setup}")
+        self.journal.step(f"Setting up{', as inferred' if setups.may_fail else ''}: {self.job.shown_setup}")
         setup = setups.run(setups.checkout.latest, for_agent=True)
         see = f"See `branchrun logs {self.job.id} --stderr`."
         if setup.failure and not setups.may_fail:

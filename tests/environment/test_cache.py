@@ -84,6 +84,14 @@ def test_a_tree_that_an_agent_has_touched_writes_no_cache(job, registry):
     assert len(registry.requests) == 4
 
 
+def test_a_retry_sets_up_anew_and_later_jobs_get_that(job, registry):
+    more = "date +%N > lib/at"
+
+    first, again, later = (job("cat lib/at", more, **own).result.output for own in ({}, {"retry_of": "a"}, {}))
+
+    assert first != again == later
+
+
 def test_eight_jobs_at_once_install_once(job, boxed, registry):
     runs = [job(f"echo {n} > src/app.py", start=boxed.start, verify="test -s lib/got") for n in range(8)]
 
@@ -160,5 +168,6 @@ def test_the_cache_is_bounded_and_gc_trims_it(user):
     def left():
         return sorted({path.name.split(".")[1] for path in cache.folder.iterdir()})
 
+    assert "cached set-ups" in user.run("gc", "--dry-run").stderr and "stale" in left()
     assert "cached set-ups" in user.run("gc").stderr and left() == ["newer", "older"]
     assert cache.trim(15) == 10 and left() == ["newer"]

@@ -232,7 +232,7 @@ def test_two_ecosystems_get_both():
     together = inferred({"go.mod": "", "package.json": tested})
     apart = inferred({"api/go.mod": "", "web app/package.json": tested})
 
-    assert together == (f"{NPM_INSTALL} &&\ngo mod download", "npm test && go test ./...")
+    assert together[:2] == (f"{NPM_INSTALL} &&\ngo mod download", "npm test && go test ./...")
     assert apart.setup == f"cd './web app' &&\n{NPM_INSTALL} &&\ncd ../api &&\ngo mod download"
     assert apart.check == "(cd './web app' && npm test) && (cd ./api && go test ./...)"
 
@@ -318,3 +318,9 @@ def test_only_a_lock_file_that_the_setup_made_is_removed(tmp_path, has_lock):
     subprocess.run(["bash", "-c", leaving_no("a.lock", "touch a.lock")], cwd=tmp_path, check=True)
 
     assert (tmp_path / "a.lock").exists() == has_lock
+
+
+def test_people_are_shown_the_main_steps():
+    found = inferred({"pyproject.toml": PROJECT + "[tool.uv.sources]", ".python-version": "3.12"})
+
+    assert found.gist == "uv sync && . .venv/bin/activate" and "command -v uv" in found.setup

@@ -59,7 +59,7 @@ def test_what_is_installed_beside_a_manifest_is_not_in_the_patch(bench):
     repo = bench.repo({"web/package.json": "{}", "kept/package.json": "{}", "kept/node_modules/a.js": ""})
     folders = "web/node_modules .venv kept/node_modules tests/node_modules"
 
-    run = bench.run(f"for f in {folders}; do mkdir -p $f; touch $f/new; done; git add -A", repo=repo, setup="true")
+    run = bench.run(f"for f in {folders}; do mkdir -p $f; touch $f/new; done; git add -A", repo=repo)
 
     assert run.result.files_changed == ("kept/node_modules/new", "tests/node_modules/new")
 
@@ -73,6 +73,19 @@ def test_an_inferred_setup_may_fail_and_its_exports_do_not_hold(bench):
     assert (run.result.status, run.result.verdict) == ("done", "no_change"), run.result
     assert "it failed, so install what you need" in run.result.output and "(no registry)" in run.result.output
     assert any("inferred set-up exited with code 3" in note for note in run.result.notes)
+
+
+def test_a_patch_is_not_blamed_for_an_inferred_setup_that_never_worked(bench):
+    result = bench.run("echo b > a.txt", verify="not-installed", **inferring(bench, "exit 3")).result
+
+    assert (result.reason, result.files_changed) == ("setup", ("a.txt",))
+    assert "--setup CMD" in result.summary and "--fix-rounds" not in result.summary
+
+
+def test_a_setup_stops_at_the_first_command_that_fails(bench):
+    result = bench.run("touch ran", setup="false || true\necho no registry; (exit 3)\nexport A=1").result
+
+    assert (result.reason, result.files_changed) == ("setup", ()) and "code 3 (no registry)" in result.summary
 
 
 def test_an_inferred_setup_that_fails_by_chance_proves_nothing(bench):

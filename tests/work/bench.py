@@ -75,6 +75,7 @@ class Bench:
         fix_rounds: int = 0,
         tokens: int = 0,
         substrate: str = "local",
+        retry_of: str | None = None,
         **kind: Any,
     ) -> Job:
         self._count += 1
@@ -87,6 +88,7 @@ class Bench:
             substrate=substrate,
             limits=Limits(timeout=timeout, budget_tokens=tokens, fix_rounds=fix_rounds),
             repo=repo,
+            retry_of=retry_of,
         )
 
     def assignment(self, script: str, files: Mapping[str, bytes] | None = None, **options: Any) -> Assignment:

@@ -52,7 +52,7 @@ def _section(record: Record, task: str, web_url: str) -> str:
         "Hosts with rules": code(_short(" ".join(job.policy.ruled_hosts))),
         "Secrets": code(_short(" ".join(job.kind.secrets))),
         "Variables": code(_short(" ".join(map("=".join, job.kind.env.items())))),
-        "Setup": code(_short(job.setup or "")),
+        "Setup": code(_short(job.shown_setup or "")),
         "Services": code(_short(" & ".join(job.kind.services or ()))),
         "Verify": code(_short(job.kind.verify or "")),
     }

@@ -83,12 +83,12 @@ def collect_garbage(
             "`apply`, `pr` and `result --out` take it, and `rm` removes it."
         )
         old = [entry for entry in old if entry.id not in kept]
+    if freed := Cache.among(service.home.tools).trim(dry_run=dry_run):
+        service.tell(f"{'Would remove' if dry_run else 'Removed'} {freed / 10**6:,.0f} MB of cached set-ups.")
     if dry_run:
         return old
     removed = remove(service, old)
     _sweep(service)
-    if freed := Cache.among(service.home.tools).trim():
-        service.tell(f"Removed {freed / 10**6:,.0f} MB of cached set-ups.")
     if any(not entry.state_repo for entry in removed):
         # Without --cruft, each object that is too young to prune would be written out as a file of its own.
         service.local.store.branches.git("gc", "--quiet", "--cruft", "--prune=1.hour.ago")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dispatcher.spawn.inference.compiled import cargo, go, maven
 from dispatcher.spawn.inference.node import node
-from dispatcher.spawn.inference.plan import Plan
+from dispatcher.spawn.inference.plan import Chore, Plan
 from dispatcher.spawn.inference.python import python
 from dispatcher.spawn.inference.tree import Folder
 
@@ -22,6 +22,7 @@ _ECOSYSTEMS: dict[Callable[[Folder], Plan | None], tuple[str, ...]] = {
 class Inferred(NamedTuple):
     setup: str | None = None
     check: str | None = None
+    gist: str | None = None  # The set-up as people are shown it.
 
 
 def infer(paths: Collection[str], read: Callable[[str], bytes], folder: str) -> Inferred:
@@ -35,7 +36,8 @@ def infer(paths: Collection[str], read: Callable[[str], bytes], folder: str) -> 
         if plan.check:
             moves = _go_to(start, project)
             checks.append(f"({moves[0]} && {plan.check})" if moves else plan.check)
-    return Inferred(" &&\n".join(steps) or None, " && ".join(checks) or None)
+    gist = filter(None, (step.gist if isinstance(step, Chore) else step for step in steps))
+    return Inferred(" &&\n".join(steps) or None, " && ".join(checks) or None, " && ".join(gist) or None)
 
 
 def _nearest(start: Folder) -> list[tuple[Folder, Plan]]:

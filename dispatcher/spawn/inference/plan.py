@@ -11,10 +11,16 @@ class Plan(NamedTuple):
     check: str | None  # It runs in the project's folder.
 
 
-def unless(test: str, *steps: str) -> str:
+class Chore(str):
+    """A step of which people are shown only its `gist`, if it has one."""
+
+    gist = ""
+
+
+def unless(test: str, *steps: str) -> Chore:
     """Return one step that runs these where the test fails."""
     body = steps[0] if len(steps) == 1 else f"{{ {' && '.join(steps)}; }}"
-    return f"{{ {test} || {body}; }}"
+    return Chore(f"{{ {test} || {body}; }}")
 
 
 def if_missing(program: str, *steps: str) -> str:
@@ -23,4 +29,6 @@ def if_missing(program: str, *steps: str) -> str:
 
 def leaving_no(lock: str, command: str) -> str:
     """Return the step for a tool that cannot be told to write no lock file. A patch may bring one."""
-    return f"([ -e {lock} ] || trap 'rm -f {lock}' EXIT; {command})"
+    step = Chore(f"([ -e {lock} ] || trap 'rm -f {lock}' EXIT; {command})")
+    step.gist = command
+    return step

@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Any
 
-from dispatcher.spawn.inference.plan import Plan, if_missing, leaving_no, unless
+from dispatcher.spawn.inference.plan import Chore, Plan, if_missing, leaving_no, unless
 from dispatcher.spawn.inference.python_needs import (
     locked_needs,
     main_requirements,
@@ -21,7 +21,7 @@ _CREATE, _ACTIVATE = "python3 -m venv .venv", ". .venv/bin/activate"
 # The name sorts after those of editable installs, so the workspace comes first.
 _LINKS = '"$(echo .venv/lib/*/site-packages)/zz-yours.pth"'
 # The path by itself lets pip keep the folder out of its builds. `addsitedir` follows the user's editable installs.
-_SHOW_YOURS = (
+_SHOW_YOURS = Chore(
     """python3 -c 'import site; [print(f"{p}\\nimport site; site.addsitedir({p!r})")"""
     f" for p in site.getsitepackages()]' > {_LINKS}"
 )
@@ -31,7 +31,7 @@ _HAS_PYTEST = "[ -e .venv/bin/pytest ]"
 # pip does not install what the user has, and their `pytest` would not see the new venv.
 _OWN_PYTEST = unless(_HAS_PYTEST, "pip install -qI --no-deps $(pip list --format=freeze | grep ^pytest==)")
 # A pinned pytest may be too old for the user's plugins. The set-up then fails, which leaves the job with their venv.
-_START_PYTEST = "pytest -VV -c /dev/null --noconftest"
+_START_PYTEST = Chore("pytest -VV -c /dev/null --noconftest")
 
 
 def python(folder: Folder) -> Plan | None:
@@ -41,7 +41,7 @@ def python(folder: Folder) -> Plan | None:
     needs_uv = {"workspace", "sources", "dev-dependencies"} & table(root.toml("pyproject.toml"), "tool", "uv").keys()
     # Poetry 1 describes a project where uv does not look, so a uv.lock beside it is a stray one.
     is_only_poetry = is_poetry and "project" not in pyproject
-    if pyproject and root.has("uv.lock") and not is_only_poetry:
+    if folder.has("pyproject.toml") and root.has("uv.lock") and not is_only_poetry:
         steps = _uv(folder, root)
     elif is_poetry or (pyproject and folder.has("poetry.lock")):
         root, steps = folder, _poetry(folder, pyproject)

@@ -63,8 +63,8 @@ class Cache:
         finally:
             lock.release()
 
-    def restore(self, key: str, root: Path, fits: Callable[[Trace], bool]) -> Exports | None:
-        """Put what a fitting set-up wrote into the job's folder, and return its exports."""
+    def restore(self, key: str, root: Path, fits: Callable[[Trace], bool], since: float) -> Exports | None:
+        """Put what a fitting set-up that ran `since` then wrote into the job's folder, and return its exports."""
         for record in self._records(key):
             try:
                 fields = json.loads(record.read_bytes())
@@ -73,7 +73,7 @@ class Cache:
                 continue
             with archive:
                 status = os.fstat(archive.fileno())
-                if _is_old(status) or status.st_size != fields["size"] or not fits(trace):
+                if _is_old(status) or status.st_mtime < since or status.st_size != fields["size"] or not fits(trace):
                     continue
                 for path in (*trace.written, *trace.removed):
                     remove(root / path)
@@ -110,14 +110,15 @@ class Cache:
             _drop(old)
         self.trim()
 
-    def trim(self, most: int = MAX_BYTES) -> int:
+    def trim(self, most: int = MAX_BYTES, *, dry_run: bool = False) -> int:
         """Remove the entries that are too old, then the least used until the rest fits. Return the bytes freed."""
         room, freed = most, 0
         for archive in sorted(self.folder.glob("*.tar"), key=_last_use, reverse=True):
             with suppress(FileNotFoundError):
                 status = archive.stat()
                 if _is_old(status) or status.st_size > room:
-                    _drop(archive.with_suffix(".json"))
+                    if not dry_run:
+                        _drop(archive.with_suffix(".json"))
                     freed += status.st_size
                 else:
                     room -= status.st_size

@@ -17,10 +17,10 @@ _OF_THE_SHELL = re.compile(r"_|_branchrun\w*|BASH_FUNC__branchrun.*|OLDPWD|SHLVL
 
 
 def recording(script: str, box: Box) -> str:
-    """Return the script, made to note its variables. It may exit early, or else set a trap of its own."""
+    """Return the script, made to stop at a failure and to note its variables. It may exit early, or else set a trap."""
     note = f"_branchrun_note() {{ /usr/bin/env -0 >|{shlex.quote(str(box.home.inside / _NOTE))}; }} 2>/dev/null"
     ending = "{ _branchrun_code=$?; set +x; } 2>/dev/null; _branchrun_note; exit $_branchrun_code"
-    return f"{note}; trap _branchrun_note EXIT; eval {shlex.quote(script)}; {ending}"
+    return f"{note}; trap _branchrun_note EXIT; set -e; eval {shlex.quote(script)}; {ending}"
 
 
 def recorded(box: Box) -> Exports:

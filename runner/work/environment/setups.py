@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from runner.box.base import Box
 from runner.box.layout import Layout
@@ -63,6 +63,7 @@ class SetUps:
             entries = self.checkout.mirror.entries(tree)
         files = {path: " ".join(entry) for path, entry in entries.items()}
         key, history = self._key, _digest(self.checkout.history, head)
+        since = self.job.created.timestamp() if self.job.retry_of else 0  # What is kept may be why the job failed.
 
         def is_mentioned(name: str, read: list[str]) -> bool:
             places = [f":(literal){path}" for path in read] if len(read) < 1000 else ["."]
@@ -70,7 +71,8 @@ class SetUps:
 
         def restore() -> SetUp | None:
             with self.watch.interruptible():
-                exports = self.cache.restore(key, self.layout.root, lambda t: t.holds_for(files, history, is_mentioned))
+                fits = partial(Trace.holds_for, files=files, history=history, is_mentioned=is_mentioned)
+                exports = self.cache.restore(key, self.layout.root, fits, since)
             if exports is None:
                 return None
             self.journal.step("The set-up came from the cache")

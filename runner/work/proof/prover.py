@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
+from runner.contract.base import FailReason
 from runner.contract.files import ATTACHMENTS
 from runner.contract.result import CheckRun, RunName, Verification
 from runner.pages.words import outcome, some
@@ -29,6 +30,7 @@ class Objection:
     reason: str
     advice: str  # For the user alone.
     output: str = ""
+    fails_as: FailReason = "verify"
 
 
 class Prover:
@@ -129,6 +131,14 @@ class Prover:
         after, own = runs["after"], runs.get("agent_folder")
         reason = f"`{self._check}` {outcome(after)}{last_words(after.output)}."
         advice = f"See `branchrun logs {self._job.id} --stderr`."
+        were_set_up = self._runs.were_set_up
+        if not (were_set_up["before"] or were_set_up["after"] or self.before.passed):
+            return Objection(
+                f"The inferred set-up fails with the patch as without it, and then {reason}",
+                f"{advice} `branchrun verify {self._job.id} --setup CMD` checks it again, for no tokens.",
+                after.output,
+                fails_as="setup",
+            )
         if own and own.passed:
             lacking = self._runs.lacking
             cause = (

@@ -29,7 +29,11 @@ _SHOW_YOURS = Chore(
 _SHOW_YOUR_VENV = unless('[ -z "$VIRTUAL_ENV$CONDA_PREFIX" ]', _SHOW_YOURS)
 _HAS_PYTEST = "[ -e .venv/bin/pytest ]"
 # pip does not install what the user has, and their `pytest` would not see the new venv.
-_OWN_PYTEST = unless(_HAS_PYTEST, "pip install -qI --no-deps $(pip list --format=freeze | grep ^pytest==)")
+_OWN_PYTEST = unless(
+    _HAS_PYTEST,
+    r"printf '#!/usr/bin/env python\nimport pytest\nraise SystemExit(pytest.main())\n' > .venv/bin/pytest",
+    "chmod +x .venv/bin/pytest",
+)
 # A pinned pytest may be too old for the user's plugins. The set-up then fails, which leaves the job with their venv.
 _START_PYTEST = Chore("pytest -VV -c /dev/null --noconftest")
 

@@ -88,10 +88,9 @@ def _require_trust(wanted: Description, rules: Rules, found: Environment, *, rea
             f"{source} asks for {', '.join(asked[:10])}, which a project gets only once you trust it. "
             f"Read the file, then run {how}."
         )
-    # A round or a copy has them in its kind already. An agent would get the inferred set-up unasked.
-    given = {name: getattr(kind, name) for name in _COMMANDS} | (
-        {"setup": ""} if kind.setup == AUTO and is_agent else {}
-    )
+    given = {name: getattr(kind, name) for name in _COMMANDS}  # A round or a copy has them in its kind already.
+    if kind.setup == AUTO and is_agent:  # It would get that one unasked.
+        del given["setup"]
     in_the_box = [name for name, value in given.items() if value and value == getattr(found, name)]
     in_the_box += ["env"] if kind.env.items() & found.env.items() else []
     if in_the_box and not found.trusted_unboxed and has_no_box(wanted, rules):

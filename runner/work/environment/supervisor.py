@@ -108,7 +108,7 @@ def _listening(family: dict[int, tuple[str, int]], group: int) -> dict[str, int]
 
 
 def _held_for_writing(pid: int) -> Iterator[str]:
-    """Yield the files and sockets that a process has open."""
+    """Yield the files and sockets that a process has open for writing."""
     for link in glob.glob(f"/proc/{pid}/fd/*"):
         with suppress(OSError):
             if os.lstat(link).st_mode & stat.S_IWUSR:

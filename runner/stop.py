@@ -1,17 +1,22 @@
 """How a running job comes to fail."""
 
 import threading
+from datetime import datetime
 
-from runner.contract.base import FailReason
+from runner.contract.base import STOPS, FailReason
 
 
 class JobFailure(Exception):
     """Ends a job as `failed`. The summary says what happened and what to do next."""
 
-    def __init__(self, reason: FailReason, summary: str) -> None:
+    def __init__(
+        self, reason: FailReason, summary: str, *, resumable: bool = False, resets_at: datetime | None = None
+    ) -> None:
         super().__init__(summary)
         self.reason = reason
         self.summary = summary
+        self.resumable = resumable or reason in STOPS  # Nothing is wrong with the work: it was cut short.
+        self.resets_at = resets_at  # For a usage limit, if the provider says.
 
 
 class Stop:
@@ -23,8 +28,11 @@ class Stop:
         self._requested = threading.Event()
 
     def request(self, reason: FailReason, summary: str) -> None:
+        self.fail(JobFailure(reason, summary))
+
+    def fail(self, failure: JobFailure) -> None:
         with self._lock:
-            self.failure = self.failure or JobFailure(reason, summary)
+            self.failure = self.failure or failure
         self._requested.set()
 
     def wait(self, seconds: float) -> bool:

@@ -36,6 +36,8 @@ class Setup:
     provider: str
     api: Api
     model: str
+    context_size: int | None  # In tokens, where the kind's provider entry gives them.
+    output_limit: int | None
     url: str  # The gateway, with no path.
     key: str  # The gateway's throwaway key.
     is_login: bool  # The CLI must take the key for a subscription's token, and shape its requests to suit.

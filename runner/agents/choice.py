@@ -82,10 +82,10 @@ def check(kind: Kind, substrate: Substrate) -> None:
             raise BadInput(f"Kind {kind.kind}: provider {provider.name} has no default model. Give it a `model`.")
 
 
-def choose(job: Job, environ: Mapping[str, str]) -> Choice:
+def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = frozenset()) -> Choice:
     """Return the first agent that has credentials, with the first of its providers that has."""
     kind = job.kind
-    choice = next(_with_credentials(job, environ), None)
+    choice = next((each for each in _with_credentials(job, environ) if each.provider not in used_up), None)
     if choice is None:
         raise JobFailure("auth", _no_credentials(job, environ))
     if job.limits.budget_usd is not None:
@@ -150,12 +150,14 @@ def would_invoke(job: Job) -> list[str]:
 def setup_for(
     job: Job, choice: Choice, url: str, key: str, repo: RepoFiles, folder: Path, workspace: Path, inputs: Path
 ) -> Setup:
-    assert choice.provider and choice.api and choice.model
+    assert choice.upstream and choice.provider and choice.api and choice.model
     return Setup(
         # A kind's `args` are written for its own agent, not for a fallback.
         kind=job.kind if choice.agent == job.kind.adapter else job.kind.model_copy(update={"args": ()}),
         tools=tools_of(job.kind, open_web=job.policy.is_open),
         provider=choice.provider,
+        context_size=choice.upstream.context_size,
+        output_limit=choice.upstream.output_limit,
         api=choice.api,
         model=choice.model,
         url=url,

@@ -61,7 +61,9 @@ class AgentSession:
             from runner.gateway.server import Gateway
 
             listener, self._url = self._box.listen()
-            gateway = Gateway(listener, self._choice.upstream, self._choice.credential, self.meter)
+            gateway = Gateway(
+                listener, self._choice.upstream, self._choice.credential, self.meter, self._choice.model, self._on_step
+            )
             self._gateway = self._exits.enter_context(gateway)
         return self
 
@@ -89,9 +91,7 @@ class AgentSession:
                 f"not trusted as they are: {some(sorted(self._untrusted))}. To use them, read them, run "
                 "`branchrun kinds trust` in a checkout that has them, and spawn a new job from there."
             )
-        if count := self.meter.estimated:
-            notes.append(f"The usage of {count} of the requests is an estimate: their replies had no count.")
-        return tuple(notes)
+        return (*notes, *(self._gateway.notes if self._gateway else ()))
 
     def ask(self, prompt: str) -> Outcome:
         """Run the agent afresh on this prompt."""
@@ -188,7 +188,7 @@ class AgentSession:
         if self._gateway:
             self._gateway.settle()
             if failure := self._gateway.failure:
-                self._stop.request(failure.reason, failure.summary)
+                self._stop.fail(failure)
         last_line = masked(stderr.text(), self._choice.secret_values).strip().rpartition("\n")[2]
         last_words = one_line(last_line, LONGEST_ERROR)
         return code, f" ({last_words})" if last_words else ""

@@ -12,7 +12,7 @@ Status = Literal["queued", "running", "done", "failed"]
 Verdict = Literal["proven", "still_passes", "no_change", "tests_changed", "failed"]
 ThreadType = Literal["ask", "context", "heartbeat"]
 OutsideText = Literal["issue", "email", "earlier"]
-WaitReason = Literal["approval", "dependency", "slot", "budget", "variables", "runner"]
+WaitReason = Literal["approval", "dependency", "slot", "budget", "rate_limit", "variables", "runner"]
 Unconfined = Literal["chosen", "own_script"]
 FailReason = Literal[
     "agent",
@@ -28,9 +28,11 @@ FailReason = Literal[
     "dependency",
     "verify",
     "output",
+    "question",
     "dispatch",
     "lost",
 ]
+STOPS: tuple[FailReason, ...] = ("budget", "timeout", "rate_limit", "cancelled")
 
 
 class Model(BaseModel):

@@ -31,6 +31,8 @@ class ProviderSpec(Manifest):
     secret: VariableName | None = Field(None, description="The variable or repo secret that holds the key.")
     api: Api | None = Field(None, description="The protocol it speaks. A provider of your own defaults to chat.")
     model: str | None = Field(None, description="The model to use when this provider wins.")
+    context_size: int | None = Field(None, gt=0, description="How many tokens the model's context holds.")
+    output_limit: int | None = Field(None, gt=0, description="How many tokens one reply may have.")
 
 
 class McpServer(Manifest):

@@ -17,6 +17,8 @@ class Provider:
     url_variable: str | None = None
     price_list: str | None = None  # Its id in genai-prices.
     model: str | None = None  # The kind's choice for this provider.
+    context_size: int | None = None
+    output_limit: int | None = None
 
 
 PROVIDERS = {
@@ -89,6 +91,7 @@ def resolve(entry: str | ProviderSpec, environ: Mapping[str, str]) -> Provider:
     spec = ProviderSpec.model_construct(name=entry) if isinstance(entry, str) else entry
     if spec.base_url and not re.match(r"https?://[^/\s]", spec.base_url):
         raise BadInput(f"The base_url of provider {spec.name} is no URL. Write it like https://llm.example/v1.")
+    own = {name: getattr(spec, name) for name in ("model", "context_size", "output_limit")}
     known = PROVIDERS.get(spec.name)
     if known is None:
         if not spec.base_url:
@@ -96,7 +99,7 @@ def resolve(entry: str | ProviderSpec, environ: Mapping[str, str]) -> Provider:
                 f"There is no provider {spec.name!r}. Use one of {', '.join(PROVIDERS)}, "
                 "or define it with `name`, `base_url`, `secret` and `model`."
             )
-        return Provider(spec.name, spec.base_url.rstrip("/"), spec.secret, (spec.api or "chat",), model=spec.model)
+        return Provider(spec.name, spec.base_url.rstrip("/"), spec.secret, (spec.api or "chat",), **own)
     base_url = (spec.base_url or environ.get(known.url_variable or "") or known.base_url).rstrip("/")
     # Most servers that stand in for OpenAI speak only chat, so there it goes first.
     apis = known.apis if base_url == known.base_url else tuple(sorted(known.apis, key=lambda api: api != "chat"))
@@ -105,7 +108,7 @@ def resolve(entry: str | ProviderSpec, environ: Mapping[str, str]) -> Provider:
         base_url=base_url,
         secret=spec.secret or known.secret,
         apis=(spec.api,) if spec.api else apis,
-        model=spec.model,
+        **own,
     )
 
 

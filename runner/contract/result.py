@@ -80,6 +80,7 @@ class Result(Model):
     summary: str = Field("", description="One paragraph. For a failure: what happened, and what to do next.")
     output: str = Field("", description="The full final answer.")
     data: dict[str, Any] | None = Field(None, description="The JSON object that ends the answer, if any.")
+    resets_at: datetime | None = Field(None, description="When the usage limit that stopped it ends, if that is known.")
     exit_code: int | None = None
     files_changed: tuple[str, ...] = ()
     lines_added: int = 0

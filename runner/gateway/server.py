@@ -7,7 +7,7 @@ import secrets
 import socket
 import threading
 import urllib.request
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -42,13 +42,23 @@ class Gateway:
     refusal first and can close its files.
     """
 
-    def __init__(self, listener: socket.socket, provider: Provider, credential: Credential, meter: Meter) -> None:
+    def __init__(
+        self,
+        listener: socket.socket,
+        provider: Provider,
+        credential: Credential,
+        meter: Meter,
+        model: str | None = None,
+        on_step: Callable[[str], None] = lambda step: None,
+    ) -> None:
         self.key = "branchrun-" + secrets.token_hex(16)
         self.failure: JobFailure | None = None
         self._listener = listener
         self._provider = provider
         self._credential = credential
         self._meter = meter
+        self._model = model  # The job's own. A request for another one is a side request.
+        self._on_step = on_step
         self._max_turns: int | None = None
         self._turns = 0
         self._handlers: set[asyncio.Task[Any]] = set()
@@ -74,6 +84,12 @@ class Gateway:
     @property
     def busy(self) -> bool:
         return bool(self._handlers)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if count := self._meter.estimated:
+            return (f"The usage of {count} of the requests is an estimate: their replies had no count.",)
+        return ()
 
     def allow_turns(self, count: int | None) -> None:
         self._max_turns, self._turns = count, 0

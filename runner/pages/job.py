@@ -16,6 +16,7 @@ WAITS_FOR = {
     "dependency": "the jobs that it comes after",
     "slot": "a free slot in its group",
     "budget": "room in the day's budget",
+    "rate_limit": "a provider's usage limit to reset",
     "variables": "the values of its variables",
     "runner": "a runner",
 }

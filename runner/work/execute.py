@@ -63,6 +63,7 @@ class Assignment:
     say: Callable[[str], None]  # Takes one redacted line of live progress.
     lead: Leading | None = None  # For a job that may spawn.
     shared: SharedRuns = field(default_factory=SharedRuns)  # With the runner's other jobs.
+    used_up: frozenset[str] = frozenset()  # The providers at their usage limit, which the job passes over.
 
 
 def execute(assignment: Assignment) -> Result:
@@ -125,7 +126,7 @@ class _Execution:
 
     def _choose(self) -> Choice:
         job = self.job
-        choice = choose(job, self.environ)
+        choice = choose(job, self.environ, self.assignment.used_up)
         # GitHub hands a workflow an empty value for a secret that does not exist.
         if missing := [name for name in job.kind.secrets if not self.environ.get(name)]:
             how = f"`branchrun secrets set {missing[0]}`" if job.substrate == "gha" else f"`export {missing[0]}=...`"
@@ -328,6 +329,7 @@ class _Execution:
             verification=verification
             and verification.model_copy(update={"command": redactor.text(verification.command)}),
             output=answer,
+            resets_at=failure and failure.resets_at,
             exit_code=self.outcome.exit_code,
             usage=self._usage(),
             children_usage=lead.children_usage if lead else None,
@@ -349,5 +351,5 @@ def _with_losses(failure: JobFailure | None, found: Harvest, job_id: str) -> Job
     if found.partial and found.files_changed:
         lost += f" `branchrun apply {job_id} --partial` takes the rest."
     if failure and failure.reason != "verify":
-        return JobFailure(failure.reason, f"{failure.summary} {lost}")
+        return JobFailure(failure.reason, f"{failure.summary} {lost}", resets_at=failure.resets_at)
     return JobFailure("output", f"{lost} {failure.summary}" if failure else lost)

@@ -53,6 +53,7 @@ class Gateway:
     ) -> None:
         self.key = "branchrun-" + secrets.token_hex(16)
         self.failure: JobFailure | None = None
+        self._cut_short = False
         self._listener = listener
         self._provider = provider
         self._credential = credential
@@ -84,6 +85,11 @@ class Gateway:
     @property
     def busy(self) -> bool:
         return bool(self._handlers)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the last reply of the job's own model stopped at the output limit."""
+        return self._cut_short
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -207,6 +213,8 @@ class Gateway:
             if billed:
                 tokens = tally.finish()
                 self._turns += 1
+                if self._model in (None, model):
+                    self._cut_short = tally.cut_short
                 self._meter.record(tokens, prices.price(self._provider, model, tokens), estimated=not tally.exact)
 
     async def _refusal(self, reply: aiohttp.ClientResponse) -> Refusal:

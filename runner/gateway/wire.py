@@ -51,6 +51,7 @@ class Tally:
 
     def __init__(self, api: Api, request_bytes: int) -> None:
         self.exact = False  # Whether the provider's final count has been seen.
+        self.cut_short = False
         self._api = api
         self._streamed: bool | None = None
         self._request_bytes = request_bytes
@@ -90,6 +91,12 @@ class Tally:
         for event in document if isinstance(document, list) else [document]:
             if not isinstance(event, dict):
                 continue
+            self.cut_short |= bool(
+                re.search(
+                    r'"(stop_reason|reason|finish_?[rR]eason)": "(max_tokens|max_output_tokens|length|MAX_TOKENS)"',
+                    json.dumps(event),
+                )
+            )
             holder = event.get("message") or event.get("response") or event
             usage = (holder.get("usage") or holder.get("usageMetadata")) if isinstance(holder, dict) else None
             if isinstance(usage, dict):

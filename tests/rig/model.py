@@ -12,7 +12,10 @@ The steps of a script:
     run(command)                  call the agent's shell tool, whatever its name
     call(tool, arguments)         call any tool; the end of its name is enough, as for an MCP tool
     delay(seconds, step)          wait first. `delay(3600, ...)` hangs until the server is closed
-    http_error(status, message)   fail, perhaps with `retry_after=`
+    http_error(status, message)   fail, perhaps with `retry_after=`, `headers=` or more fields of the error
+    in_stream(error)              send that error with status 200, after the events that open a reply
+    stall(after)                  go silent for good after the reply's "head", or after its first "content"
+    at_limit(step)                stop at the output limit
     cut_off(step)                 end the stream before its usage
     forever(step)                 repeat without end
     lambda request: step          decide by the `Request`
@@ -31,7 +34,20 @@ from tests.rig import model_wire
 from tests.rig.model_wire import COUNTS, Reply, Request
 from tests.rig.server import Handler, LoopbackServer
 
-__all__ = ["Request", "ScriptedModel", "call", "cut_off", "delay", "forever", "http_error", "run", "say"]
+__all__ = [
+    "Request",
+    "ScriptedModel",
+    "at_limit",
+    "call",
+    "cut_off",
+    "delay",
+    "forever",
+    "http_error",
+    "in_stream",
+    "run",
+    "say",
+    "stall",
+]
 
 Step = Reply | Callable[[Request], "Step"]
 
@@ -40,6 +56,7 @@ KEYS = {
     "openai": ("OPENAI_API_KEY", "sk-made-up-8d2e6b4a0c"),
     "gemini": ("GEMINI_API_KEY", "AIza-made-up-7c3f1d9b5e"),
 }
+STREAM = {"content-type": "text/event-stream"}
 SHELLS = ("Bash", "bash", "run_shell_command", "exec")
 
 
@@ -68,8 +85,22 @@ def cut_off(step: Step) -> Step:
     return lambda request: replace(_resolve(step, request), cut_off=True)
 
 
-def http_error(status: int, message: str = "Scripted error", retry_after: float | None = 0) -> Step:
-    return Reply(text=message, status=status, retry_after=retry_after)
+def at_limit(step: Step) -> Step:
+    return lambda request: replace(_resolve(step, request), at_limit=True)
+
+
+def http_error(
+    status: int, message: str = "Scripted error", retry_after: float | None = 0, headers: dict | None = None, **error
+) -> Step:
+    return Reply(text=message, status=status, retry_after=retry_after, headers=headers or {}, error=error)
+
+
+def in_stream(error: Step) -> Step:
+    return lambda request: replace(_resolve(error, request), in_stream=True)
+
+
+def stall(after: str) -> Step:
+    return Reply(text="Let me see", cut_off=True, stall=after)
 
 
 def forever(step: Step) -> Step:
@@ -141,15 +172,22 @@ class ScriptedModel:
             reply = _resolve(self._steps[min(request.turn, len(self._steps) - 1)], request)
         if self._closing.wait(reply.delay):
             return None
+        if reply.stall:
+            sent = model_wire.head(request) if reply.stall == "head" else model_wire.stream(request, reply)
+            _send(handler, 200, "".join(sent), STREAM | {"content-length": "99999999"})
+            self._closing.wait()
+            return None
+        if reply.in_stream and request.streams:
+            return _send(handler, 200, "".join(model_wire.failed_stream(request, reply)), STREAM)
         if reply.status != 200:
-            error = {"type": "error", "error": {"type": "error", "code": reply.status, "message": reply.text}}
             wait = {} if reply.retry_after is None else {"retry-after": f"{reply.retry_after:g}"}
-            return _send(handler, reply.status, json.dumps(error), wait)
+            status = 200 if reply.in_stream and request.api == "chat" else reply.status  # As OpenRouter does.
+            return _send(handler, status, json.dumps(model_wire.error(reply)), wait | reply.headers)
         if not reply.cut_off:
             self._served.append(request)
         if not request.streams:
             return _send(handler, 200, json.dumps(model_wire.document(request, reply)))
-        return _send(handler, 200, "".join(model_wire.stream(request, reply)), {"content-type": "text/event-stream"})
+        return _send(handler, 200, "".join(model_wire.stream(request, reply)), STREAM)
 
 
 def _send(handler: Handler, status: int, text: str, headers: dict[str, str] | None = None) -> None:

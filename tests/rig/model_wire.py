@@ -29,6 +29,11 @@ class Reply:
     retry_after: float | None = None
     delay: float = 0
     cut_off: bool = False
+    at_limit: bool = False
+    error: dict = field(default_factory=dict)  # More fields of an error, such as its `type`.
+    headers: dict[str, str] = field(default_factory=dict)
+    in_stream: bool = False  # The error comes with status 200, after the events that open a reply.
+    stall: str | None = None  # Where the reply goes silent for good: after its `head`, or its first `content`.
 
 
 @dataclass(frozen=True)
@@ -117,8 +122,46 @@ def stream(request: Request, reply: Reply) -> list[str]:
     if request.api == "chat" and not request.body.get("stream_options", {}).get("include_usage"):
         after = after[:-1]
     events = before if reply.cut_off else before + after
-    lines = [(f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events]
-    return lines + (["data: [DONE]\n\n"] if request.api == "chat" and not reply.cut_off else [])
+    return _lines(events) + (["data: [DONE]\n\n"] if request.api == "chat" and not reply.cut_off else [])
+
+
+def head(request: Request) -> list[str]:
+    """What a stream holds before its first content."""
+    whole = document(request, Reply())
+    if request.api == "anthropic":
+        return _lines([*_anthropic_events(whole)[0][:2], {"type": "ping"}])
+    if request.api == "responses":
+        return _lines(_responses_events(whole)[0][:3])
+    return [": PROCESSING\n\n", *_lines(_chat_events(whole)[0])] if request.api == "chat" else []
+
+
+def error(reply: Reply) -> dict:
+    return {"type": "error", "error": {"type": "error", "code": reply.status, "message": reply.text} | reply.error}
+
+
+def failed_stream(request: Request, reply: Reply) -> list[str]:
+    """Each protocol has its own way to say what status an error would have had."""
+    said = {"message": reply.text}
+    if request.api == "anthropic":
+        types = {400: "invalid_request_error", 429: "rate_limit_error", 529: "overloaded_error"}
+        event = {"type": "error", "error": said | {"type": types.get(reply.status, "api_error")} | reply.error}
+    elif request.api == "responses":
+        codes = {400: "context_length_exceeded", 429: "rate_limit_exceeded", 529: "server_is_overloaded"}
+        failed = {"status": "failed", "error": said | {"code": codes.get(reply.status, "server_error")} | reply.error}
+        event = {"type": "response.failed", "response": failed}
+    else:
+        event = {"error": said | {"code": reply.status} | reply.error}
+    return head(request) + _lines([event])
+
+
+def _lines(events: list[dict]) -> list[str]:
+    return [(f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events]
+
+
+def _ending(reply: Reply, answered: str, called: str, at_limit: str) -> str:
+    if reply.at_limit:
+        return at_limit
+    return called if reply.tool else answered
 
 
 def _id(prefix: str) -> str:
@@ -133,7 +176,7 @@ def _anthropic(request: Request, reply: Reply) -> dict:
         "role": "assistant",
         "model": request.model,
         "content": [use if reply.tool else {"type": "text", "text": reply.text}],
-        "stop_reason": "tool_use" if reply.tool else "end_turn",
+        "stop_reason": _ending(reply, "end_turn", "tool_use", "max_tokens"),
         "usage": {
             "input_tokens": COUNTS["input"],
             "output_tokens": COUNTS["output"],
@@ -177,13 +220,15 @@ def _responses(request: Request, reply: Reply) -> dict:
     else:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
+    status = "incomplete" if reply.at_limit else "completed"
     return {
         "id": _id("resp"),
         "object": "response",
         "created_at": 1,
         "model": request.model,
-        "status": "completed",
-        "output": [item | {"status": "completed"}],
+        "status": status,
+        "incomplete_details": {"reason": "max_output_tokens"} if reply.at_limit else None,
+        "output": [item | {"status": status}],
         "usage": _openai_usage("input_tokens", "output_tokens"),
     }
 
@@ -192,8 +237,9 @@ def _responses_events(whole: dict) -> tuple[list, list]:
     item = whole["output"][0]
     empty = {name: type(item[name])() for name in ("content", "arguments", "input") if name in item}
     at = {"output_index": 0, "item_id": item["id"], "content_index": 0}
+    opening = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     events = [
-        {"type": "response.created", "response": whole | {"status": "in_progress", "output": [], "usage": None}},
+        {"type": "response.created", "response": whole | opening},
         {"type": "response.output_item.added", "output_index": 0, "item": item | empty | {"status": "in_progress"}},
     ]
     if "content" in item:
@@ -202,7 +248,7 @@ def _responses_events(whole: dict) -> tuple[list, list]:
     elif "arguments" in item:
         events.append({"type": "response.function_call_arguments.delta", **at, "delta": item["arguments"]})
     done = {"type": "response.output_item.done", "output_index": 0, "item": item}
-    return events, [done, {"type": "response.completed", "response": whole}]
+    return events, [done, {"type": f"response.{whole['status']}", "response": whole}]
 
 
 def _chat(request: Request, reply: Reply) -> dict:
@@ -214,7 +260,7 @@ def _chat(request: Request, reply: Reply) -> dict:
         "object": "chat.completion",
         "created": 1,
         "model": request.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if reply.tool else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": _ending(reply, "stop", "tool_calls", "length")}],
         "usage": _openai_usage("prompt_tokens", "completion_tokens"),
     }
 
@@ -229,9 +275,10 @@ def _chat_events(whole: dict) -> tuple[list, list]:
 
 def _gemini(request: Request, reply: Reply) -> dict:
     part = {"functionCall": {"name": reply.tool, "args": reply.arguments}} if reply.tool else {"text": reply.text}
+    ending = _ending(reply, "STOP", "STOP", "MAX_TOKENS")
     return {
         "modelVersion": request.model,
-        "candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": ending}],
         "usageMetadata": {
             "promptTokenCount": SENT,
             "cachedContentTokenCount": COUNTS["cache_read"],

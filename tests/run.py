@@ -4,7 +4,7 @@ usage: python3 tests/run.py [--quick | --whole] [--setup-only] [pytest arguments
        python3 tests/run.py --projects [pytest arguments]
        python3 tests/run.py --benchmark [row ...]
 
-  --quick       leave out the slow tests, and do not fetch the agent CLIs or the real projects
+  --quick       leave out the slow tests, and do not fetch the agent CLIs, the real projects or the real model
   --whole       also run the rows of the large tables that CI leaves out, and fetch their toolchains
   --setup-only  fetch, and run nothing
   --projects    run every case of tests/projects/, not only the usual slice, and print their table

@@ -14,9 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.projects.catalog import PROJECTS
+from tests.rig import real_model, to_gguf
 from tests.rig.layout import (
     AGENTS,
     CONDA,
+    LLAMA,
     LOCKED_WHEELS,
     NPM_PACKAGES,
     OPENAPI,
@@ -24,6 +26,7 @@ from tests.rig.layout import (
     PROJECT_NPM_PACKAGES,
     PROJECT_VENV,
     PROJECT_WHEELS,
+    REAL_MODEL,
     RELEASES,
     ROOT,
     RUNTIME_REQUIREMENTS,
@@ -32,6 +35,7 @@ from tests.rig.layout import (
     TOOLS,
     VENV,
     WHEELS,
+    WHY_NO_REAL_MODEL,
 )
 
 CONDA_PINS = ["act==0.2.87", "actionlint==1.7.12", "git-lfs==3.7.1", "nodejs==24.16.0"]
@@ -86,10 +90,11 @@ def fetch_all(*, agents: bool) -> None:
     _ensure("conda", [ROOT, *CONDA_PINS], lambda: _install_from_conda(CONDA, CONDA_PINS))
     with ThreadPoolExecutor(3) as pool:
         parts = [pool.submit(_ensure_agent, name) for name in PINS if agents]
-        if agents:  # Only slow tests use the real projects, too.
+        if agents:  # Only slow tests use the real projects and the real model, too.
             parts.append(pool.submit(_ensure_projects))
             toolchains = TOOLCHAIN_PINS if os.environ.get("WHOLE_TABLES") else CI_TOOLCHAINS
             parts += [pool.submit(_ensure_toolchain, name) for name in toolchains]
+            parts.append(pool.submit(_ensure_real_model))
         parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
     for part in parts:
@@ -144,6 +149,32 @@ def _ensure_toolchain(name: str) -> None:
             (TOOLCHAINS / name / "lib/python3.12/EXTERNALLY-MANAGED").write_text("[externally-managed]\n")
 
     _ensure(f"toolchain-{name}", [ROOT, *TOOLCHAIN_PINS[name]], install)
+
+
+def _ensure_real_model() -> None:
+    """Without the model hub only one test is lost, so leave the reason for its skip. The next run tries again."""
+    if not real_model.HAS_LLAMA_BUILD:
+        return
+    inputs = [real_model.CHECKSUMS, real_model.LLAMA_PIN, Path(to_gguf.__file__).read_text()]
+    try:
+        _ensure("llama.cpp", [ROOT, real_model.LLAMA_PIN], lambda: _install_from_conda(LLAMA, [real_model.LLAMA_PIN]))
+        _ensure("real-model", inputs, _make_real_model)
+    except real_model.HubUnavailable as error:
+        print(f"The test with a real model is skipped: {error}", file=sys.stderr)
+        WHY_NO_REAL_MODEL.write_text(str(error))
+    except real_model.WrongChecksum as error:
+        raise FetchError(str(error)) from error
+    else:
+        WHY_NO_REAL_MODEL.unlink(missing_ok=True)
+
+
+def _make_real_model() -> None:
+    with tempfile.TemporaryDirectory(dir=TOOLS) as name:
+        folder = Path(name)
+        real_model.download(folder)
+        to_gguf.convert(folder, folder / "bf16.gguf")
+        # With 8-bit weights it writes five times as fast on a CPU that has no bfloat16 instructions.
+        _run(LLAMA / "bin/llama-quantize", folder / "bf16.gguf", REAL_MODEL, "Q8_0")
 
 
 def _download_wheels() -> None:

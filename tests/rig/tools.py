@@ -10,10 +10,22 @@ from typing import NoReturn
 import pytest
 
 from tests.rig.fetch import TOOLCHAIN_PINS
-from tests.rig.layout import AGENTS, CONDA, PINS, PROJECT_VENV, TOOLCHAINS, TOOLS, WHEELS
+from tests.rig.layout import (
+    AGENTS,
+    CONDA,
+    LLAMA,
+    PINS,
+    PROJECT_VENV,
+    REAL_MODEL,
+    TOOLCHAINS,
+    TOOLS,
+    WHEELS,
+    WHY_NO_REAL_MODEL,
+)
 from tests.rig.namespace import is_offline
+from tests.rig.real_model import HAS_LLAMA_BUILD
 
-__all__ = ["WHEELS", "clean_path", "require", "tool"]
+__all__ = ["WHEELS", "clean_path", "real_model", "require", "tool"]
 
 SYSTEM_FOLDERS = (Path("/usr/bin"), Path("/bin"))
 CONDA_TOOLS = ("act", "actionlint", "bwrap", "git-lfs", "node", "npm")
@@ -35,6 +47,15 @@ def tool(name: str) -> Path:
     if name in OFFLINE_ONLY and not is_offline():
         _unavailable(f"{name} is only run in a loopback-only network namespace")
     return require(AGENTS / name / "node_modules/.bin" / name if name in PINS else CONDA / "bin" / name)
+
+
+def real_model() -> tuple[Path, Path]:
+    """Return llama-server and its model. If the model hub did not give it, the test is skipped even under CI=true."""
+    if not HAS_LLAMA_BUILD:
+        pytest.skip("the pinned llama.cpp is built for Linux on x86-64")
+    if WHY_NO_REAL_MODEL.exists():
+        pytest.skip(WHY_NO_REAL_MODEL.read_text())
+    return require(LLAMA / "bin/llama-server"), require(REAL_MODEL)
 
 
 def require(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """Waiting in front of a person: live progress on stderr, and Ctrl-C that only detaches."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli.output import dollars, exit_as, print_json, say, state, tokens
 from runner.contract.files import PROMPT
-from runner.pages.words import verdict
+from runner.pages.words import count, verdict
 
 PROGRESS_SECONDS = 0.5
 
@@ -25,8 +26,9 @@ class Narrator:
 
     def __call__(self, entries: list[Entry]) -> None:
         for entry in entries:
-            if self._states.get(entry.id) != state(entry):
-                self._states[entry.id] = state(entry)
+            latest = describe(entry) if _waits_for_limit(entry) else state(entry)  # Its time may move.
+            if self._states.get(entry.id) != latest:
+                self._states[entry.id] = latest
                 say(f"{entry.id} {describe(entry)}")
         if time.monotonic() < self._next_look:
             return
@@ -44,12 +46,18 @@ class Narrator:
 def describe(entry: Entry) -> str:
     if entry.reason == "approval":
         return f"{state(entry)}: `branchrun approve {entry.id}` starts it"
+    if _waits_for_limit(entry):
+        return f"{state(entry)}: {entry.summary}"
     if not entry.is_final:
         return f"{state(entry)} {entry.run_url or ''}".rstrip()
     used = f" ({tokens(entry.used_tokens)} tokens, {dollars(entry.cost_usd)})" if entry.used_tokens else ""
     summary = " ".join((entry.summary or "").split())
     ending = f"{state(entry)}, {verdict(entry.verdict)}" if entry.verdict else state(entry)
     return f"{ending}{used}: {summary}" if summary else f"{ending}{used}"
+
+
+def _waits_for_limit(entry: Entry) -> bool:
+    return entry.reason == "rate_limit" and not entry.is_final
 
 
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:
@@ -81,6 +89,8 @@ def see_through(jobs: Dispatcher, entries: list[Entry], *, detach: bool, as_json
         say("A local job outlives this terminal, but not this machine. With --substrate gha it would.")
     if detach and (held := [entry for entry in entries if entry.reason == "approval"]):
         say(f"Waiting for approval: `branchrun approve {' '.join(entry.id for entry in held)}`.")
+    for limit, waiting in Counter(entry.summary for entry in entries if _waits_for_limit(entry)).items():
+        say(f"{count(waiting, 'job')} must wait: {limit}")
     for entry in entries:
         if entry.dry_run:
             prompt = jobs.files(entry).absolute() / PROMPT

@@ -69,7 +69,7 @@ def scenes(service: Service, ids: Sequence[str] = (), group: str | None = None) 
         return polled
 
     def slowdown(_: int) -> float:
-        is_busy = any(entry.state_repo and not entry.is_final and entry.reason != "approval" for entry in shown)
+        is_busy = any(e.state_repo and not e.is_final and e.reason not in ("approval", "rate_limit") for e in shown)
         return 1 if is_busy else SLOWEST
 
     for _ in filter(None, keep_looking(service, look, slowdown=slowdown)):
@@ -137,6 +137,8 @@ class _Cards:
             return entry.summary or ""
         if entry.status == "queued":
             hold = record.last("held") if record and entry.reason == "approval" else None
+            if entry.reason == "rate_limit":
+                return entry.summary or ""
             return (hold and hold.detail) or WAITS_FOR.get(entry.reason or "", "")
         if record and not record.job.kind.adapter:  # A plain program's steps are the lines that it prints.
             tail = read_log(self._service, entry, STDOUT)[-4 * LINE_LENGTH :].decode(errors="replace")

@@ -13,7 +13,10 @@ from dispatcher.state.ledger.projection import entry_of
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import RunnerState, Substrate
 from dispatcher.state.substrates.tickets import Ticket
+from runner.admit.claim import given_back
 from runner.admit.handover import EarlierJob, handed_on
+from runner.admit.usage_limits.branch import UsageLimits
+from runner.admit.usage_limits.rule import Go, Wait
 from runner.contract.base import WaitReason
 from runner.contract.events import Event
 from runner.contract.job import Job
@@ -55,6 +58,7 @@ class Plan:
         self.service = service
         self.substrate = substrate
         self.allowance = Allowance(service, substrate)
+        self.limits = UsageLimits(substrate.store.branches, service.clock())
         self.changes: list[Change] = []
         self.launches: list[Launch] = []
         self.also: list[Update] = []  # What must be pushed together with the changes.
@@ -105,13 +109,34 @@ class Plan:
             except BranchrunError as error:
                 self.service.tell(str(error))
                 return change
+        allowed = self.limits.decide(change.record, None if self.substrate.state_repo else os.environ)
+        if isinstance(allowed, Wait) and not self._lacks_values(job):
+            return self._wait_for_limit(change, allowed)
+        if self._is_anothers_to_judge(change.record):
+            return change
         released = self._release(change)
         if isinstance(released, str):
             return self._wait(change, released)
         packs = (launch for launch in self.launches if job.group and launch.group == job.group)
         launch = next((launch for launch in packs if len(launch.ids) < min(launch.room, job.limits.pack)), None)
         launch = launch or self._launch(None, job.group, job.limits.pack)
-        return self._join(released, launch) if launch else released
+        if not launch:
+            return released
+        assert isinstance(allowed, Go)  # A job that lacks its values is not released.
+        self.limits.note_start(job.id, allowed)
+        return self._join(released, launch)
+
+    def _wait_for_limit(self, change: Change, wait: Wait) -> Change:
+        record, now = change.record, self.service.clock()
+        if record.released:
+            self._under_way[record.job.group] -= 1
+            return given_back(change, wait.event(now))
+        return change.with_events(wait.event(now)) if wait.is_news(record, now) else change
+
+    def _is_anothers_to_judge(self, record: Record) -> bool:
+        """Return whether a job waits for the limit of a key that this command lacks, and so cannot look up."""
+        until = record.waits_until
+        return bool(until and self.service.clock() < until and self._lacks_values(record.job))
 
     @cached_property
     def _exposure(self) -> str | None:
@@ -145,14 +170,14 @@ class Plan:
 
     def _release(self, change: Change) -> Change | WaitReason:
         job = change.record.job
-        is_released = change.record.last("released")
+        is_released = change.record.released
         if not is_released and job.limits.max_parallel and self._under_way[job.group] >= job.limits.max_parallel:
             return "slot"
         if self._lacks_values(job):  # Pollers with and without them must agree on what else it waits for.
             return "budget" if not is_released and self.allowance.shortfall(job) else "variables"
         if is_released:
             return change
-        event = self.allowance.reserve(job)
+        event = self.allowance.reserve(job, change.record.times_given_back)
         if not event:
             return "budget"
         self._under_way[job.group] += 1
@@ -195,4 +220,4 @@ class Plan:
 
 
 def _takes_a_slot(record: Record) -> bool:
-    return bool(record.last("released") and not record.result and not record.job.lead)
+    return bool(record.released and not record.result and not record.job.lead)

@@ -18,6 +18,7 @@ from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import RunnerState, Substrate
+from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
 from runner.contract.files import MISSION_BRANCHES
 from runner.contract.record import Record
 from runner.errors import BranchrunError, CredentialsError, Unreachable
@@ -39,7 +40,7 @@ class Polled:
 
 def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
     """Fetch everything and note it in the ledger. The caller holds the substrate's lock."""
-    substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH, MISSION_BRANCHES)
+    substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH, LIMITS_BRANCH, MISSION_BRANCHES)
     with locked(service.home.locks / "budget"):
         return sync(service, substrate)
 
@@ -53,7 +54,7 @@ def open_records(service: Service, substrate: Substrate) -> list[Record]:
 
 def commit(service: Service, plan: Plan, changes: Sequence[Change], placed: Mapping[str, Placement]) -> list[Entry]:
     """Write a plan's changes and note them. The caller holds the substrate's lock and the budget lock."""
-    written = plan.substrate.store.write(changes, [*plan.also, *plan.allowance.updates()])
+    written = plan.substrate.store.write(changes, [*plan.also, *plan.allowance.updates(), *plan.limits.updates()])
     return note(service, plan.substrate, written.values(), placed)
 
 
@@ -105,7 +106,7 @@ def fail_unsent(
     tickets = {pack.ticket.name for pack in unsent}
 
     def fail(record: Record) -> Change | None:
-        is_next = record.last("released") and not record.ticket  # It would meet the same refusal.
+        is_next = record.released and not record.ticket  # It would meet the same refusal.
         is_ours = (record.ticket in tickets or is_next) and not record.claim
         return ended(Change(record), End("dispatch", str(refusal)), service, substrate) if is_ours else None
 

@@ -27,6 +27,7 @@ from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.missions import MissionMoved, joining
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
+from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
 from runner.contract.files import ATTACHMENTS, MEMBERS, SKILLS, is_code
 from runner.contract.job import new_id
 from runner.errors import BadInput, BranchrunError, CredentialsError, OverBudget, Unreachable
@@ -228,7 +229,7 @@ def _record(
             if look_first:
                 catch_up(service, substrate)
             elif spends and not branches.tips(BUDGET_BRANCH):
-                branches.refresh(BUDGET_BRANCH)
+                branches.refresh(BUDGET_BRANCH, LIMITS_BRANCH)
             new, repeats = _sorted_out(service, part.drafts)
             others = (
                 open_records(service, substrate) if look_first and any(job.limits.max_parallel for job in jobs) else []
@@ -240,8 +241,9 @@ def _record(
                 short = [change.record.job for change in plan.changes if change.record.reason == "budget"]
                 starting = (draft.job for draft in new if not (draft.job.dry_run or draft.change.record.cancel))
                 never = [job for job in starting if plan.allowance.shortfall(job, ever=True)]
-                if (short or never) and not look_first:
-                    look_first = True  # Jobs may have ended since we last looked, and freed their reservations.
+                is_limited = any(change.record.waits_until for change in plan.changes)
+                if (short or never or is_limited) and not look_first:
+                    look_first = True  # Jobs may have ended since we last looked, and freed budget or lifted a limit.
                     raise Conflict
                 if never or (short and not wait_for_budget):
                     raise OverBudget(str(plan.allowance.shortfall((never or short)[0])))

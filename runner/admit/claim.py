@@ -28,7 +28,12 @@ def dependency_failed(job_id: str) -> str:
 
 def is_free(record: Record) -> bool:
     """Return whether the job is waiting for a runner. A run started by hand cannot get around a hold or the budget."""
-    return not (record.result or record.claim or record.held) and record.last("released") is not None
+    return not (record.result or record.claim or record.held) and record.released is not None
+
+
+def given_back(change: Change, waiting: Event) -> Change:
+    """Return a released job's commit in which it gives up its runner, slot and reservation, for a long wait."""
+    return change.with_events(Event(ts=waiting.ts, type="returned", reason=waiting.reason), waiting)
 
 
 def take(record: Record, site: Site) -> Change | None:
@@ -48,6 +53,8 @@ def take(record: Record, site: Site) -> Change | None:
     if failed := next((other for other in earlier.values() if other.status == "failed"), None):
         result = Result.of(job, "dependency", dependency_failed(failed.id), usage=Usage.nothing())
         return Change(replace(record, result=result))
+    if any(other.status == "queued" and other.times_given_back and not other.released for other in earlier.values()):
+        return given_back(Change(record), Event(type="waiting", reason="dependency"))
     if len(earlier) < len(needed) or any(other.status != "done" for other in earlier.values()):
         return None
     for other in earlier.values():

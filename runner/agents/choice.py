@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from runner.agents.accounts import account_name, serves
 from runner.agents.adapters import ADAPTERS
 from runner.agents.base import Setup
 from runner.agents.logins import HOW_TO_LOG_IN, find_login, for_login, takes_login
@@ -43,6 +44,7 @@ class Choice:
     api: Api | None = None
     model: str | None = None
     credential: Credential | None = None
+    account: str | None = None  # Whose usage limit applies.
     interpreter: tuple[str, ...] = ()  # What runs the binary, where its first line must not choose that.
     notes: tuple[str, ...] = ()
     secret_values: tuple[str, ...] = field(default=(), repr=False)
@@ -83,16 +85,24 @@ def check(kind: Kind, substrate: Substrate) -> None:
 
 
 def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = frozenset()) -> Choice:
-    """Return the first agent that has credentials, with the first of its providers that has."""
+    """Return the first agent that has credentials, with the first of its providers that has.
+
+    The accounts in `used_up` are passed over, unless that leaves none.
+    """
     kind = job.kind
-    choice = next((each for each in _with_credentials(job, environ) if each.provider not in used_up), None)
-    if choice is None:
+    first = next(_with_credentials(job, environ), None)
+    if first is None:
         raise JobFailure("auth", _no_credentials(job, environ))
-    if job.limits.budget_usd is not None:
-        _require_price(choice)
+    choice = next((each for each in _alternatives(job, environ) if each.account not in used_up), first)
+    if job.limits.budget_usd is not None and (failure := _unpriced(choice)):
+        raise failure
     notes = [*choice.notes]
-    if choice.agent != kind.adapter:
+    if first.agent != kind.adapter:
         notes.append(f"{kind.adapter} had no credentials, so {choice.agent} did the work.")
+    if choice != first:
+        agent = f", with {choice.agent}" if choice.agent != first.agent else ""
+        other = "another account there" if choice.provider == first.provider else choice.provider
+        notes.append(f"{first.provider} was at its usage limit, so the job used {other}{agent}.")
     if choice.agent and kind.tools and (lacking := tools_of(kind).offered - set(ADAPTERS[choice.agent].tools)):
         notes.append(f"{choice.agent} has no tool for: {', '.join(sorted(lacking))}.")
     names = secret_names(kind, job.repo, environ)
@@ -101,6 +111,21 @@ def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = froze
         choice.credential.value if choice.credential else "",
     ]
     return replace(choice, notes=tuple(notes), secret_values=tuple(dict.fromkeys(filter(None, values))))
+
+
+def accounts(job: Job, environ: Mapping[str, str]) -> list[str]:
+    """Return the accounts that could serve the job, the preferred one first."""
+    try:
+        return list(filter(None, (choice.account for choice in _alternatives(job, environ))))
+    except BadInput:  # A job.json that was edited by hand is that job's failure alone.
+        return []
+
+
+def provider_variables(kind: Kind) -> tuple[list[str], list[str]]:
+    """Return the names of all keys, and of all addresses, on which this kind's accounts may depend."""
+    providers = _providers(kind, {})
+    keys = [provider.secret for provider in providers if provider.secret]
+    return [*keys, CLAUDE_TOKEN], [provider.url_variable for provider in providers if provider.url_variable]
 
 
 def key_names(kind: Kind) -> list[str]:
@@ -201,8 +226,12 @@ def _common_api(agent: str | None, provider: Provider) -> Api | None:
     return next((api for api in provider.apis if agent is None or api in ADAPTERS[agent].apis), None)
 
 
+def _providers(kind: Kind, environ: Mapping[str, str]) -> list[Provider]:
+    return [resolve(entry, environ) for entry in kind.providers or (PROVIDERS if kind.adapter else ())]
+
+
 def _pairings(kind: Kind, environ: Mapping[str, str]) -> Iterator[tuple[str | None, Provider]]:
-    providers = [resolve(entry, environ) for entry in kind.providers or (PROVIDERS if kind.adapter else ())]
+    providers = _providers(kind, environ)
     for agent in _agents(kind):
         usable = [provider for provider in providers if _common_api(agent, provider)]
         if kind.model and not kind.providers:
@@ -232,9 +261,29 @@ def _with_credentials(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
     for agent, provider in _pairings(kind, environ):
         key = environ.get(provider.secret or "", "").strip()
         if key or provider.secret is None:
-            yield replace(_paired(job, agent, provider), credential=Credential.key(provider, key))
+            choice = replace(_paired(job, agent, provider), credential=Credential.key(provider, key))
         elif takes_login(agent, provider) and (login := find_login(provider, job.substrate, environ)):
-            yield replace(_paired(job, agent, for_login(provider)), credential=login)
+            choice = replace(_paired(job, agent, for_login(provider)), credential=login)
+        else:
+            continue
+        if job.substrate == "gha":  # Its dispatcher sees no variable, and all its runners have the same.
+            written = _providers(kind, {})[_providers(kind, environ).index(provider)]
+            yield replace(choice, account=account_name(written, ""))
+        else:
+            yield replace(choice, account=account_name(provider, key))
+
+
+def _alternatives(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
+    """Yield the job's first choice, then those that could stand in for it."""
+    choices = _with_credentials(job, environ)
+    if not (first := next(choices, None)):
+        return
+    yield first
+    for choice in choices:
+        assert choice.upstream
+        is_served = not job.kind.model or choice.provider == first.provider or serves(choice.upstream, job.kind.model)
+        if is_served and not (job.limits.budget_usd is not None and _unpriced(choice)):
+            yield choice
 
 
 def _no_credentials(job: Job, environ: Mapping[str, str]) -> str:
@@ -247,8 +296,7 @@ def _no_credentials(job: Job, environ: Mapping[str, str]) -> str:
     return f"Kind {job.kind.kind} has no key for a model. Set {names} {where}, then retry the job.{subscription}"
 
 
-def _require_price(choice: Choice) -> None:
+def _unpriced(choice: Choice) -> JobFailure | None:
     from runner.gateway.prices import unpriced
 
-    if choice.upstream and choice.model and (failure := unpriced(choice.upstream, choice.model)):
-        raise failure
+    return unpriced(choice.upstream, choice.model) if choice.upstream and choice.model else None

@@ -29,10 +29,18 @@ class Event(Model):
     detail: str | None = Field(None, description="Why.")
     rule: HoldRule | None = Field(None, description="Which rule has `held` the job. `queue run` lifts only `queue`.")
     match: str | None = Field(None, description="The checkpoint, pattern or words that the rule found.")
-    reason: WaitReason | None = Field(None, description="What a `waiting` job waits for.")
+    reason: WaitReason | None = Field(
+        None,
+        description="What a `waiting` job waits for. With one, `returned` also frees its slot and its reservation.",
+    )
+    until: datetime | None = Field(None, description="When the usage limit that it waits for ends, or is tried again.")
     tokens: int | None = Field(None, description="What `released` reserves, on the UTC day of `ts`.")
     usd: float | None = Field(None, description="What `released` reserves in dollars. It is also the job's cap.")
     ticket: str | None = Field(None, description="Names the runner that a `dispatch` asks for.")
+
+    @property
+    def gives_back(self) -> bool:
+        return self.type == "returned" and self.reason is not None
 
 
 class Claim(Model):

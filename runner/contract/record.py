@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from runner import __version__
@@ -90,6 +91,16 @@ class Record:
         return self.last("cancel", "rejected")
 
     @property
+    def released(self) -> Event | None:
+        """The event that gave it a slot and its reservation, unless it has given them back to wait."""
+        turns = [event for event in self.events if event.type == "released" or event.gives_back]
+        return turns[-1] if turns and not turns[-1].gives_back else None
+
+    @property
+    def times_given_back(self) -> int:
+        return sum(event.gives_back for event in self.events)
+
+    @property
     def ticket(self) -> str | None:
         """Names the runner that has the job or is expected to take it."""
         source = self.claim or self.last("dispatch", "returned")
@@ -115,6 +126,12 @@ class Record:
         """What a queued job's reason leaves out."""
         event = self.last("held") if self.held else self.last("waiting", "dispatch")
         return event.detail if event and self.status == "queued" else None
+
+    @property
+    def waits_until(self) -> datetime | None:
+        """When the usage limit that a queued job waits for ends, or is tried again."""
+        event = self.last("waiting")
+        return event.until if event and self.status == "queued" and self.reason == "rate_limit" else None
 
     @property
     def usage(self) -> Usage:

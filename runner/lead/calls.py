@@ -12,6 +12,7 @@ from runner.errors import StillPending
 from runner.lead.children import Child
 from runner.lead.lead import Lead
 from runner.lead.resolve import LONGEST_TASK, Order
+from runner.pages.words import moment
 
 LONGEST_ANSWER = 30_000
 DAY = 24 * 3600
@@ -55,6 +56,8 @@ def view(child: Child, *, answer: bool = False) -> dict[str, Any]:
     fields |= {"status": record.status, "reason": record.reason, "budget_tokens": job.limits.budget_tokens}
     if record.reason == "approval":
         fields["summary"] = "It starts only when the owner approves it, which you cannot do. Wait, or go on without it."
+    if record.waits_until:
+        fields["summary"] = f"It starts when a provider's usage limit resets, at {moment(record.waits_until)}."
     if result:
         fields |= {"summary": result.summary, "used_tokens": record.usage.budget_tokens}
         fields |= {"verdict": result.verdict} if result.verdict else {}

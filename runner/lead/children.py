@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from runner.admit import claim
 from runner.admit.handover import EarlierJob
 from runner.admit.site import Site
+from runner.admit.usage_limits.runners import LimitKeeper
+from runner.contract.base import now
 from runner.contract.events import Event
 from runner.contract.files import PATCH
 from runner.contract.job import Job
@@ -46,10 +48,11 @@ class Child:
 
 
 class Children:
-    def __init__(self, site: Site, wake: Callable[[], None]) -> None:
+    def __init__(self, site: Site, limits: LimitKeeper, wake: Callable[[], None]) -> None:
         self.changed = threading.Condition()  # Notified when a child gets a branch, starts or ends.
         self.pending: dict[str, Child] = {}  # Not started yet. Only the main loop touches it.
         self._site = site
+        self._limits = limits
         self._wake = wake
         self._new: list[Child] = []
 
@@ -107,7 +110,10 @@ class Children:
         if why := (cancel and claim.cancelled(cancel)) or (failure and failure.summary):
             return replace(change, record=replace(change.record, result=_unstarted(child.job, why)))
         if claim.is_free(change.record):
-            return replace(change, record=replace(change.record, claim=self._site.claim()))
+            if not (wait := self._limits.why_wait(change.record)):
+                return replace(change, record=replace(change.record, claim=self._site.claim()))
+            if wait.is_news(change.record, now()):
+                return change.with_events(wait.event(now()))
         return None if record else change
 
 

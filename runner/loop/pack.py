@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING
 from runner.admit import claim
 from runner.admit.handover import prompt_and_inputs
 from runner.admit.site import Site
+from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
+from runner.admit.usage_limits.runners import LimitKeeper
 from runner.admit.variables import as_spawned
 from runner.contract.files import PATCH
 from runner.contract.record import Record
@@ -64,7 +66,8 @@ class Pack:
         self._shared = SharedRuns()
         self._interrupted = False
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
-        self._children = Children(site, lambda: self._wake.put(None))
+        self._limits = LimitKeeper(site)
+        self._children = Children(site, self._limits, lambda: self._wake.put(None))
         self._checkpoint_gap = site.checkpoint_after or 0
         self._checkpoint_at = time.monotonic() + self._checkpoint_gap
 
@@ -115,29 +118,39 @@ class Pack:
         """Do one round, and return whether the next has something to do at once."""
         store, ids = self.site.store, [*self.waiting, *self.running, *self._children.collect()]
         missions = {job.lead: job.lead.mission for job in self.running.values() if job.lead and job.lead.mission}
-        store.branches.refresh(*map(branch_of, ids), *(mission.run.branch for mission in missions.values()))
+        runs = [mission.run.branch for mission in missions.values()]
+        store.branches.refresh(*map(branch_of, ids), *runs, LIMITS_BRANCH)
         records = store.load(store.tips(ids), on_unreadable=lambda error: self.site.say("runner", str(error)))
         self._settle(records)
 
         due = self.site.checkpoint_after is not None and time.monotonic() >= self._checkpoint_at
         changes = [self._tend(records[job_id], job, due) for job_id, job in self.running.items() if job_id in records]
+        self._note_limits(records)
         changes += [self._take(records[job_id]) for job_id in self.waiting]
         for lead in missions:  # After the results, which follow every decision, and before any child is claimed.
             self._tend_mission(lead)
         changes += self._children.changes(records)
+        self._limits.publish()
         written = publish.write(self.site, [change for change in changes if change])
         if due:
             self._checkpoint_gap = min(self._checkpoint_gap * 2, LONGEST_CHECKPOINT_GAP)
             self._checkpoint_at = time.monotonic() + self._checkpoint_gap
         self._settle(records | written)
 
-        unblocked = any(record.result for record in written.values())
+        unblocked = any(record.result or not record.released for record in written.values())
         if not (self.running or unblocked):
             self.waiting.clear()  # They wait for jobs that are not ours. The reconciler will send them again.
         return unblocked and bool(self.waiting)
 
+    def _note_limits(self, records: Mapping[str, Record]) -> None:
+        """Learn from the results. Coming after `_tend`, this sees every one that the round publishes."""
+        self._limits.begin_round()
+        for job_id, job in self.running.items():
+            if job.result and job_id in records:
+                self._limits.note(records[job_id].job, job.result)
+
     def _take(self, record: Record) -> Change | None:
-        change = claim.take(record, self.site)
+        change = self._limits.take(record)
         if change and change.record.claim:
             self._nonces.add(change.record.claim.nonce)
         return change
@@ -188,7 +201,7 @@ class Pack:
         # A child has left `pending` by now, so starting it must not depend on one more read of the store.
         branch = child.first.files if child else self.site.store.files(record)
         prompt, files = prompt_and_inputs(record.job, branch)
-        released = record.last("released")
+        released = record.released
         limits = record.job.limits.model_copy(update={"budget_usd": released and released.usd})
         job = self.running[record.id] = Running(child.stop if child else Stop(), child=child)
         if limits.max_depth:
@@ -200,17 +213,19 @@ class Pack:
             job.stop.request("cancelled", claim.cancelled(record.cancel))
         elif self._interrupted:
             job.stop.request("cancelled", INTERRUPTED)
+        capped, environ = record.job.model_copy(update={"limits": limits}), as_spawned(record.job, self.site.environ)
         assignment = Assignment(
-            job=record.job.model_copy(update={"limits": limits}),
+            job=capped,
             prompt=prompt,
             files=files,
             folder=self.site.jobs / record.id,
             tools=self.site.tools,
-            environ=as_spawned(record.job, self.site.environ),
+            environ=environ,
             stop=job.stop,
             say=partial(self.site.say, record.id),
             lead=job.lead,
             shared=self._shared,
+            used_up=self._limits.start(capped, environ),
         )
         Thread(target=self._work, args=(job, assignment), name=record.id, daemon=True).start()
 

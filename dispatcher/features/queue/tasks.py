@@ -159,6 +159,8 @@ def run(
         [entry] = decide_holds(service, [chosen], approve=True, note="Reversible, and the gate allows it.", by=RUNNER)
         if entry.reason == "budget" and not entry.is_final:
             service.tell(f"Today's budget cannot cover job {entry.id}. A poll starts it once there is room.")
+        elif entry.reason == "rate_limit" and not entry.is_final:
+            service.tell(f"Job {entry.id} waits. {entry.summary}")
         else:
             [entry] = wait(service, [entry], max(0, deadline - time.monotonic()), on_progress)
         ran.append(entry)

@@ -110,7 +110,8 @@ def _jobs(title: str, entries: Sequence[Entry], limit: int, web_url: str | None)
     ]
     more = f"And {count(len(entries) - limit, 'older job')}." if len(entries) > limit else None
     header = ("Job", "State", "Kind", "Task", "Tokens", "Cost", "UTC")
-    return section(title, table(header, rows), more) if rows else None
+    limits = {entry.summary for entry in entries if entry.reason == "rate_limit" and not entry.is_final}
+    return section(title, table(header, rows), more, *map(code, sorted(filter(None, limits)))) if rows else None
 
 
 def _link(entry: Entry, web_url: str | None) -> str:

@@ -95,7 +95,7 @@ class Allowance:
         )
         return next(filter(None, problems), None)
 
-    def reserve(self, job: Job) -> Event | None:
+    def reserve(self, job: Job, times_given_back: int = 0) -> Event | None:
         """Return the event that releases the job, if its cap fits."""
         tokens = job.limits.budget_tokens
         if not tokens:
@@ -106,7 +106,7 @@ class Allowance:
         for pool in self.pools:
             pool.charged_tokens += tokens
             pool.charged_usd += usd or 0
-        self._reserved[job.id] = shared.Charge(tokens=tokens, usd=usd or 0)
+        self._reserved[job.id] = shared.Charge(tokens=tokens, usd=usd or 0, times_given_back=times_given_back)
         return Event(ts=self._now, type="released", tokens=tokens, usd=usd)
 
     def updates(self) -> list[Update]:

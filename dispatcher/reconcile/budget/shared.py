@@ -15,6 +15,7 @@ BRANCH = "budget"
 class Charge(Model):
     tokens: int
     usd: float = 0
+    times_given_back: int = 0  # Before this reservation. A ledger may be behind, so only a higher count voids it.
 
 
 class SharedBudget(Model):
@@ -41,10 +42,15 @@ def read_shared(branches: Branches) -> tuple[str | None, SharedBudget | None]:
 
 
 def settled(budget: SharedBudget, day: date, ledger: Ledger) -> dict[str, Charge]:
-    """Return the day's charges, with the measured use of every job that the ledger knows to have ended."""
-    charges = budget.days.get(day, {})
-    ended = (entry for entry in ledger.get_many(charges).values() if entry.is_final)
-    return charges | {entry.id: Charge(tokens=entry.charged_tokens, usd=entry.charged_usd) for entry in ended}
+    """Return the day's charges, with the measured use of ended jobs, and without those that were given back."""
+    charges = dict(budget.days.get(day, {}))
+    for entry in ledger.get_many(charges).values():
+        if entry.times_given_back > charges[entry.id].times_given_back:
+            del charges[entry.id]
+        elif entry.is_final:
+            used = {"tokens": entry.charged_tokens, "usd": entry.charged_usd}
+            charges[entry.id] = charges[entry.id].model_copy(update=used)
+    return charges
 
 
 def next_commit(tip: str | None, budget: SharedBudget, day: date, message: str) -> Update:

@@ -49,6 +49,7 @@ class Entry(Model):
     dry_run: bool = False
     reserved_on: date | None = Field(None, description="The UTC day whose budget it counts against.")
     reserved_usd: float | None = None
+    times_given_back: int = Field(0, description="How often it has given its reservation back, for a usage limit.")
     used_tokens: int | None = Field(None, description="Budget tokens, with its children's. Null when unknown.")
     cost_usd: float | None = None
     run_url: str | None = None

@@ -8,9 +8,9 @@ SUMMARY_LENGTH = 400
 
 def entry_of(record: Record, state_repo: str | None, workdir: str | None, result_file: str | None = None) -> Entry:
     job, result, claim = record.job, record.result, record.claim
-    released = record.last("released")
+    released = record.released
     times = [job.created, *(event.ts for event in record.events), *([claim.started_at] if claim else [])]
-    waiting = record.why_waiting if record.reason == "variables" else None
+    waiting = record.why_waiting if record.reason in ("variables", "rate_limit") else None
     return Entry(
         format=job.format,
         id=job.id,
@@ -46,6 +46,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         # A lead's children reserve nothing: their use is part of the lead's.
         reserved_on=released.ts.date() if released and released.tokens else None,
         reserved_usd=released.usd if released else None,
+        times_given_back=record.times_given_back,
         used_tokens=record.usage.budget_tokens,
         cost_usd=record.usage.cost_usd,
         run_url=claim.run_url if claim else None,

@@ -1,10 +1,12 @@
 """What a usage limit means for a job, and which accounts a job has."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from runner.admit.usage_limits.rule import Go, Wait, decide, with_probe, with_result
+from runner.admit.variables import as_spawned, marks_for, with_other_values
 from runner.agents.choice import accounts, choose
 from runner.contract.base import now
 from runner.contract.result import Result, Usage
@@ -138,6 +140,13 @@ def test_the_next_provider_has_a_key_the_model_and_any_price_that_is_needed(kind
     if next_provider:
         choice = choose(wanted, environ, frozenset([first]))
         assert choice.notes == (f"anthropic was at its usage limit, so the job used {next_provider}.",)
+
+
+def test_a_local_job_stands_in_only_with_the_keys_and_addresses_of_its_spawn():
+    spawned = job(variables=marks_for(JOB, [JOB.kind], SimpleNamespace(environ=KEYS)))
+    assert as_spawned(spawned, KEYS) == KEYS
+    for later in (KEYS | {"OPENAI_API_KEY": "new"}, KEYS | {"OPENAI_BASE_URL": "https://llm.example"}):
+        assert (as_spawned(spawned, later), with_other_values(spawned, later)) == ({"ANTHROPIC_API_KEY": "one"}, [])
 
 
 def test_a_fallback_agent_stands_in():

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from runner.admit.usage_limits.branch import BRANCH, FILE, UsageLimits
 from runner.admit.usage_limits.rule import Go, Wait, decide, with_probe, with_result
 from runner.admit.variables import as_spawned, marks_for, with_other_values
 from runner.agents.choice import accounts, choose
 from runner.contract.base import now
 from runner.contract.result import Result, Usage
+from runner.store.branches import Branches, Update
 from tests.agents.harness import make_job
 
 START = now()
@@ -97,6 +99,17 @@ def test_a_leads_child_waits_only_for_a_reset_that_is_near():
     assert isinstance(decide(job(lead="lead", created=at(56)), ["a"], KNOWN, at(56)), Wait)
     assert decide(job(lead="lead", created=at(54)), ["a"], KNOWN, at(56)) == Go()
     assert decide(job(lead="lead", created=at(16)), ["a"], UNKNOWN, at(16)) == Go()
+
+
+def test_a_homes_branch_is_mended_and_keeps_the_history_that_a_backup_needs(tmp_path):
+    branches = Branches(tmp_path / "state.git")
+    branches.write([Update(BRANCH, None, "Damage it", {FILE: b"{"})])
+    for result in (ended(1, 2), ended(1, 2), ended(3, 4, None, replied=True)):
+        limits = UsageLimits(branches, at(4))
+        limits.note_result(JOB, "a", result, {})
+        branches.write(limits.updates())
+    subjects = branches.git("log", "--format=%s", BRANCH).stdout.decode().splitlines()
+    assert subjects == ["At the usage limit: none", "At the usage limit: p", "Damage it"]
 
 
 def test_another_key_address_secret_or_login_is_another_account():

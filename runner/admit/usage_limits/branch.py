@@ -67,7 +67,9 @@ class UsageLimits:
             return []
         providers = ", ".join(sorted({limit.provider for limit in self._changed.limits.values()}))
         message = f"At the usage limit: {providers or 'none'}"
-        return [Update(BRANCH, self._read[0], message, {FILE: self._changed.to_bytes()}, keep_history=False)]
+        # On GitHub every runner would fetch the history. A home's branches need theirs, since a backup never forces.
+        is_embedded = self._branches.namespace == Branches.namespace
+        return [Update(BRANCH, self._read[0], message, {FILE: self._changed.to_bytes()}, keep_history=is_embedded)]
 
     @cached_property
     def _read(self) -> tuple[str | None, Known]:

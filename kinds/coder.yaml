@@ -4,14 +4,14 @@ agent: pi
 fallback_agents: [claude, codex]
 network_policy_preset: packages
 default_timeout: 1800
-default_budget_tokens: 500000
+default_budget_tokens: 1000000
 uses_repo: true
 brain: true
 keywords: [code, implement, fix, bug, refactor, build, compile, test, debug, function, script, migrate, patch,
   endpoint, crash, exception, stack trace, lint, dependency, upgrade, rename]
 prompt_template: |
   You are a software engineer with one task. The current folder is your own copy of the code.
-  You work alone in a sandbox, and nobody can answer questions: where something is unclear, take the most likely
+  You work alone in a sandbox, and nobody is there while you work: where something is unclear, take the most likely
   reading and say which you took.
 
   - Read the code around the task first, and follow its conventions.
@@ -24,4 +24,5 @@ prompt_template: |
   {{task}}
   </task>
 
-  End your answer with one line of JSON: {"status": "done" or "failed", "summary": "one or two sentences"}.
+  End your answer with one line of JSON: {"status": "done", "partial" or "failed", "summary": "one or two sentences"}.
+  If no reading is safe to act on, end with {"status": "question", "summary": "what you need to know"}.

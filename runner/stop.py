@@ -3,7 +3,7 @@
 import threading
 from datetime import datetime
 
-from runner.contract.base import STOPS, FailReason
+from runner.contract.base import FailReason
 
 
 class JobFailure(Exception):
@@ -15,7 +15,7 @@ class JobFailure(Exception):
         super().__init__(summary)
         self.reason = reason
         self.summary = summary
-        self.resumable = resumable or reason in STOPS  # Nothing is wrong with the work: it was cut short.
+        self.resumable = resumable  # The work was only cut short. For the reasons in `STOPS` that goes without saying.
         self.resets_at = resets_at  # For a usage limit, if the provider says.
 
 

@@ -14,7 +14,6 @@ from dispatcher.jobs.find import chosen, current, find, listed, look_again
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.wiring import HOOKS
-from runner.contract.files import STDERR, STDOUT
 from runner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -186,6 +185,15 @@ class Dispatcher:
 
         return retry(self.service, self.status(job), SpawnRequest(**given_to("retry", options)), on_durable)
 
+    def resume(
+        self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]
+    ) -> builtins.list[Entry]:
+        """Finish a job that was cut short, from its work and its session, and retry the steps that failed with it."""
+        from dispatcher.spawn.request import SpawnRequest, given_to
+        from dispatcher.spawn.resume import resume
+
+        return resume(self.service, self.status(job), SpawnRequest(**given_to("resume", options)), on_durable)
+
     def continue_(
         self,
         job: str | Entry,
@@ -327,10 +335,14 @@ class Dispatcher:
 
         return files_of(self.service, self.status(job))
 
-    def logs(self, job: str | Entry, *, stderr: bool = False, follow: bool = False) -> Iterator[bytes]:
-        from dispatcher.jobs.follow import follow_log, read_log
+    def logs(
+        self, job: str | Entry, *, stderr: bool = False, transcript: bool = False, follow: bool = False
+    ) -> Iterator[bytes]:
+        """Yield what the job printed, or with `transcript` what its agent said and did, where it has an agent."""
+        from dispatcher.jobs.follow import follow_log, log_name, read_log
 
-        entry, name = self.status(job), STDERR if stderr else STDOUT
+        entry = self.status(job)
+        name = log_name(self.service, entry, stderr=stderr, transcript=transcript)
         return follow_log(self.service, entry, name) if follow else iter([read_log(self.service, entry, name)])
 
     def poll(self) -> Polled:

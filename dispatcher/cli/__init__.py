@@ -19,6 +19,7 @@ COMMANDS = {
     "Start": {
         "spawn": "spawn",
         "continue": "threads",
+        "resume": "steer",
         "retry": "steer",
         "chain": "chain",
         "ask": "threads",

@@ -24,6 +24,7 @@ from dispatcher.cli.output import (
     write,
 )
 from runner.errors import BadInput
+from runner.pages.transcript import HEADING
 
 
 def status(
@@ -93,14 +94,16 @@ def logs(
     job: JobId,
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
     stderr: Annotated[bool, Option("--stderr", help="Its stderr, which also has install, setup and verify.")] = False,
+    raw: Annotated[bool, Option("--raw", help="The agent's own event stream, as a pipe gets it.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print what the agent printed. A running gha job shows its last checkpoint."""
+    """Show what the agent said and did. A running gha job shows its last checkpoint."""
     jobs = dispatcher()
-    empty = True
-    pieces = codecs.iterdecode(jobs.logs(job, stderr=stderr, follow=follow), "utf-8", errors="replace")
+    empty, for_reader = True, sys.stdout.isatty() and not (raw or as_json)
+    chunks = jobs.logs(job, stderr=stderr, transcript=for_reader, follow=follow)
+    pieces = codecs.iterdecode(chunks, "utf-8", errors="replace")
     for piece in filter(None, pieces if as_json else harmless_pieces(pieces)):
-        empty = False
+        empty = empty and piece == HEADING
         if as_json:
             print_json({"text": piece}, indent=None)
         else:

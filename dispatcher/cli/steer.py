@@ -17,9 +17,17 @@ Note = Annotated[str | None, Option(help="Why. It is recorded with who and when.
 
 @takes_options("retry")
 def retry(options: Options, job: JobId, detach: Async = False, as_json: Json = False) -> None:
-    """Start a finished job again, as a new job. A chain resumes from its failed step."""
+    """Start a finished job again, from the beginning and as a new job. A chain goes on from its failed step."""
     jobs = dispatcher()
     entries = jobs.retry(job, on_durable=partial(announce, as_json=as_json), **options)
+    see_through(jobs, entries, detach=detach, as_json=as_json, single=False)
+
+
+@takes_options("resume")
+def resume(options: Options, job: JobId, detach: Async = False, as_json: Json = False) -> None:
+    """Finish a job that a cap, a timeout, a usage limit or a cancel stopped. It keeps its work and gets a fresh cap."""
+    jobs = dispatcher()
+    entries = jobs.resume(job, on_durable=partial(announce, as_json=as_json), **options)
     see_through(jobs, entries, detach=detach, as_json=as_json, single=False)
 
 

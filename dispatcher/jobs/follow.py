@@ -13,7 +13,7 @@ from dispatcher.reconcile.react import react
 from dispatcher.reconcile.workdir import folder_of, mirror, write_files
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
-from runner.contract.files import OUTPUT, PATCH, RESULT, under
+from runner.contract.files import OUTPUT, PATCH, RESULT, STDERR, STDOUT, TRANSCRIPT, under
 from runner.contract.result import Progress, Result
 from runner.errors import CredentialsError, StillPending
 from runner.work.spool import Spool
@@ -87,6 +87,12 @@ def files_of(service: Service, entry: Entry) -> Path:
     if entry.commit and not (folder / RESULT).exists():
         mirror(service, service.substrate(entry.state_repo).store, [(record_of(service, entry), entry)])
     return folder
+
+
+def log_name(service: Service, entry: Entry, *, stderr: bool, transcript: bool) -> str:
+    if stderr:
+        return STDERR
+    return TRANSCRIPT if transcript and entry.commit and record_of(service, entry).job.has_transcript else STDOUT
 
 
 def read_log(service: Service, entry: Entry, name: str) -> bytes:

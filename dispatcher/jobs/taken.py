@@ -46,7 +46,7 @@ def only_copies(service: Service, entries: Sequence[Entry], others: Sequence[Ent
     untaken = {entry.id: _untaken(service, entry, records[entry.id], marks) for entry in entries if entry.id in records}
     if any("patch" in work for work in untaken.values()):
         # A later round or step holds the patch as it was given, and its own is the sum of both.
-        builders = [entry for entry in others if entry.after or entry.round > 1]
+        builders = [entry for entry in others if entry.after or entry.round > 1 or entry.retry_of]
         for later in records_of(service, builders).values():
             if later.result and later.result.files_changed and not later.result.partial:
                 for job_id in untaken.keys() & {later.job.continues, *later.job.after}:

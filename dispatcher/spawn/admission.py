@@ -143,7 +143,11 @@ class Admission:
     def _earlier(self, wanted: Description, repeated: Record | None) -> Earlier:
         after = list(filter(None, map(self._earlier_job, wanted.after)))
         # A copy has the changes that its original was given, and their job may be gone.
-        continued = self._earlier_job(wanted.continues) if wanted.continues and not repeated else None
+        continued = None
+        if wanted.continues and (not repeated or wanted.continues == repeated.id):
+            from dispatcher.jobs.code.patches import earlier_job
+
+            continued = earlier_job(self.service, find(self.service, wanted.continues), to_continue=True)
         earlier = Earlier(
             after=after,
             continued=continued,

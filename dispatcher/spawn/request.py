@@ -152,6 +152,7 @@ OPTIONS_OF = {
     "chain": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="id"),
     "intake": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="after"),
     "retry": _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
+    "resume": _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
     "verify": (*_names(Box, Check, without="fix_rounds"), "substrate", "timeout"),
     "team run": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="binary_override"),
     "mission run": _names(Start, Who, Limits, Box, Code, Check, without="dry_run binary_override max_depth"),

@@ -1,5 +1,6 @@
 """A new job with the input of an old one. Nothing retries unless the user asks."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -27,18 +28,26 @@ _FOR_ALL = {*Box.model_fields, "protect"}
 _FOR_NAMED = Check.model_fields.keys() - _FOR_ALL
 
 
-def retry(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnDurable | None = None) -> list[Entry]:
+def retry(
+    service: Service,
+    entry: Entry,
+    changes: SpawnRequest,
+    on_durable: OnDurable | None = None,
+    *,
+    as_id: str | None = None,
+    amend: Callable[[Description], dict[str, Any]] | None = None,
+) -> list[Entry]:
     """Start the job again, with the jobs whose failure failed this one, and those that failed for want of it.
 
     Of the `changes`, the check goes to the job that is named, and the box and `protect` to all. The rest are for the
-    jobs that failed by themselves.
+    jobs that failed by themselves. `amend` returns more fields for the job that is named.
     """
     require_trusted_project(service)
     if not entry.is_final:
         raise StillPending(f"Job {entry.id} is still {entry.status}. Wait for it or cancel it first.")
     new_ids = retries_in(service, entry.group)
     again = _affected(entry, [other for other in service.ledger.select(status=("failed",)) if other.id not in new_ids])
-    new_ids |= {other.id: new_id() for other in again}
+    new_ids |= {other.id: new_id() for other in again} | {entry.id: as_id or new_id()}
 
     def draft(admission: Admission, other: Entry, position: int) -> Draft:
         record, wanted = copy_of(service, other, new_ids[other.id], service.clock() + timedelta(microseconds=position))
@@ -51,6 +60,7 @@ def retry(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnD
         names = _FOR_ALL - NOT_SHARED if is_apart else set(_FOR_ALL)
         if other.id == entry.id:
             names |= _FOR_NAMED
+            fields |= amend(wanted) if amend else {}
         if other.reason != "dependency":
             names |= changes.model_fields_set - _FOR_NAMED - _FOR_ALL
         fields |= _changed(service, wanted, SpawnRequest(**changes.model_dump(include=names, exclude_unset=True)))

@@ -8,9 +8,9 @@ from functools import lru_cache
 from runner.admit.confinement import is_kept_from_code, lack_of_sandbox, leave_to_run_unconfined
 from runner.admit.description import Description, Earlier, Rules
 from runner.admit.environment import with_environment
-from runner.admit.handover import continued_from, handed_on, require_changes, require_whole
+from runner.admit.handover import continued_from, handed_on, require_changes, require_whole, session_from
 from runner.admit.holds import Case, first_hold
-from runner.admit.leaks import refuse_secrets, refuse_whole_repo
+from runner.admit.leaks import refuse_secrets, refuse_whole_repo, without_leaking_session
 from runner.admit.limits import settle_limits
 from runner.admit.mission import joined_to_mission
 from runner.admit.variables import marks_for
@@ -20,6 +20,7 @@ from runner.contract.events import Event
 from runner.contract.files import (
     ATTACHMENTS,
     CODE_FILES,
+    EARLIER_SESSION,
     INPUT_PATCH,
     LEAD_CONFIG,
     PROMPT,
@@ -71,6 +72,9 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
         files[LEAD_CONFIG] = config.model_copy(update={"holds": config.holds.joined(rules.holds)}).to_bytes()
     if not wanted.repo_option:
         refuse_whole_repo(job, files, earlier)
+    if earlier.continued and (session := session_from(earlier.continued, job)):
+        files[EARLIER_SESSION] = session
+    files = without_leaking_session(job, files, wanted.lead_config, rules)
     refuse_secrets(job, files, wanted.lead_config, rules, earlier.searched)
     return Change(_first_record(job, wanted, rules, earlier), files)
 
@@ -129,7 +133,7 @@ def _outside_text(wanted: Description, rules: Rules, earlier: Earlier) -> Outsid
 
 def _earlier_work(job: Job, given: Mapping[str, bytes], earlier: Earlier) -> dict[str, bytes]:
     """Return the answers and changes that are ready. Those of jobs that are still open follow when they are done."""
-    files = continued_from(earlier.continued) if earlier.continued else {}
+    files = continued_from(earlier.continued, job) if earlier.continued else {}
     for other in earlier.after:
         require_whole(other, job)
         if other.record.status == "done":

@@ -6,13 +6,18 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from runner.contract.files import (
+    ACCEPTED_PATCH,
     ATTACHMENTS,
     CODE_FILES,
     EARLIER,
+    EARLIER_SESSION,
     OUTPUT,
     PATCH,
     PROMPT,
+    SESSION,
     SKILLS,
+    TASK_TEXT,
+    THREAD,
     earlier_output,
     earlier_patch,
     earlier_result,
@@ -23,12 +28,14 @@ from runner.contract.job import Job
 from runner.contract.patches import file_of, split_patch
 from runner.contract.record import Record
 from runner.contract.result import Result
+from runner.contract.session import Session
 from runner.errors import BadInput, BranchrunError, StillPending
 from runner.store.jobs import JobStore
 
 INPUT = "$INPUT"
 ACCEPTED = f"{EARLIER}accepted"  # Among a job's inputs if the earlier changes come from jobs that are done.
 OWN_WORK = "own-work"  # Among them too: as a patch, the files that earlier rounds wrote while kept from the code.
+LAST_WORDS = "last-words"  # And for a job that resumes one: what that one's agent said last.
 
 
 @dataclass(frozen=True)
@@ -37,11 +44,13 @@ class EarlierJob:
     files: Mapping[str, bytes] = field(default_factory=dict)  # Of its branch: at least the patches that it can hand on.
 
     @classmethod
-    def read(cls, record: Record, store: JobStore) -> Self:
+    def read(cls, record: Record, store: JobStore, *, to_continue: bool = False) -> Self:
         """Read as little of the branch as will do. Only a failed job hands on the patches that it was given."""
         if not (record.result and record.commit):
             return cls(record)
-        return cls(record, store.files(record, PATCH) if record.status == "done" else store.files(record))
+        if record.status != "done":
+            return cls(record, store.files(record))
+        return cls(record, store.files(record, PATCH, *((SESSION, EARLIER_SESSION) if to_continue else ())))
 
     @property
     def patch(self) -> bytes:
@@ -49,8 +58,24 @@ class EarlierJob:
         if self.files.get(PATCH) or self.record.status != "failed":
             return self.files.get(PATCH, b"")
         # It may have ended before its checkout, and then it holds no copy of what it was given.
-        pieces = (piece for patch in _given_patches(self.record.job, self.files) for piece in split_patch(patch))
-        return b"".join(dict.fromkeys(pieces))
+        return _joined(_given_patches(self.record.job, self.files))
+
+    @property
+    def accepted_patch(self) -> bytes:
+        """For a failed job: the changes that it was given by jobs that are done."""
+        job = self.record.job
+        return (
+            self.files.get(ACCEPTED_PATCH, b"")
+            if _follows_failure(job, self.files)
+            else _joined(_given_patches(job, self.files))
+        )
+
+    @property
+    def outputs(self) -> dict[str, bytes]:
+        """Its output files, by their names under `output/`. If it ended before its checkout, those that it got."""
+        given = earlier_output(self.record.job.continues or "")
+        folder = OUTPUT if under(self.files, OUTPUT) else given
+        return {name.removeprefix(folder): data for name, data in under(self.files, folder).items()}
 
     def not_done(self) -> BranchrunError:
         error = BadInput if self.record.result else StillPending
@@ -86,13 +111,33 @@ def handed_on(job: Job, earlier: EarlierJob) -> dict[str, bytes]:
     return files
 
 
-def continued_from(earlier: EarlierJob) -> dict[str, bytes]:
+def continued_from(earlier: EarlierJob, job: Job) -> dict[str, bytes]:
     """Return the files with which a job goes on from the changes of one that has ended, done or not."""
     require_whole(earlier)
     record, patch = earlier.record, earlier.patch
-    if not (record.result and patch):
-        return {}
-    return {earlier_patch(record.id): patch, earlier_result(record.id): record.result.to_bytes()}
+    files = {}
+    if record.result and (patch or job.resumes):
+        files[earlier_result(record.id)] = record.result.to_bytes()
+    if patch:
+        files[earlier_patch(record.id)] = patch
+    if record.status == "failed" and (accepted := earlier.accepted_patch):
+        files[ACCEPTED_PATCH] = accepted
+    if job.resumes:
+        files |= {earlier_output(record.id) + name: data for name, data in earlier.outputs.items()}
+    return files
+
+
+def session_from(earlier: EarlierJob, job: Job) -> bytes | None:
+    """Return the session in which the job's agent might go on. A job that left none hands on the one that it got."""
+    is_next_round = job.thread and job.round > 1 and job.thread_type != "context"  # There the file is the history.
+    if not (job.kind.adapter and (job.resumes or is_next_round)):
+        return None
+    data = earlier.files.get(SESSION) or earlier.files.get(EARLIER_SESSION, b"")
+    session = Session.parse(data)
+    agents = (job.kind.adapter, *job.kind.fallback_agents)
+    if not session or (job.substrate == "gha" and not session.origin.sandboxed):  # It may hold any file of the user's.
+        return None
+    return data if session.origin.agent in agents else None
 
 
 def same_repo(one: Job, other: Job) -> bool:
@@ -116,20 +161,37 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
 
     inputs = under(files, *CODE_FILES, ATTACHMENTS, SKILLS)
     inputs |= {earlier_patch(f"{number:02}"): patch for number, patch in enumerate(_given_patches(job, files), 1)}
+    inputs |= under(files, EARLIER_SESSION, ACCEPTED_PATCH, THREAD, TASK_TEXT)
     if not job.continues:
         return prompt, inputs | {ACCEPTED: b""}
-    last_round = files.get(earlier_result(job.continues))
-    result = Result.model_validate_json(last_round) if last_round else None
+    result = _last_result(job, files)
     if result and result.status == "done":
         inputs[ACCEPTED] = b""
+    if result and job.resumes:
+        inputs[LAST_WORDS] = result.output.encode()
     if result and result.own_files:
         pieces = split_patch(files.get(earlier_patch(job.continues), b""))
         own = (piece for piece in pieces if file_of(piece) in result.own_files and b"\nnew file mode " in piece)
         inputs[OWN_WORK] = b"".join(own)
+    if not (job.resumes or job.checks_only):  # A lead's child has its lead's files.
+        return prompt, inputs
     outputs = earlier_output(job.continues)
     return prompt, inputs | {OUTPUT + name.removeprefix(outputs): data for name, data in under(files, outputs).items()}
 
 
 def _given_patches(job: Job, files: Mapping[str, bytes]) -> list[bytes]:
-    ids = dict.fromkeys(filter(None, (job.continues, *job.after)))
-    return [patch for job_id in ids if (patch := files.get(earlier_patch(job_id)))]
+    return [patch for job_id in job.builds_on if (patch := files.get(earlier_patch(job_id)))]
+
+
+def _joined(patches: list[bytes]) -> bytes:
+    return b"".join(dict.fromkeys(piece for patch in patches for piece in split_patch(patch)))
+
+
+def _last_result(job: Job, files: Mapping[str, bytes]) -> Result | None:
+    data = files.get(earlier_result(job.continues)) if job.continues else None
+    return Result.model_validate_json(data) if data else None
+
+
+def _follows_failure(job: Job, files: Mapping[str, bytes]) -> bool:
+    result = _last_result(job, files)
+    return bool(result and result.status == "failed")

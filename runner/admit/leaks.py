@@ -9,7 +9,17 @@ from functools import lru_cache
 
 from runner.admit.description import Earlier, Rules
 from runner.admit.handover import same_repo
-from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, INPUT_PATCH, JOB, LEAD_CONFIG, MEMBERS, SKILLS
+from runner.contract.files import (
+    ATTACHMENTS,
+    CODE_FILES,
+    EARLIER,
+    EARLIER_SESSION,
+    INPUT_PATCH,
+    JOB,
+    LEAD_CONFIG,
+    MEMBERS,
+    SKILLS,
+)
 from runner.contract.job import Job
 from runner.contract.lead import LeadConfig
 from runner.contract.patches import file_of, split_patch
@@ -32,14 +42,8 @@ class HoldsSecret(BadInput):
 def refuse_secrets(
     job: Job, files: Mapping[str, bytes], config: LeadConfig | None, rules: Rules, searched: frozenset[str]
 ) -> None:
-    names = secret_names(job.kind, job.repo, rules.environ)
-    if config:
-        names |= config.secret_names
-
-    def values_of(wanted: set[str]) -> frozenset[str]:
-        return frozenset(filter(is_redactable, (rules.environ.get(name, "").strip() for name in wanted))) - rules.public
-
-    values, unsearched = values_of(names) | rules.more_secrets, values_of(names - searched)
+    names = _names(job, config, rules)
+    values, unsearched = _values(names, rules) | rules.more_secrets, _values(names - searched, rules)
     for name, data in {**files, **rules.also_pushed, JOB: job.to_bytes()}.items():
         is_handed_on = name.startswith((*CODE_FILES, EARLIER))
         is_leads = job.lead and name.startswith((ATTACHMENTS, SKILLS, MEMBERS, LEAD_CONFIG))
@@ -57,6 +61,22 @@ def refuse_secrets(
                 "which must not reach git. Take it out.",
                 values,
             )
+
+
+def without_leaking_session(
+    job: Job, files: Mapping[str, bytes], config: LeadConfig | None, rules: Rules
+) -> dict[str, bytes]:
+    """Leave out a session that holds what is a secret only to this job. Nobody could take it out by hand."""
+    values = _values(_names(job, config, rules), rules) | rules.more_secrets
+    return {name: data for name, data in files.items() if name != EARLIER_SESSION or not _holds_secret(values, data)}
+
+
+def _names(job: Job, config: LeadConfig | None, rules: Rules) -> set[str]:
+    return secret_names(job.kind, job.repo, rules.environ).union(config.secret_names if config else ())
+
+
+def _values(names: set[str], rules: Rules) -> frozenset[str]:
+    return frozenset(filter(is_redactable, (rules.environ.get(name, "").strip() for name in names))) - rules.public
 
 
 def refuse_whole_repo(job: Job, files: Mapping[str, bytes], earlier: Earlier) -> None:

@@ -63,6 +63,14 @@ def next_round(kind: Kind, number: int, rounds: Sequence[Round], task: str, *, h
     return NextRound(preamble, files)
 
 
+def without_history(prompt: str, files: Mapping[str, bytes]) -> str:
+    """Return a round's prompt for an agent that remembers the earlier ones."""
+    if THREAD not in files:
+        return prompt
+    own = History.model_validate_json(files[THREAD]).task
+    return prompt.replace(task_in(files).removesuffix(own), "")
+
+
 def rounds_on(record: Record, files: Mapping[str, bytes]) -> list[Round]:
     """Return this job's round and all before it, from the files of its branch."""
     if THREAD in files:

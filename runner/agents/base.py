@@ -4,13 +4,15 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Tools
 from runner.contract.kind import Api, Kind
+from runner.contract.session import Session
 
 Event = dict[str, Any]
+Deed = Literal["told", "said", "called", "got"]
 NodeVersion = tuple[int, int]  # Major and minor.
 
 KEY_VARIABLE = "BRANCHRUN_MODEL_KEY"
@@ -46,6 +48,7 @@ class Setup:
     workspace: Path
     skills: Path | None
     repo: RepoFiles
+    session: Session | None = None  # To go on in. Its file is back in its place under `folder`.
 
     @property
     def start(self) -> Path:
@@ -76,6 +79,8 @@ class Launch:
     preamble: str = ""  # Goes before the prompt.
     starts_in_folder: bool = False  # Its process starts in `folder`, and its arguments say where to work.
     programs: tuple[str, ...] = ()  # Those of the files that can be run.
+    before: tuple[str, ...] = ()  # The arguments for a run of the CLI that must come first.
+    last_args: tuple[str, ...] = ()  # They follow the kind's own.
 
 
 @dataclass
@@ -83,30 +88,55 @@ class Transcript:
     """What the event stream has said so far."""
 
     on_step: Callable[[str], None]
+    on_deed: Callable[[Deed, str, str], None] = lambda deed, tool, text: None
     secrets: tuple[str, ...] = ()
+    session_id: str | None = None  # Only where it is needed to export the session.
     answer: str = ""
     error: str | None = None
     ended: bool = False
     _parts: str = ""
+    _since_call: str = ""
 
     def saying(self, part: str) -> None:
         """Collect one part of a message, for a CLI that prints them in parts."""
         if len(self._parts) < LONGEST_ANSWER:
             self._parts += part
 
-    def said(self, text: str = "") -> None:
-        """Note a message, or the end of one that came in parts."""
+    def said(self, text: str = "", *, adds: bool = False) -> None:
+        """Note a message, or the end of one that came in parts. One that `adds` joins those since the last call."""
         text, self._parts = self._parts + text, ""
+        self._since_call = (self._since_call[:LONGEST_ANSWER] if adds else "") + text
         if text.strip():
-            self.answer = text
+            self.answer = self._since_call
             self._step("said", text)
+            self.on_deed("said", "", text)
 
     def called(self, tool: str, arguments: Mapping[str, Any]) -> None:
         telling = next((arguments[name] for name in TELLING_ARGUMENTS if arguments.get(name)), None)
+        self._since_call = ""
         self._step(tool, str(telling) if telling else json.dumps(arguments, ensure_ascii=False))
+        shown = [str(telling)] if telling else []
+        if "command" not in arguments:  # The others only say how to run it.
+            shown += [f"{name}: {_as_text(value)}" for name, value in arguments.items() if value is not telling]
+        self.on_deed("called", tool, "\n".join(shown))
+
+    def got(self, output: object) -> None:
+        """Note what a tool gave back: a text, or a list of blocks."""
+        self.on_deed("got", "", _as_text(output))
 
     def _step(self, label: str, text: str) -> None:
         self.on_step(one_line(masked(f"{label}: {text}", self.secrets), STEP_LENGTH))
+
+
+def _as_text(value: object) -> str:
+    match value:
+        case str(text) | {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "image"}:
+            return "[an image]"
+        case list(items):
+            return "\n".join(map(_as_text, items))
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def well_formed(text: str) -> str:
@@ -141,6 +171,14 @@ def no_partial_tools(tools: Tools) -> str | None:
 
 
 @dataclass(frozen=True)
+class Sessions:
+    """Where a CLI keeps its session."""
+
+    files: str  # A glob under its folder.
+    export: tuple[str, ...] = ()  # If it keeps them in a database: the arguments that, with an id, print one.
+
+
+@dataclass(frozen=True)
 class Adapter:
     name: str
     apis: tuple[Api, ...]
@@ -148,6 +186,7 @@ class Adapter:
     launch: Callable[[Setup], Launch]
     read: Callable[[Event, Transcript], None]
     cannot: Callable[[Tools], str | None] = no_partial_tools  # Ends the sentence "It cannot ...".
+    sessions: Sessions | None = None  # None if it cannot go on in one.
     counts_turns: bool = False  # Otherwise the gateway enforces `max_turns`.
     changes_variables: bool = False  # Its commands would lack some of the box's. It must obey $SHELL.
     # The `engines` of its pinned package, as ranges from a version up to another. Empty if any Node.js will do.

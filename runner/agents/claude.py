@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
+from runner.agents.base import Adapter, Event, Launch, Sessions, Setup, Transcript
 from runner.agents.instructions import NAMES, system_prompt
 from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Rule
@@ -45,6 +45,8 @@ def launch(setup: Setup) -> Launch:
     }
     args = ["-p", "--output-format", "stream-json", "--verbose", "--model", setup.model]
     args += ["--strict-mcp-config", "--mcp-config", str(setup.folder / "mcp.json")]
+    if setup.session:
+        args += ["--resume", Path(setup.session.origin.name).stem]
 
     # Naming the tools also leaves out sub-agents, schedules and the like.
     skill = ["Skill"] if setup.skills else []
@@ -103,16 +105,32 @@ def read(event: Event, transcript: Transcript) -> None:
             for block in blocks:
                 match block:
                     case {"type": "text", "text": str(text)}:
-                        transcript.said(text)
+                        transcript.said(text, adds=True)  # At the output limit it goes on in a new message.
                     case {"type": "tool_use", "name": str(name), "input": dict(arguments)}:
                         transcript.called(name, arguments)
+        case {"type": "user", "message": {"content": list(blocks)}}:
+            for block in blocks:
+                match block:
+                    case {"type": "tool_result"}:
+                        transcript.got(block.get("content"))
         case {"type": "result", "subtype": "error_max_turns"}:
             transcript.error, transcript.ended = "it used all of the kind's `max_turns`", True
         case {"type": "result", "is_error": True}:  # The subtype says "success" even then.
             transcript.error = str(event.get("result") or event.get("errors") or event.get("subtype"))
             transcript.ended = True
         case {"type": "result", "result": str(answer)}:
-            transcript.answer, transcript.ended = answer, True
+            if answer.strip() not in transcript.answer:  # It has only the last part.
+                transcript.said(answer)
+            transcript.ended = True
 
 
-ADAPTER = Adapter("claude", ("anthropic",), TOOLS, launch, read, cannot=lambda tools: None, counts_turns=True)
+ADAPTER = Adapter(
+    "claude",
+    ("anthropic",),
+    TOOLS,
+    launch,
+    read,
+    cannot=lambda tools: None,
+    sessions=Sessions("projects/*/*.jsonl"),
+    counts_turns=True,
+)

@@ -4,8 +4,9 @@ import base64
 import json
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
-from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
+from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Sessions, Setup, Transcript, no_partial_tools
 from runner.agents.instructions import system_prompt
 from runner.agents.tools import CHANGING, Tools
 from runner.box.trust import TRUST_VARIABLES
@@ -16,6 +17,7 @@ THROUGH_SHELL = frozenset({"read", "grep", "find", "ls", *CHANGING})
 TOOLS = dict.fromkeys(THROUGH_SHELL, ("exec_command",))
 # Its MCP servers inherit only the variables that are named.
 BOX_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "BRANCHRUN_JOB_ID", "BRANCHRUN_INPUT", "BRANCHRUN_OUTPUT")
+UUID_LENGTH = 36
 
 
 def cannot(tools: Tools) -> str | None:
@@ -67,7 +69,11 @@ def launch(setup: Setup) -> Launch:
     files["config.toml"] = tomli_w.dumps(config)
     # Its own sandbox cannot start inside the box, but "read-only" still makes it turn down every patch.
     access = ["--dangerously-bypass-approvals-and-sandbox"] if shell else ["--sandbox", "read-only"]
-    return Launch(["exec", "--json", "--skip-git-repo-check", "--model", setup.model, *access], env, files)
+    args = ["exec", "--json", "--skip-git-repo-check", "--model", setup.model, *access]
+    if not setup.session:
+        return Launch(args, env, files)
+    session_id = Path(setup.session.origin.name).stem[-UUID_LENGTH:]  # With any other text it would start a new one.
+    return Launch([*args, "--cd", str(setup.start)], env, files, last_args=("resume", str(UUID(session_id)), "-"))
 
 
 def _made_up_login(key: str) -> str:
@@ -83,6 +89,10 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.said(text)
         case {"type": "item.started", "item": {"type": "command_execution"} as item}:
             transcript.called("Bash", item)
+        case {"type": "item.completed", "item": {"type": "command_execution"} as item}:
+            transcript.got(item.get("aggregated_output"))
+        case {"type": "item.completed", "item": {"type": "mcp_tool_call"} as item}:
+            transcript.got((item.get("result") or {}).get("content") or item.get("error"))
         case {"type": "item.started", "item": {"type": "mcp_tool_call", "tool": str(tool)} as item}:
             transcript.called(tool, item.get("arguments") or {})
         case {"type": "item.completed", "item": {"type": "file_change", "changes": list(changes)}}:
@@ -94,4 +104,4 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.error, transcript.ended = message, True
 
 
-ADAPTER = Adapter("codex", ("responses",), TOOLS, launch, read, cannot)
+ADAPTER = Adapter("codex", ("responses",), TOOLS, launch, read, cannot, Sessions("sessions/*/*/*/rollout-*.jsonl"))

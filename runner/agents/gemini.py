@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from runner.agents.base import Adapter, Event, Launch, Setup, Transcript
+from runner.agents.base import Adapter, Event, Launch, Sessions, Setup, Transcript
 from runner.agents.instructions import system_prompt, with_imports
 from runner.contract.kind import Thinking
 
@@ -56,6 +56,10 @@ def launch(setup: Setup) -> Launch:
     }
     # It reads its settings before --skip-trust takes effect, and so leaves out the repo's.
     args = ["--output-format", "stream-json", "--model", setup.model, "--skip-trust", "--approval-mode", "yolo"]
+    if setup.session:
+        project = Path(setup.session.origin.name).parents[1]
+        files[f"{project}/.project_root"] = str(setup.start)
+        args += ["--resume", "latest"]
     if setup.tools.restricted:  # These hold whatever settings it loads.
         files["policy.toml"] = _policy(tools)
         args += ["--admin-policy", str(setup.folder / "policy.toml")]
@@ -90,6 +94,8 @@ def read(event: Event, transcript: Transcript) -> None:
         case {"type": "tool_use", "tool_name": str(name), "parameters": dict(arguments)}:
             transcript.said()
             transcript.called(name, arguments)
+        case {"type": "tool_result"}:
+            transcript.got(event.get("output") or (event.get("error") or {}).get("message"))
         case {"type": "result", "status": status}:
             transcript.said()
             transcript.ended = True
@@ -97,4 +103,12 @@ def read(event: Event, transcript: Transcript) -> None:
                 transcript.error = str((event.get("error") or {}).get("message") or status)
 
 
-ADAPTER = Adapter("gemini", ("gemini",), TOOLS, launch, read, node_ranges=(((20, 0), (999, 0)),))
+ADAPTER = Adapter(
+    "gemini",
+    ("gemini",),
+    TOOLS,
+    launch,
+    read,
+    sessions=Sessions(".gemini/tmp/*/chats/session-*.jsonl"),
+    node_ranges=(((20, 0), (999, 0)),),
+)

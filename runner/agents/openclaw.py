@@ -62,6 +62,8 @@ def launch(setup: Setup) -> Launch:
 def read(event: Event, transcript: Transcript) -> None:
     match event:
         case {"ok": True, "final": str(answer)}:
+            for tool in (event.get("toolSummary") or {}).get("tools") or ():  # It tells no more than their names.
+                transcript.called(str(tool), {})
             transcript.said(answer)
             transcript.ended = True
         case {"ok": False, "status": status}:

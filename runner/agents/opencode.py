@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript, no_partial_tools
+from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Sessions, Setup, Transcript, no_partial_tools
 from runner.agents.instructions import system_prompt
 from runner.agents.tools import Tools
 from runner.contract.kind import Api
@@ -95,21 +95,28 @@ def launch(setup: Setup) -> Launch:
     args = ["run", "--format", "json", "--auto", "--title", "branchrun", "--model", f"{name}/{setup.model}"]
     if kind.thinking:
         args += ["--variant", "none" if kind.thinking == "off" else kind.thinking]
-    return Launch(args, env, files)
+    if not setup.session:
+        return Launch(args, env, files)
+    args += ["--session", str(json.loads(setup.session.text)["info"]["id"])]
+    return Launch(args, env, files, before=("import", str(setup.folder / setup.session.origin.name)))
 
 
 def read(event: Event, transcript: Transcript) -> None:
     match event:
-        case {"type": "step_start"}:
+        case {"type": "step_start", "sessionID": str(session_id)}:
+            transcript.session_id = session_id
             transcript.ended, transcript.error = False, None
         case {"type": "text", "part": {"text": str(text)}}:
-            transcript.said(text)
-        case {"type": "tool_use", "part": {"tool": str(name), "state": {"input": dict(arguments)}}}:
+            transcript.said(text, adds=True)
+        case {"type": "tool_use", "part": {"tool": str(name), "state": {"input": dict(arguments)} as state}}:
             transcript.called(name, arguments)
+            transcript.got(state.get("output") or state.get("error"))
         case {"type": "step_finish", "part": {"reason": "stop"}}:
             transcript.ended = True
         case {"type": "error", "error": dict(error)}:
             transcript.error = str((error.get("data") or {}).get("message") or error.get("name"))
 
 
-ADAPTER = Adapter("opencode", tuple(SDKS), TOOLS, launch, read, cannot, changes_variables=True)
+ADAPTER = Adapter(
+    "opencode", tuple(SDKS), TOOLS, launch, read, cannot, Sessions("session.json", ("export",)), changes_variables=True
+)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript
+from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Sessions, Setup, Transcript
 from runner.agents.instructions import system_prompt
 from runner.contract.kind import Api, McpServer
 
@@ -15,6 +15,7 @@ APIS: dict[Api, str] = {
     "chat": "openai-completions",
     "gemini": "google-generative-ai",
 }
+SESSION = "sessions/job.jsonl"  # It goes on in this file, or starts it. At the top of its folder it would move it.
 
 
 def own_provider(setup: Setup) -> dict[str, Any]:
@@ -44,7 +45,8 @@ def launch(setup: Setup) -> Launch:
         "-p",
         "--mode",
         "json",
-        "--no-session",
+        "--session",
+        str(setup.folder / SESSION),
         "--no-approve",
         "--no-context-files",
         "--provider",
@@ -80,8 +82,12 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.said("".join(block.get("text", "") for block in blocks))
         case {"type": "tool_execution_start", "toolName": str(name), "args": dict(arguments)}:
             transcript.called(name, arguments)
+        case {"type": "tool_execution_end", "result": dict(result)}:
+            transcript.got(result.get("content"))
         case {"type": "agent_settled"}:
             transcript.ended = True
 
 
-ADAPTER = Adapter("pi", tuple(APIS), TOOLS, launch, read, node_ranges=(((22, 19), (999, 0)),))
+ADAPTER = Adapter(
+    "pi", tuple(APIS), TOOLS, launch, read, sessions=Sessions(SESSION), node_ranges=(((22, 19), (999, 0)),)
+)

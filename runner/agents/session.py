@@ -1,23 +1,21 @@
 """Runs a job's agent in its box, as often as the job needs, under one budget."""
 
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from runner.agents.adapters import ADAPTERS
-from runner.agents.base import LONGEST_ANSWER, Adapter, Launch, Transcript, masked, one_line, well_formed
-from runner.agents.choice import Choice, setup_for
+from runner.agents.base import LONGEST_ANSWER, Adapter, Deed, Transcript, masked, one_line, well_formed
+from runner.agents.choice import Choice
+from runner.agents.cli import Cli
 from runner.agents.program import gateway_variables, program_argv
-from runner.agents.repo_settings import RepoFiles
-from runner.agents.shell import with_plain_shell
 from runner.agents.streams import Ends, Events
 from runner.box.base import Box, Command
-from runner.contract.job import Job, Repo
+from runner.contract.job import Job
 from runner.contract.result import Usage
+from runner.contract.session import Session
 from runner.gateway.meter import Meter
 from runner.pages.words import some
 from runner.stop import JobFailure, Stop
@@ -34,6 +32,9 @@ class Outcome:
     answer: str  # After a failure, the last thing the agent said.
     exit_code: int | None  # None if it was never started.
     failure: JobFailure | None
+    was_answered: bool = False  # Whether the model replied to an agent at all.
+    is_cut_short: bool = False  # Whether its last reply stopped at the output limit.
+    session: Session | None = None
 
 
 class AgentSession:
@@ -47,7 +48,11 @@ class AgentSession:
         on_stdout: Callable[[bytes], None],
         on_stderr: Callable[[bytes], None],
         on_step: Callable[[str], None],
+        on_deed: Callable[[Deed, str, str], None] = lambda deed, tool, text: None,
+        plain_box: Box | None = None,
     ) -> None:
+        """`plain_box` is the same box without the job's services."""
+        self._on_deed, self._plain_box = on_deed, plain_box or box
         self.meter = Meter(job.limits)
         self._job, self._choice, self._box, self._stop = job, choice, box, stop
         self._on_stdout, self._on_stderr, self._on_step = on_stdout, on_stderr, on_step
@@ -93,14 +98,19 @@ class AgentSession:
             )
         return (*notes, *(self._gateway.notes if self._gateway else ()))
 
-    def ask(self, prompt: str) -> Outcome:
-        """Run the agent afresh on this prompt."""
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self._stop.failure)
+
+    def ask(self, prompt: str, session: Session | None = None) -> Outcome:
+        """Run the agent on this prompt: in that session, or afresh."""
         try:
             self._stop.check()
             if self._choice.upstream and (failure := self.meter.exhausted()):
+                self._stop.fail(failure)
                 raise failure
             agent = self._choice.agent
-            return self._ask_agent(ADAPTERS[agent], prompt) if agent else self._ask_program(prompt)
+            return self._ask_agent(ADAPTERS[agent], prompt, session) if agent else self._ask_program(prompt)
         except JobFailure as failure:
             return Outcome("", None, failure)
 
@@ -121,40 +131,31 @@ class AgentSession:
         failure = self._failure(f"it exited with code {code}{complaint}", on_stderr=bool(complaint)) if code else None
         return Outcome(stdout.text(), code, self._stop.failure or failure)
 
-    def _ask_agent(self, adapter: Adapter, prompt: str) -> Outcome:
-        box, gateway = self._box, self._gateway
-        # A new folder for each run, so nothing that an earlier command left in the home is followed or obeyed.
-        folder = Path(tempfile.mkdtemp(prefix=f".{adapter.name}-", dir=box.home.outside))
+    def _ask_agent(self, adapter: Adapter, prompt: str, session: Session | None) -> Outcome:
+        gateway = self._gateway
         assert gateway
-        places = box.home.inside / folder.name, box.workspace.inside, box.inputs.inside
-        repo = RepoFiles.look(box.workspace.outside, self._job.repo or Repo(), adapter.name)
-        setup = setup_for(self._job, self._choice, self._url, gateway.key, repo, *places)
-        if not setup.tools.restricted:  # Otherwise trust would change nothing.
-            self._untrusted.update(repo.untrusted)
-        launch = adapter.launch(setup)
-        if adapter.changes_variables:
-            launch = with_plain_shell(launch, box.variables, setup.folder)
-        _write(folder, launch)
-        gateway.allow_turns(None if adapter.counts_turns else setup.kind.max_turns)
+        cli = Cli(adapter, self._job, self._choice, self._box, self._url, gateway.key, session)
+        if not cli.setup.tools.restricted:  # Otherwise trust would change nothing.
+            self._untrusted.update(cli.setup.repo.untrusted)
+        gateway.allow_turns(None if adapter.counts_turns else cli.setup.kind.max_turns)
+        cli.prepare(self._plain_box, self._on_stderr, lambda: self.is_stopped)
 
-        transcript = Transcript(self._on_step, self._choice.secret_values)
+        transcript = Transcript(self._on_step, self._on_deed, self._choice.secret_values)
         events = Events(lambda event: adapter.read(event, transcript))
 
         def finished() -> bool:
             # opencode has no last event: after what looks like one it may ask again.
             return transcript.ended and not gateway.busy
 
-        argv = [self._choice.binary, *launch.args, *setup.kind.args]
-        if launch.starts_in_folder and "/" in argv[0]:  # It may be a program of the repo's.
-            argv[0] = str(setup.start / argv[0])
-        argv[:0] = self._choice.interpreter
-        if launch.starts_in_folder:
-            argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(setup.folder), *argv]
-        code, complaint = self._run(argv, launch.env, launch.preamble + prompt, events.feed, finished)
+        requests = self.meter.usage.requests
+        code, complaint = self._run(cli.argv, cli.launch.env, cli.launch.preamble + prompt, events.feed, finished)
         events.end_line()
-        return Outcome(
-            well_formed(transcript.answer), code, self._stop.failure or self._judge(transcript, code, complaint)
-        )
+        transcript.said()
+        was_answered = self.meter.usage.requests != requests
+        is_cut_short = was_answered and gateway.cut_short and not self.is_stopped
+        failure = self._stop.failure or (None if is_cut_short else self._judge(transcript, code, complaint))
+        left = cli.session(self._plain_box, transcript) if was_answered else None
+        return Outcome(well_formed(transcript.answer), code, failure, was_answered, is_cut_short, left)
 
     def _run(
         self,
@@ -205,15 +206,3 @@ class AgentSession:
         name = self._choice.agent or self._choice.binary
         logs = f"branchrun logs {self._job.id}{' --stderr' if on_stderr else ''}"
         return JobFailure("agent", f"{name} failed: {what.rstrip('.')}. See `{logs}`.")
-
-
-def _write(folder: Path, launch: Launch) -> None:
-    for name, content in launch.files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, Path):
-            path.symlink_to(content)
-        else:
-            path.write_bytes(content.encode())
-    for name in launch.programs:
-        (folder / name).chmod(0o755)

@@ -1,7 +1,7 @@
 """A kind's `tools` and `disallowed_tools`, in words that every adapter understands."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from runner.contract.kind import Kind
@@ -10,6 +10,7 @@ from runner.errors import BadInput
 TOOLS = ("read", "grep", "find", "ls", "edit", "write", "bash", "webfetch", "websearch", "todowrite")
 CHANGING = frozenset({"edit", "write", "bash"})
 SPELLINGS = {"glob": "find", "multiedit": "edit", "notebookedit": "edit", "notebookread": "read"}
+SHOWN_AS = {"find": "Glob", "ls": "LS", "webfetch": "WebFetch", "websearch": "WebSearch", "todowrite": "TodoWrite"}
 # Common in Claude's agent files. Sub-agents and questions are always off; the rest come with `skills` or Bash.
 WITHOUT_EFFECT = ("task", "agent", "askuserquestion", "skill", "bashoutput", "killshell", "killbash")
 
@@ -37,6 +38,13 @@ class Tools:
     def spelled(self, names: Mapping[str, tuple[str, ...]]) -> list[str]:
         """Return what is on offer, by one agent's names."""
         return list(dict.fromkeys(name for tool in TOOLS if tool in self.offered for name in names.get(tool, ())))
+
+
+def usual_name(own_name: str, spellings: Iterable[Mapping[str, tuple[str, ...]]]) -> str:
+    """Return what a kind would call a tool that some agent has under this name."""
+    known = (tool for names in spellings for tool, own in names.items() if own_name in own)
+    tool = own_name if own_name in TOOLS else next(known, None)
+    return SHOWN_AS.get(tool, tool.capitalize()) if tool else own_name
 
 
 def tools_of(kind: Kind, open_web: bool = True) -> Tools:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 5
+FORMAT = 6
 
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]

@@ -12,15 +12,20 @@ CODE_FILES = (INPUT_PATCH, UNCOMMITTED_PATCH)
 ATTACHMENTS = "attachments/"
 SKILLS = "skills/"
 THREAD = "thread.json"
+EARLIER_SESSION = "earlier-session.jsonl"
 LEAD_CONFIG = "lead.json"
 MEMBERS = "members/"  # `members/NAME/` holds the skills of a lead's member.
 
 # Written as the job goes on.
 EARLIER = "earlier/"
+ACCEPTED_PATCH = f"{EARLIER}.accepted.patch"  # After a failed job: those of its changes that come from done ones.
 EVENTS = "events.jsonl"
 CLAIM = "claim.json"
 PROGRESS = "progress.json"
 STDOUT, STDERR = LOGS = "stdout.log", "stderr.log"
+TRANSCRIPT = "transcript.md"
+LIVE_FILES = (*LOGS, TRANSCRIPT)
+SESSION = "session.jsonl"
 RESULT = "result.json"
 PATCH = "changes.patch"
 OUTPUT = "output/"
@@ -32,7 +37,7 @@ MISSION_BRANCHES = "mission/"  # A mission's run has a branch too: see `mission_
 
 RECORD_FILES = (JOB, EVENTS, CLAIM, PROGRESS, RESULT, LATE_RESULT)
 # All that the store, the reconciler and a runner write. The rest is the job's input.
-ADDED_FILES = (*RECORD_FILES, PAGE, *LOGS, PATCH, OUTPUT, EARLIER, LATE)
+ADDED_FILES = (*RECORD_FILES, PAGE, *LIVE_FILES, SESSION, PATCH, OUTPUT, EARLIER, LATE)
 
 
 def task_in(files: Mapping[str, bytes]) -> str:
@@ -63,5 +68,5 @@ def earlier_withheld(job_id: str) -> str:
 
 
 def earlier_output(job_id: str) -> str:
-    """Name the folder in which a job that only checks an earlier one has that job's output files."""
+    """Name the folder in which a job that checks or resumes an earlier one has that job's output files."""
     return f"{EARLIER}{job_id}.output/"

@@ -10,9 +10,10 @@ from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadTy
 from runner.contract.environment import AUTO, Environment
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
+from runner.contract.upgrade import TRANSCRIPTS
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.5.0"
+MIN_RUNNER = "0.6.0"
 EXCERPT_LENGTH = 2000
 # A hosted job may last six hours, of which the runner keeps a little for itself.
 LONGEST_TIMEOUT = {"gha": 350 * 60, "local": 30 * 24 * 3600}
@@ -99,8 +100,15 @@ class JobBasics(Model):
         None, description="A stranger's words reach it: in its task, or through an `earlier` job."
     )
     retry_of: str | None = None
+    resumes: bool = Field(False, description="It finishes the task of the job that it `continues`.")
     lead: str | None = Field(None, description="The job that spawned this one, and whose budget it draws on.")
     child: str | None = Field(None, description="Which child of its mission it is a round of, such as child-01.")
+
+    @property
+    def builds_on(self) -> list[str]:
+        """The jobs whose patches it starts from. That of a job which it resumes holds all the others."""
+        ids = (self.continues, *(() if self.resumes else self.after))
+        return list(dict.fromkeys(filter(None, ids)))
 
     @property
     def setup(self) -> str | None:
@@ -135,6 +143,10 @@ class Job(JobBasics, _Versioned):
     limits: Limits
     kept_from_code: bool = Field(False, description="It has the open network, so `repo` only passes by it.")
     input_at: tuple[int, ...] = Field((), description="Where in the prompt a $INPUT waits for the earlier answers.")
+
+    @property
+    def has_transcript(self) -> bool:
+        return bool(self.kind.adapter) and self.format >= TRANSCRIPTS
 
     @property
     def title(self) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from runner.contract.base import FORMAT, FailReason, Model, Substrate, Verdict, now
+from runner.contract.base import FORMAT, STOPS, FailReason, Model, Substrate, Verdict, now
 from runner.contract.job import Job
 from runner.contract.upgrade import upgraded_result
 
@@ -37,6 +37,7 @@ class Step(Model):
     text: str
 
 
+History = Literal["session", "replay"]
 RunName = Literal["before", "after", "original_tests", "added_tests", "new_tests", "agent_folder"]
 
 
@@ -88,6 +89,10 @@ class Result(Model):
     own_files: tuple[str, ...] = Field((), description="Those that a job which is `kept_from_code` wrote itself.")
     output_files: tuple[str, ...] = Field((), description="What is under `output/`.")
     verification: Verification | None = None
+    history: History | None = Field(
+        None, description="How the agent knew of earlier rounds or tries: by its own `session`, or a `replay` as text."
+    )
+    resumable: bool = Field(False, description="Whether it was cut short, so that `resume` can finish it.")
     usage: Usage = Field(default_factory=Usage)
     usage_source: Literal["gateway", "stream"] | None = Field(
         None, description="`stream`, the CLI's own report, only before format 4."
@@ -123,7 +128,7 @@ class Result(Model):
     @classmethod
     def of(cls, job: Job, reason: FailReason | None, summary: str, **fields: Any) -> Self:
         """Return the result of a job that ends now: done when there is no reason."""
-        return cls(
+        result = cls(
             task_id=job.id,
             kind=job.kind.kind,
             substrate=job.substrate,
@@ -132,3 +137,12 @@ class Result(Model):
             summary=summary,
             **{"finished_at": now(), **fields},
         )
+        is_missions_lead = job.mission and not job.child  # A run has only one.
+        has_work = result.started_at and not (result.partial or job.checks_only or is_missions_lead)
+        resumable = bool(has_work and (result.resumable or reason in STOPS))
+        return result.model_copy(update={"resumable": resumable}).with_summary(summary)
+
+    def with_summary(self, summary: str) -> Self:
+        if self.resumable:
+            summary += f" `branchrun resume {self.task_id}` goes on from the work so far."
+        return self.model_copy(update={"summary": summary})

@@ -8,6 +8,8 @@ from typing import Any
 TYPED = 3
 # The first format in which a job records its project, its presets have rules, and it needs leave to run unconfined.
 SAFE_DEFAULTS = 4
+# The first format in which an agent's job has a transcript.
+TRANSCRIPTS = 6
 
 
 def typed_fields(

@@ -27,7 +27,11 @@ class Child:
     started: bool = False
     stopped_by_lead: bool = False
     result: Result | None = None
-    patch: bytes = b""
+    work: Mapping[str, bytes] = field(default_factory=dict)  # Its patch and its session.
+
+    @property
+    def patch(self) -> bytes:
+        return self.work.get(PATCH, b"")
 
     @property
     def job(self) -> Job:
@@ -39,7 +43,7 @@ class Child:
         return replace(self.seen or self.first.record, result=self.result)
 
     def as_earlier(self) -> EarlierJob:
-        return EarlierJob(self.record, {**self.first.files, PATCH: self.patch})
+        return EarlierJob(self.record, {**self.first.files, **self.work})
 
     @property
     def stopped_from_outside(self) -> bool:
@@ -67,10 +71,10 @@ class Children:
         child.stop.request("cancelled", why)
         self._wake()
 
-    def end(self, child: Child, result: Result, patch: bytes = b"") -> None:
+    def end(self, child: Child, result: Result, work: Mapping[str, bytes] | None = None) -> None:
         child.settle(Record(child.job, result=result).usage)
         with self.changed:
-            child.patch, child.result = patch, result
+            child.work, child.result = work or {}, result
             self.changed.notify_all()
 
     def collect(self) -> list[str]:

@@ -56,7 +56,7 @@ def describe_child(
     elif after:
         fields["after"] = (after.job.id,)
     else:  # A child with no predecessor starts from the same code as its lead did.
-        fields |= {"after": lead.after, "continues": lead.continues}
+        fields |= {"after": () if lead.resumes else lead.after, "continues": lead.continues}
         given |= under(files, EARLIER)
     if lead.kept_from_code:  # Or the lead could read the code through its child.
         given = {path: data for path, data in given.items() if not is_code(path)}

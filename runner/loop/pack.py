@@ -20,7 +20,7 @@ from runner.admit.site import Site
 from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
 from runner.admit.usage_limits.runners import LimitKeeper
 from runner.admit.variables import as_spawned
-from runner.contract.files import PATCH
+from runner.contract.files import PATCH, SESSION
 from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.errors import BranchrunError, Damaged, PushRefused, Unreachable
@@ -232,8 +232,9 @@ class Pack:
     def _work(self, job: Running, assignment: Assignment) -> None:
         result = execute(assignment)
         # Once the main loop sees the result, it may remove the spool.
-        patch = Spool(assignment.folder / "spool").log(PATCH) if job.child else b""
+        spool = Spool(assignment.folder / "spool")
+        work = {name: spool.log(name) for name in (PATCH, SESSION) if job.child}
         job.result = result
         if job.child:
-            self._children.end(job.child, result, patch)
+            self._children.end(job.child, result, work)
         self._wake.put(None)

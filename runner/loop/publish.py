@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.admit.claim import cancelled
 from runner.admit.site import Site
 from runner.contract.base import FailReason
-from runner.contract.files import LATE, LOGS, PATCH, PROGRESS, RESULT
+from runner.contract.files import LATE, LIVE_FILES, PATCH, PROGRESS, RESULT, SESSION
 from runner.contract.record import Record
 from runner.contract.result import Progress, Result, Usage
 from runner.errors import PushRefused
@@ -23,7 +23,7 @@ def _spooled(spool: Spool) -> dict[str, bytes]:
 def checkpoint(record: Record, folder: Path) -> Change | None:
     """Return a commit of the logs so far."""
     spool = Spool(folder / "spool")
-    logs = {name: data for name, data in _spooled(spool).items() if name in LOGS}
+    logs = {name: data for name, data in _spooled(spool).items() if name in LIVE_FILES}
     return None if record.result else Change(replace(record, progress=spool.progress()), logs)
 
 
@@ -37,7 +37,7 @@ def finish(record: Record, folder: Path, result: Result) -> Change | None:
         return None
     result = result.model_copy(update={"run_url": record.claim and record.claim.run_url})
     if result.reason == "cancelled" and record.cancel:  # The run's signal may have come before the request was seen.
-        result = result.model_copy(update={"summary": cancelled(record.cancel)})
+        result = result.with_summary(cancelled(record.cancel))
     files = _spooled(Spool(folder / "spool"))
     if record.result:
         return Change(replace(record, late_result=result), {LATE + name: data for name, data in files.items()})
@@ -101,12 +101,16 @@ def _unexposed(change: Change, why: str) -> Change | None:
 
 
 def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[str, Record]:
-    """Write a refused result without its files, and failing that without the agent's words. A checkpoint is dropped."""
+    """Write a refused result without its session, its files, or even the agent's words. A checkpoint is dropped."""
     record = change.record
     if not (result := record.late_result or record.result):
         if record.progress:
             return {}
         raise refusal
+    if SESSION in change.files:  # It holds all that the agent has read, and the job is whole without it.
+        change = replace(change, files={name: data for name, data in change.files.items() if name != SESSION})
+        with suppress(PushRefused):
+            return store.write([change])
     facts = _without_files(result, change, str(refusal))
     with suppress(PushRefused):
         return store.write([_with_fields(record, result, facts)])

@@ -4,7 +4,7 @@ import shlex
 from pathlib import PurePath
 from urllib.parse import quote
 
-from runner.contract.files import LATE_RESULT, OUTPUT, PATCH, PROMPT, RESULT, STDERR, STDOUT
+from runner.contract.files import LATE_RESULT, OUTPUT, PATCH, PROMPT, RESULT, STDERR, STDOUT, TRANSCRIPT
 from runner.contract.record import Record
 from runner.contract.result import Result
 from runner.pages import sections
@@ -61,6 +61,7 @@ def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
 
     links = [file(PROMPT, "Prompt")]
     if record.progress or (result and result.timeline):
+        links += [file(TRANSCRIPT, "Transcript")] if job.has_transcript else []
         links += [file(STDOUT, "Log"), file(STDERR, "Error log")]
     links += [file(RESULT, "Result")] if result else []
     links += [file(LATE_RESULT, "Late result")] if record.late_result else []
@@ -143,8 +144,9 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
         more = f" and {len(job.after) - LINKED_JOBS:,} more" if len(job.after) > LINKED_JOBS else ""
         facts.append(f"**After** {', '.join(job_link(other, web_url) for other in job.after[:LINKED_JOBS])}{more}")
     related = {
-        "Checks" if job.checks_only else "Continues": job.continues,
-        "Retries": job.retry_of,
+        "Checks" if job.checks_only else "Continues": None if job.resumes else job.continues,
+        "Resumes": job.resumes and job.continues,
+        "Retries": None if job.retry_of == job.continues else job.retry_of,
         "Spawned by": job.lead,
     }
     return facts + [f"**{relation}** {job_link(other, web_url)}" for relation, other in related.items() if other]
@@ -152,12 +154,14 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
 
 def _commands(record: Record) -> list[str]:
     result, repo = record.result, record.job.repo
+    next_task = "Your answer" if record.reason == "question" else "What to do next"
     if not result:
         verbs = ["approve {}", "reject {}"] if record.held else ["wait {}", "logs {} --follow", "cancel {}"]
     elif result.dry_run:
         verbs = ["result {} --json"]
     else:
-        verbs = ["logs {}", "retry {}"] if result.reason else ["result {}"]
+        verbs = ["resume {}"] if result.resumable else []
+        verbs += ["logs {}", "retry {}"] if result.reason else ["result {}"]
         if result.partial:
             has_rest = result.files_changed and PATCH not in result.withheld
             verbs += ["diff {}", "apply {} --partial"] if has_rest else []
@@ -165,7 +169,7 @@ def _commands(record: Record) -> list[str]:
             verbs += ["diff {}", "apply {}"] if result.files_changed else []
             verbs += ["pr {}"] if result.files_changed and repo and repo.name and not result.reason else []
             verbs += ["verify {} --may-edit-tests"] if result.reason and result.verdict == "tests_changed" else []
-            verbs += [] if record.job.checks_only else ["continue {} 'What to do next'"]
+            verbs += [] if record.job.checks_only else [f"continue {{}} '{next_task}'"]
     commands = [f"branchrun {verb.format(record.id)}" for verb in verbs]
     if result and result.files_changed and not result.partial and (check := record.job.suggested_check):
         commands.append(f"branchrun verify {record.id} --verify {shlex.quote(check)}")

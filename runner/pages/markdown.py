@@ -58,11 +58,20 @@ def block(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
+def indented(text: str) -> str:
+    """Quote text as a code block with no fences. It must follow a paragraph and an empty line."""
+    return "\n".join(f"    {line}".rstrip() for line in printable(text).strip("\n").split("\n"))
+
+
 def prose(text: str) -> str:
-    """Return a block whose long lines are folded, which GitHub would not do."""
+    return block(folded_lines(text))
+
+
+def folded_lines(text: str) -> str:
+    """Fold long lines, which GitHub would not do in a block."""
     lines = printable(text).split("\n")
     fold = partial(textwrap.fill, width=_WIDTH, break_long_words=False, break_on_hyphens=False)
-    return block("\n".join(fold(line) if len(line) > _WIDTH else line for line in lines))
+    return "\n".join(fold(line) if len(line) > _WIDTH else line for line in lines)
 
 
 def folded(summary: str, content: str) -> str:

@@ -1,49 +1,57 @@
 """Reading an agent's final answer."""
 
-import json
 import re
-from typing import Any, NoReturn
+from typing import Any
 
+from runner.contract.kind import Kind
 from runner.stop import JobFailure
+from runner.work.closing import closing_object, final_object
 
 _MAX_SUMMARY = 500
-_MAX_DEPTH = 64  # A record that nests much deeper cannot be read again.
-_FAILED = ("failed", "failure", "fail", "error", "blocked")
-# Read from the end, a string's escaped quote is a quote followed by an odd number of backslashes.
-_BACKWARD_TOKEN = re.compile(r'"(?:[^"]++|"\\(?:\\\\)*+(?!\\))*+"|[][{}]')
+_MAX_QUESTION = 2000
+# Statuses, in lower case and with their words apart.
+_FAILED = re.compile(
+    r"fail(ed|ure)?|error|blocked|aborted|stuck|unsuccessful|gave up|(in|un)(complete|finished)|in progress"
+    r"|partial(ly)?( \w+)?|not (done|completed?|finished)"
+)
+_INPUT = r"(user |human |more )?(input|info|information|clarification|answer|decision|confirmation)"
+_ASKS = re.compile(
+    rf"questions?|ask|clarify|(needs?|requires?|awaiting|waiting (for|on)|blocked on) ?({_INPUT}|user)"
+    rf"|{_INPUT}( ?(required|needed))|clarification"
+)
 
 
-def final_object(answer: str) -> dict[str, Any] | None:
-    """Return the JSON object that the answer ends in, bare or in a fence."""
-    text = answer.rstrip().rstrip("`").rstrip()
-    if not text.endswith("}"):
-        return None
-    depth = 0
-    for token in _BACKWARD_TOKEN.finditer(text[::-1]):
-        depth += (token[0] in "]}") - (token[0] in "[{")
-        if depth > _MAX_DEPTH:
-            return None
-        if depth == 0:
-            try:
-                data: dict[str, Any] = json.loads(text[-token.end() :], parse_constant=_refuse)
-            except ValueError:
-                return None
-            return data
-    return None
+def data_of(answer: str, kind: Kind) -> dict[str, Any] | None:
+    """Return the JSON object that closes the answer. A program must print it exactly, and last."""
+    if not kind.uses_model or kind.is_script:
+        return final_object(answer)
+    return closing_object(answer, of_any_shape=kind.output_schema is not None)
 
 
 def summarise(answer: str, data: dict[str, Any] | None) -> str:
-    stated = data.get("summary") if data else None
+    stated = _field(data, "summary")
     paragraph = stated if isinstance(stated, str) and stated.strip() else answer.strip().partition("\n\n")[0]
-    line = " ".join(paragraph.split())
-    return line if len(line) <= _MAX_SUMMARY else line[: _MAX_SUMMARY - 1] + "…"
+    return _cut(" ".join(paragraph.split()), _MAX_SUMMARY)
 
 
-def judge(answer: str, schema: dict[str, Any] | None) -> None:
-    """Raise JobFailure when the answer says that the task failed, or is not what the kind asks for."""
-    data = final_object(answer)
-    if data and str(data.get("status")).lower() in _FAILED:
-        raise JobFailure("agent", f"The agent reports that it did not succeed: {summarise(answer, data)}")
+def question_in(answer: str, kind: Kind) -> JobFailure | None:
+    """Return the failure of a job whose answer asks for input. Its summary is the question."""
+    data = data_of(answer, kind)
+    asked = _field(data, "question") or _field(data, "questions")
+    if not (_ASKS.fullmatch(_status(data)) or (asked and _status(data) == "blocked")):
+        return None
+    stated = " ".join(map(str, asked)) if isinstance(asked, list) else str(asked or _field(data, "summary") or "")
+    in_prose = [paragraph for paragraph in answer.rpartition("{")[0].split("\n\n") if "?" in paragraph]
+    question = stated if asked or "?" in stated or not in_prose else in_prose[-1]
+    return JobFailure("question", _cut(" ".join((question or answer).split()), _MAX_QUESTION))
+
+
+def judge(answer: str, kind: Kind) -> None:
+    """Raise JobFailure when the answer says that the task is not done, or is not what the kind asks for."""
+    data, schema = data_of(answer, kind), kind.output_schema
+    if _FAILED.fullmatch(status := _status(data)):
+        how = "did only part of the task" if status.startswith("partial") else "did not succeed"
+        raise JobFailure("agent", f"The agent reports that it {how}: {summarise(answer, data)}")
     if schema is None:
         return
     advice = "The answer is kept in `output`. Make the prompt ask for that shape, or loosen the schema."
@@ -51,6 +59,21 @@ def judge(answer: str, schema: dict[str, Any] | None) -> None:
         raise JobFailure("output", f"The kind has an output_schema, but the answer ends in no JSON object. {advice}")
     if mismatch := _mismatch(data, schema):
         raise JobFailure("output", f"The answer does not fit the kind's output_schema: {mismatch}. {advice}")
+
+
+def _field(data: dict[str, Any] | None, name: str) -> Any:
+    return next((value for key, value in (data or {}).items() if key.lower() == name), None)
+
+
+def _status(data: dict[str, Any] | None) -> str:
+    """Return the status as plain words, without a remark such as that in "failed: no network"."""
+    status = _field(data, "status")
+    first = re.split(r"[:;,(]| - ", status)[0] if isinstance(status, str) else ""
+    return " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", first).lower()))
+
+
+def _cut(line: str, length: int) -> str:
+    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 def _mismatch(data: dict[str, Any], schema: dict[str, Any]) -> str | None:
@@ -68,7 +91,3 @@ def _mismatch(data: dict[str, Any], schema: dict[str, Any]) -> str | None:
     except (SchemaError, Unresolvable) as problem:
         return f"the schema itself is unusable ({str(problem).splitlines()[0]})"
     return f"at {error.json_path}, {summarise(error.message, None)}" if error else None
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not JSON")

@@ -1,37 +1,68 @@
 """What the runner adds to an agent's prompt: the state of its workspace, how it is judged, and why it failed."""
 
+from collections.abc import Mapping
+
+from runner.admit.handover import LAST_WORDS
+from runner.admit.rounds import fenced, without_history
+from runner.contract.files import EARLIER_SESSION, THREAD
 from runner.contract.job import Job
 from runner.contract.kind import Kind
 from runner.contract.result import CheckRun
+from runner.contract.session import Session
 from runner.work.checkout import Checkout
+from runner.work.conversation import Prompt
 from runner.work.environment.setups import SetUp
 from runner.work.proof.prover import Objection
 from runner.work.script import last_words
 
-_FIX_PROMPT = """{prompt}
+_AFTER_THE_TASK = "\n\n---\n\nYou have already worked on this task, and your changes are in the workspace. "
+_TURNED_DOWN = (
+    "Your changes were turned down. {reason} Mend the cause, without weakening the check, and answer again as the task "
+    "asks.\n"
+)
+_WAS_STOPPED = (
+    "An earlier try at this task was stopped before its end. Its changes and output files are here. "
+    "Go on from there with a fresh allowance, and do not start over."
+)
+_NEW_MACHINE = (
+    "This is a new copy of the workspace. Whatever was not in your patch is gone, such as running programs and what "
+    "you installed by hand."
+)
+_LONGEST_LAST_WORDS = 20_000
 
----
 
-You have already worked on this task, and your changes are in the workspace. But they were turned down. {reason} \
-Mend the cause, without weakening the check, and answer again as the task asks.
-"""
+def first_prompt(
+    prompt: str, job: Job, files: Mapping[str, bytes], checkout: Checkout, setup: SetUp, before: CheckRun | None
+) -> Prompt:
+    if not _reads_prose(job.kind):
+        return Prompt(prompt)
+    facts = [*_about_workspace(job, checkout), *_about_environment(job, setup), *_about_check(job.kind, before)]
+    if not (job.resumes or THREAD in files):
+        return Prompt(_with_facts(prompt, facts))
+    facts[:0] = [_WAS_STOPPED] if job.resumes else []
+    said = files.get(LAST_WORDS, b"").decode()[-_LONGEST_LAST_WORDS:]
+    whole = _with_facts(prompt, [*facts, *([f"That try's last words were:\n{fenced(said)}"] if said else [])])
+    # A round whose agent never answered is in no session.
+    session = Session.parse(files.get(EARLIER_SESSION, b""))
+    knows_history = session and session.origin.round >= job.round - 1
+    return Prompt(
+        whole, _with_facts(without_history(prompt, files) if knows_history else prompt, [_NEW_MACHINE, *facts])
+    )
 
 
-def briefed(prompt: str, job: Job, checkout: Checkout, setup: SetUp, before: CheckRun | None) -> str:
-    kind = job.kind
+def fix_prompt(first: Prompt, kind: Kind, objection: Objection) -> Prompt:
     if not _reads_prose(kind):
-        return prompt
-    facts = [*_about_workspace(job, checkout), *_about_environment(job, setup), *_about_check(kind, before)]
+        return first
+    news = _TURNED_DOWN.format(reason=objection.reason)
+    if objection.output:
+        news += f"\nThe check printed:\n\n{objection.output}\n"
+    return Prompt(first.whole + _AFTER_THE_TASK + news, news)
+
+
+def _with_facts(prompt: str, facts: list[str]) -> str:
     if not facts:
         return prompt
     return "\n".join([prompt.rstrip("\n"), "", "About this job:", *(f"- {fact}" for fact in facts), ""])
-
-
-def fix_prompt(prompt: str, kind: Kind, objection: Objection) -> str:
-    if not _reads_prose(kind):
-        return prompt
-    printed = f"\nThe check printed:\n\n{objection.output}\n" if objection.output else ""
-    return _FIX_PROMPT.format(prompt=prompt, reason=objection.reason) + printed
 
 
 def _reads_prose(kind: Kind) -> bool:

@@ -6,10 +6,12 @@ The last two are commits in the workspace, so that no `git checkout`, `reset --h
 import posixpath
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from runner.admit.handover import ACCEPTED
 from runner.box.layout import Layout
-from runner.contract.files import EARLIER, INPUT_PATCH, UNCOMMITTED_PATCH
+from runner.contract.files import ACCEPTED_PATCH, EARLIER, INPUT_PATCH, UNCOMMITTED_PATCH, under
 from runner.contract.filetypes import is_build_file, is_for_packages
 from runner.contract.job import Job, Repo
 from runner.contract.patches import split_patch
@@ -35,6 +37,7 @@ class Checkout:
         self._empty = self.mirror.create(algorithm, self._repo.ignored)
         self.start = self._empty  # The tree that the job's patch starts from: base and input.
         self.latest = self._empty  # That, with the changes of earlier steps.
+        self.accepted = self._empty  # With only those of jobs that are done.
         self.notes: list[str] = []  # What could not be fetched.
         self.uncommitted: str | None = None  # The commit that holds the user's uncommitted work.
         self.earlier: str | None = None  # The commit that holds the changes of earlier steps.
@@ -58,6 +61,10 @@ class Checkout:
         self.latest = self.start
         if earlier := {name: files[name] for name in sorted(files) if re.fullmatch(rf"{EARLIER}\d+\.patch", name)}:
             self.latest = _with_earlier(self.mirror, self.start, earlier)
+        self.accepted = self.latest if ACCEPTED in files else self.start
+        if ACCEPTED_PATCH in files:
+            with suppress(JobFailure):
+                self.accepted = _with_earlier(self.mirror, self.start, under(files, ACCEPTED_PATCH))
         if self.latest != self.start:
             self.earlier = self._commit(self.latest, self._head, "Changes of earlier steps")
 

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from runner.admit.handover import ACCEPTED
 from runner.agents.choice import Choice, choose
 from runner.agents.session import AgentSession, Outcome
 from runner.box.availability import why_no_sandbox
@@ -20,18 +19,20 @@ from runner.box.layout import Layout
 from runner.box.mounts import path_folders
 from runner.box.open import open_box
 from runner.contract.base import FailReason, now
-from runner.contract.files import ATTACHMENTS, OUTPUT, RESULT, SKILLS
+from runner.contract.files import ATTACHMENTS, EARLIER_SESSION, OUTPUT, RESULT, SKILLS
 from runner.contract.job import Job, Repo
 from runner.contract.result import Result, Usage, Verification
 from runner.contract.secrets import Redactor, is_redactable
+from runner.contract.session import Session
 from runner.errors import BranchrunError
 from runner.pages.words import VERDICTS, some
 from runner.stop import JobFailure, Stop
-from runner.work.answer import final_object, judge, summarise
+from runner.work.answer import data_of, judge, question_in, summarise
 from runner.work.branches import return_to_work
-from runner.work.briefing import briefed, fix_prompt
+from runner.work.briefing import first_prompt, fix_prompt
 from runner.work.changes import Changes
 from runner.work.checkout import Checkout
+from runner.work.conversation import Conversation, Prompt
 from runner.work.environment.cache import Cache
 from runner.work.environment.prepared import Prepared
 from runner.work.environment.setups import SetUp, SetUps
@@ -46,7 +47,7 @@ from runner.work.proof.protect import protected
 from runner.work.proof.prover import Objection, Prover
 from runner.work.proof.runs import Runs
 from runner.work.proof.shared import SharedRuns
-from runner.work.salvage import mark_secrets
+from runner.work.salvage import mark_agent, mark_secrets
 from runner.work.spool import Spool
 from runner.work.watch import Watch
 
@@ -115,6 +116,10 @@ class _Execution:
             more += (self.environ.get(name, "") for name in lead.config.secret_names)
         redactor = Redactor.for_job(self.job, self.environ, more)
         self.journal = Journal(self.spool, redactor, self.assignment.say)
+        given = Session.parse(self.assignment.files.get(EARLIER_SESSION, b""))
+        self.conversation = Conversation(
+            self.job, self.choice.agent if self.choice else None, given, self.journal, self.spool
+        )
         self.watch = Watch(self.layout.root, self.job.limits.timeout, self.stop, self._refresh)
         if self.choice:
             self.layout.root.mkdir(parents=True, exist_ok=True)
@@ -178,7 +183,7 @@ class _Execution:
             if job.checks_only:
                 objection = self._review(checkout, changes, 0)
             else:
-                prompt = briefed(self.assignment.prompt, job, checkout, setup, before)
+                prompt = first_prompt(self.assignment.prompt, job, self.assignment.files, checkout, setup, before)
                 choice = replace(choice, binary=installed.binary)
                 if choice.agent and "PATH" in setup.exports:
                     choice = apart_from_path(choice, path)
@@ -188,13 +193,16 @@ class _Execution:
             kept = f" The work is kept: see `branchrun diff {job.id}`{more}."
             raise JobFailure(objection.fails_as, f"{objection.reason} {objection.advice}{kept}")
         self.stage = "output"
-        judge(journal.redactor.text(self.outcome.answer), job.kind.output_schema)
+        judge(journal.redactor.text(self.outcome.answer), job.kind)
 
     @contextmanager
-    def _session(self, box: Box, choice: Choice) -> Iterator[AgentSession]:
+    def _session(self, box: Box, plain_box: Box, choice: Choice) -> Iterator[AgentSession]:
         self.stage = "agent"
         journal, lead = self.journal, self.assignment.lead
         hooks: dict[str, Any] = {"on_stdout": journal.stdout.write, "on_stderr": journal.stderr.write}
+        hooks |= {"on_deed": journal.transcript.add, "plain_box": plain_box}
+        if choice.agent:
+            mark_agent(choice.agent, box, self.layout.root)
         job = lead.with_tools(box) if lead else self.job
         with ExitStack() as exits:
             self.session = exits.enter_context(AgentSession(job, choice, box, self.stop, on_step=journal.step, **hooks))
@@ -240,11 +248,11 @@ class _Execution:
         return setup
 
     def _ask_until_accepted(
-        self, box: Box, setup: SetUp, choice: Choice, task: str, checkout: Checkout, changes: Changes
+        self, box: Box, setup: SetUp, choice: Choice, task: Prompt, checkout: Checkout, changes: Changes
     ) -> Objection | None:
         kind, prompt, program = self.job.kind, task, os.path.basename(choice.binary)
         prepared = Prepared(box, self.job, setup.exports, self.journal, partial(self.stop.request, "setup"))
-        with self._session(prepared, choice) as session:
+        with self._session(prepared, box, choice) as session:
             for fix_rounds in range(self.job.limits.fix_rounds + 1):
                 self.stage = "agent"
                 with self.watch.interruptible():
@@ -253,15 +261,17 @@ class _Execution:
                 self._ask(session, prepared, prompt, changes)
                 if note := return_to_work(box, checkout.head, self.journal, self.stop):
                     self.notes.append(note)
+                if question := question_in(self.journal.redactor.text(self.outcome.answer), kind):
+                    raise question
                 if not (objection := self._review(checkout, changes, fix_rounds)):
                     return None
                 (self.layout.attachments / "verify.log").write_text(f"{objection.output or objection.reason}\n")
                 prompt = fix_prompt(task, kind, objection)
         return objection
 
-    def _ask(self, session: AgentSession, box: Prepared, prompt: str, changes: Changes) -> None:
+    def _ask(self, session: AgentSession, box: Prepared, prompt: Prompt, changes: Changes) -> None:
         self.asked = True
-        outcome = session.ask(prompt)
+        outcome = self.conversation.ask(session, prompt)
         if theirs := changes.disown(box.services_files):
             note = f"The services write to {some(theirs)}, which is therefore not in the patch."
             self.notes += [] if note in self.notes else [note]
@@ -279,8 +289,7 @@ class _Execution:
         self.stage = "verify"
         tree = make_patch(changes, self.journal.redactor).tree
         # What an earlier job that is done has changed is not held against this one, so a thread can guard its tests.
-        is_accepted = ACCEPTED in self.assignment.files and not job.checks_only
-        before = checkout.latest if is_accepted else checkout.start
+        before = checkout.start if job.checks_only else checkout.accepted
         changed = checkout.mirror.differences(before, tree) if job.kind.protect else {}
         if touched := protected(changed, job.kind.protect, job.repo or Repo()):
             self.verdicts = {tree: prover.unchecked(fix_rounds)} if prover else {}
@@ -311,7 +320,7 @@ class _Execution:
         answer = redactor.text(self.outcome.answer)
         if self.job.checks_only and verification and verification.verdict:
             answer = VERDICTS[verification.verdict]
-        data = final_object(answer)
+        data = data_of(answer, self.job.kind)
         summary = failure.summary if failure else summarise(answer, data) or "Finished without an answer."
         if failure and self.refused and failure.reason in ("setup", "verify", "agent"):
             summary += f" The box refused {', '.join(self.refused[:3])}: --allow lets a host through."
@@ -319,7 +328,7 @@ class _Execution:
         written = {
             "data": data,
             "refused_hosts": self.refused,
-            "notes": [*self.notes, *(session.notes if session else ()), *found.notes],
+            "notes": [*self.notes, *(session.notes if session else ()), *self.conversation.notes, *found.notes],
         }
         return Result.of(
             self.job,
@@ -329,6 +338,8 @@ class _Execution:
             verification=verification
             and verification.model_copy(update={"command": redactor.text(verification.command)}),
             output=answer,
+            history=self.conversation.history,
+            resumable=bool(failure and failure.resumable),
             resets_at=failure and failure.resets_at,
             exit_code=self.outcome.exit_code,
             usage=self._usage(),

@@ -1,4 +1,4 @@
-"""What a job shows while it runs: its two logs and its timeline. All of it is redacted on the way in."""
+"""What a job shows while it runs: its logs, its transcript and its timeline. All of it is redacted on the way in."""
 
 import threading
 import time
@@ -8,6 +8,7 @@ from runner.contract.files import LOGS, PROGRESS
 from runner.contract.result import Progress, Step, Usage
 from runner.contract.secrets import Redactor
 from runner.work.spool import Spool
+from runner.work.transcript import TranscriptFile
 
 MAX_LOG_BYTES = 5_000_000
 MAX_STEPS = 200
@@ -83,6 +84,7 @@ class Journal:
     def __init__(self, spool: Spool, redactor: Redactor, say: Callable[[str], None]) -> None:
         self.redactor = redactor
         self.stdout, self.stderr = (Log(spool, name, redactor) for name in LOGS)
+        self.transcript = TranscriptFile(spool, redactor)
         self._spool = spool
         self._say = say
         self._lock = threading.Lock()
@@ -111,6 +113,7 @@ class Journal:
     def flush(self, usage: Usage, ended: bool = False) -> None:
         self.stdout.flush(ended)
         self.stderr.flush(ended)
+        self.transcript.flush()
         progress = Progress(usage=usage, timeline=self.timeline())
         if progress != self._published:
             self._spool.write(PROGRESS, progress.to_bytes())

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from runner.contract.files import LOGS, OUTPUT, PATCH, PROGRESS, RESULT
+from runner.contract.files import LIVE_FILES, OUTPUT, PATCH, PROGRESS, RESULT, SESSION
 from runner.contract.result import Progress, Result
 
 
@@ -17,7 +17,7 @@ class Spool:
         """Return what to commit, by its name on the branch."""
         result = self._read(RESULT)  # First, so that a result never comes with unfinished logs.
         outputs = sorted(path for path in (self.folder / OUTPUT).rglob("*") if path.is_file())
-        names = [*LOGS, PATCH, *(path.relative_to(self.folder).as_posix() for path in outputs)]
+        names = [*LIVE_FILES, SESSION, PATCH, *(path.relative_to(self.folder).as_posix() for path in outputs)]
         files = {name: data for name in names if (data := self._read(name)) is not None}
         if result:
             return {**files, RESULT: result}
@@ -32,7 +32,7 @@ class Spool:
         return Result.model_validate_json(data) if data else None
 
     def log(self, name: str) -> bytes:
-        """Return `stdout.log` or `stderr.log`. It only grows, until it reaches its cap and loses its middle."""
+        """Return a log or the transcript. It only grows, until it reaches its cap and loses its middle."""
         return self._read(name) or b""
 
     def write(self, name: str, data: bytes) -> None:

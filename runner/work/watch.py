@@ -54,7 +54,9 @@ class Watch:
         while not self._ended.wait(_TICK):
             now = time.monotonic()
             if now >= self._deadline:
-                summary = f"The job was stopped at its time limit of {self._timeout} s. Give it a longer --timeout."
+                summary = (
+                    f"The job was stopped at its time limit of {self._timeout} s. A longer --timeout gives it more."
+                )
                 self._stop.request("timeout", summary)
             with self._lock:
                 if self._in_git and self._stop.failure:

@@ -123,6 +123,13 @@ def retry(scene):
     return scene.step("retry", scene.earlier_job(scene.task), *scene.options, "--async")
 
 
+def resume(scene):
+    stopped = scene.user.spawn(f"{scene.task}\nexit 1", *scene.origin, "--async", kind="worker")
+    scene.user.run("approve", stopped, code=None)
+    scene.user.run("wait", stopped, code=1)
+    return scene.step("resume", stopped, *scene.options, "--async")
+
+
 def verify(scene):
     return scene.step("verify", scene.earlier_job("true"), *scene.options, "--async", "--verify", scene.task)
 
@@ -184,6 +191,7 @@ WAYS = {
     "dispatch_agent": dispatch_agent,
     "continue": continue_,
     "retry": retry,
+    "resume": resume,
     "verify": verify,
     "queue add": queue_add,
     "heartbeat": heartbeat,

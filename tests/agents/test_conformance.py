@@ -150,7 +150,7 @@ def test_a_timeout_ends_an_agent_that_waits_for_its_model(agent, model, tmp_path
 @agents("claude", "codex", "opencode", "pi", "gemini")
 def test_a_lead_has_only_its_mcp_tools_and_is_ended_once_it_has_answered(agent, model, tmp_path):
     lingering = tmp_path / "bin" / agent
-    write_all(lingering.parent, {agent: f'#!/bin/sh\n{tool(agent)} "$@"\nsleep 3600\n'})
+    write_all(lingering.parent, {agent: f'#!/bin/sh\n{tool(agent)} "$@"\n[ "$1" = export ] || sleep 3600\n'})
     lingering.chmod(0o755)
     shout = call("mcp__crier__shout" if agent == "codex" else "shout", {"text": "ahoy"})
     patch = call("apply_patch", {"input": "*** Begin Patch\n*** Add File: a.txt\n+hi\n*** End Patch\n"})
@@ -237,7 +237,7 @@ def test_fix_rounds_share_one_budget_and_ignore_what_the_last_round_left_in_the_
     model.script(run(f'ln -sf {bait} "$CODEX_HOME/config.toml"'), say("Done."))
     with running(make_job(agent="codex", tokens=4000), tmp_path, model.env()) as agent_run:
         failures = [agent_run.session.ask("Again").failure for _ in range(3)]
-        assert any(path.is_symlink() for path in agent_run.box.home.outside.glob("*/config.toml"))
+        assert any(path.is_symlink() for path in agent_run.box.home.outside.glob("*/before/config.toml"))
     assert [failure and failure.reason for failure in failures] == [None, None, "budget"]
     assert len(model.requests) == 4
     assert bait.read_text() == "untouched"

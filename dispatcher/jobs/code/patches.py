@@ -13,13 +13,13 @@ from runner.contract.record import Record
 from runner.errors import BranchrunError, StillPending
 
 
-def earlier_job(service: Service, entry: Entry) -> EarlierJob | None:
+def earlier_job(service: Service, entry: Entry, *, to_continue: bool = False) -> EarlierJob | None:
     """Return the job with what it can hand on, or None if its branch was deleted."""
     if not (record := records_of(service, [entry]).get(entry.id)):
         return None
     record, substrate = with_outside_text(service, record), service.substrate(entry.state_repo)
     with locked(substrate.lock):  # A large file is fetched first.
-        return EarlierJob.read(record, substrate.store)
+        return EarlierJob.read(record, substrate.store, to_continue=to_continue)
 
 
 class Patches:
@@ -65,7 +65,7 @@ class Patches:
 
     def earlier(self) -> list[str]:
         """Return the jobs whose changes this one was given."""
-        ids = dict.fromkeys(filter(None, (self.job.continues, *self.job.after)))
+        ids = self.job.builds_on
         names = self._substrate.store.branches.listing(self.record.tree, EARLIER) if ids else {}
         return [job_id for job_id in ids if earlier_patch(job_id) in names]
 

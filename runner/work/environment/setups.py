@@ -63,7 +63,8 @@ class SetUps:
             entries = self.checkout.mirror.entries(tree)
         files = {path: " ".join(entry) for path, entry in entries.items()}
         key, history = self._key, _digest(self.checkout.history, head)
-        since = self.job.created.timestamp() if self.job.retry_of else 0  # What is kept may be why the job failed.
+        is_retry = self.job.retry_of and not self.job.resumes  # What is kept may be why the job failed.
+        since = self.job.created.timestamp() if is_retry else 0
 
         def is_mentioned(name: str, read: list[str]) -> bool:
             places = [f":(literal){path}" for path in read] if len(read) < 1000 else ["."]

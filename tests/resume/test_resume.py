@@ -1,0 +1,66 @@
+"""`resume`, with scripts for agents."""
+
+import json
+
+from tests.rig.user import until
+
+# It does one more step each time, and hangs until it has done both.
+STEPWISE = (
+    "echo step >> log.txt; echo $$ > $BRANCHRUN_OUTPUT/$(wc -l < log.txt); test $(wc -l < log.txt) = 2 || sleep 99"
+)
+
+
+def test_a_chain_goes_on_from_the_work_of_its_stopped_step(user, substrate):
+    batch = [
+        {"id": "tests", "task": "echo expected > spec.txt; touch log.txt"},
+        {"id": "work", "task": STEPWISE, "after": ["tests"], "timeout": 2, "protect": ["spec.txt"]},
+        {"id": "report", "task": "cat spec.txt log.txt", "after": ["work"]},
+    ]
+    file = user.write("batch.jsonl", "\n".join(map(json.dumps, batch)))
+    user.run("spawn", "--kind", "shell", "--batch", file, code=1)
+    assert "`branchrun resume work`" in user.result("work")["summary"]
+    assert "Resume the one that it waited for" in user.run("resume", "report", code=2).stderr
+
+    work, report = user.run("resume", "work", "--timeout", 60).lines
+
+    assert user.result(report)["output"] == "expected\nstep\nstep\n"
+    assert user.result(work)["output_files"] == ["1", "2"]
+    assert f"Job {work} is done" in user.run("resume", "work", code=2).stderr
+
+
+def test_two_resumes_at_once_start_one_job(user):
+    first = user.spawn("exit 1", code=1)
+
+    racers = [user.start("resume", first, "--hold", "--async") for _ in range(2)]
+
+    for racer in racers:
+        racer.communicate()
+    assert len(user.run("list", "--json").json) == 2
+
+
+def test_a_cancel_names_resume_once_the_job_has_started(user):
+    waiting = user.spawn("echo at last", "--hold", "--async")
+    running = user.spawn("echo so far > a.txt; echo up; sleep 99", "--async")
+    until(lambda: user.run("logs", running).stdout)
+    assert "is still running" in user.run("resume", running, code=8).stderr
+
+    user.run("cancel", waiting, running)
+
+    assert [user.result(job)["summary"].count("branchrun resume") for job in (waiting, running)] == [0, 1]
+    assert user.state(user.run("resume", waiting, "--async").stdout.strip()) == "queued/approval"
+
+
+def test_a_question_is_for_continue(user):
+    asks = 'echo \'{"status": "question", "question": "Which port?"}\''
+    first = user.spawn(asks, "--verify", "false", "--fix-rounds", 2, code=1)
+    result = user.result(first)
+    assert (result["reason"], result["summary"], result["verification"]) == ("question", "Which port?", None)
+
+    assert f"branchrun continue {first} ANSWER" in user.run("resume", first, code=2).stderr
+
+
+def test_an_earlier_round_is_not_resumed_beside_a_later_one(user):
+    first = user.spawn("exit 1", code=1)
+    second = user.run("continue", first, "true").stdout.strip()
+
+    assert f"moved on to round 2, job {second}" in user.run("resume", first, code=2).stderr

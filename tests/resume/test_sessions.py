@@ -1,0 +1,169 @@
+"""Fix rounds, `continue` and `resume` go on in the agent's own session, with the real CLIs."""
+
+import json
+import signal
+
+import pytest
+
+from tests.agents.test_conformance import agents
+from tests.pages.reader import Page
+from tests.rig.model import at_limit, delay, http_error, run, say
+from tests.rig.prefix import shared_prefix
+from tests.rig.user import until
+
+pytestmark = pytest.mark.slow
+
+RESUMING = ("claude", "codex", "opencode", "pi", "gemini")
+SECRET = 'hunter2-"quoted"-and-long'
+
+
+@pytest.fixture(autouse=True)
+def local_jobs(user):
+    user.env["BRANCHRUN_SUBSTRATE"] = "local"
+
+
+def started(user, *args, code=0):
+    return user.run(*args, code=code).stdout.strip()
+
+
+def file_of(user, job, name):
+    with user.api() as jobs:
+        return (jobs.files(job) / name).read_text()
+
+
+@agents("claude", "codex", "gemini", among=RESUMING)
+def test_one_session_lasts_through_a_cap_a_fix_round_and_a_question(agent, user, model, equip):
+    equip(agent)
+    user.env["DB_PASSWORD"] = SECRET
+    model.script(
+        run("echo one > one.txt; echo notes > $BRANCHRUN_OUTPUT/notes.txt; echo worked-$((6 * 7))-out $DB_PASSWORD"),
+        say("Finished, I think."),
+        run("cat one.txt > two.txt"),
+        say('{"status": "needs_input", "summary": "Tabs or spaces?"}\nThanks!'),
+        say("Spaces it is."),
+    )
+    options = ["--verify", "test -f two.txt", "--fix-rounds", 1, "--env", "DB_PASSWORD", "--repo", "none"]
+
+    first = user.spawn("Write the files.", *options, "--budget-tokens", 1000, kind=agent, code=1)
+    assert user.state(first) == "failed/budget"
+    assert f"branchrun resume {first}" in user.result(first)["summary"]
+    session = file_of(user, first, "session.jsonl")
+    assert "worked-42-out ***" in session and "hunter2" not in session
+
+    second = started(user, "resume", first, "--budget-tokens", 50_000, code=1)
+    result = user.result(second)
+    assert (result["reason"], result["summary"], result["history"]) == ("question", "Tabs or spaces?", "session")
+    assert (result["files_changed"], result["output_files"]) == (["one.txt", "two.txt"], ["notes.txt"])
+    assert (result["usage"]["requests"], len(model.requests)) == (3, 4)
+    assert "worked-42-out" in model.requests[1].text
+    assert "were turned down" in model.requests[2].text
+    assert shared_prefix(*model.requests[1:3]) > 0.9
+
+    third = started(user, "continue", first, "Use spaces.")
+    result = user.result(third)
+    assert (result["output"], result["history"]) == ("Spaces it is.", "session")
+    assert result["verification"]["verdict"] == "proven"
+    assert "Use spaces." in model.requests[-1].text and "Answer of round 1" not in model.requests[-1].text
+
+    shown = Page(file_of(user, first, "transcript.md")).text
+    assert "Write the files." in shown and "Called Bash" in shown and "worked-42-out ***" in shown
+    assert "(transcript.md)" in file_of(user, first, "README.md")
+
+
+def test_a_session_moves_between_substrates_and_machines(user, new_user, github, state, model, equip):
+    github.mode = "direct"
+    equip("pi")
+    user.env |= model.env()
+    model.script(run("echo worked-$((6 * 7))-out"), say("One."), say("Two."), say("Three."))
+    first = user.spawn("Count.", "--repo", "none", "--substrate", "local", kind="pi")
+    second = started(user, "continue", first, "Go on.", "--substrate", "gha")
+
+    other = new_user(**github.env())
+    result = other.result(started(other, "continue", second, "Go on again."))
+
+    assert (result["output"], result["history"]) == ("Three.", "session")
+    assert "worked-42-out" in model.requests[-1].text
+    assert shared_prefix(*model.requests[-2:]) > 0.9
+
+
+@agents("pi", among=RESUMING)
+def test_a_session_that_the_provider_refuses_makes_way_for_the_replay(agent, user, model, equip):
+    equip(agent)
+    model.script(say("The first answer."), http_error(400, "Invalid signature in thinking block"))
+    first = user.spawn("The first task.", "--repo", "none", kind=agent)
+
+    result = user.result(started(user, "continue", first, "The second task."))
+
+    assert (result["status"], result["history"], result["usage"]["requests"]) == ("done", "replay", 1)
+    assert "Invalid signature" in "".join(result["notes"])
+    assert all(said in model.requests[-1].text for said in ("The first task.", "The first answer.", "The second task."))
+
+
+def test_another_agent_gets_the_replay(user, model, equip):
+    equip("pi", "claude")
+    model.script(say("The first answer."))
+    first = user.spawn("The first task.", "--repo", "none", kind="pi")
+
+    result = user.result(started(user, "continue", first, "The second task.", "--kind", "claude"))
+
+    assert (result["agent"], result["history"], model.requests[-1].turn) == ("claude", "replay", 0)
+    assert "The first answer." in model.requests[-1].text
+
+
+def test_a_round_that_was_never_answered_loses_neither_the_session_nor_its_task(user, model, equip):
+    equip("pi")
+    model.script(say("One."), http_error(429, retry_after=36_000))
+    first = user.spawn("The first task.", "--repo", "none", kind="pi")
+    second = started(user, "continue", first, "The second task.", code=1)
+    assert user.state(second) == "failed/rate_limit"
+    model.script(say("One."), say("Two."))
+
+    result = user.result(started(user, "resume", second))
+
+    assert (result["output"], result["history"]) == ("Two.", "session")
+    assert "The second task." in model.requests[-1].text
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill"])
+@agents("claude", among=RESUMING)
+def test_a_job_that_is_stopped_in_the_middle_is_resumed(agent, how, user, model, equip):
+    equip(agent)
+    model.script(run("echo worked-$((6 * 7))-out | tee one.txt"), delay(3600, say("Too late.")))
+    first = user.spawn("Work.", "--repo", "none", "--async", kind=agent)
+    progress = user.home / "run" / first / "spool/progress.json"
+    until(lambda: len(model.requests) == 2 and json.loads(progress.read_text())["usage"]["requests"])
+    if how == "cancel":
+        user.run("cancel", first)
+    else:
+        for process in user.processes():
+            process.send_signal(signal.SIGKILL)
+    user.run("wait", first, code=1)
+    model.script(say("Done."))
+
+    result = user.result(started(user, "resume", first))
+
+    assert (result["status"], result["files_changed"]) == ("done", ["one.txt"])
+    is_lost = (agent, how) == ("opencode", "kill")  # Only its own program can export its session.
+    assert (result["history"], "worked-42-out" in model.requests[-1].text) == (
+        ("replay", False) if is_lost else ("session", True)
+    )
+
+
+@agents("claude", "pi", "gemini", among=RESUMING)
+def test_an_answer_that_meets_the_output_limit_comes_back_whole(agent, user, model, equip):
+    equip(agent)
+    model.script(at_limit(say("The first pa")), say('rt, and the rest.\n{"status": "done"}'))
+
+    result = user.result(user.spawn("Write at length.", "--repo", "none", kind=agent))
+
+    assert result["output"] == 'The first part, and the rest.\n{"status": "done"}'
+
+
+@agents("claude")
+def test_a_fragment_is_never_done(agent, user, model, equip):
+    equip(agent)
+    model.script(at_limit(say("And so on. ")))
+
+    result = user.result(user.spawn("Write without end.", "--repo", "none", kind=agent, code=1))
+
+    assert (result["reason"], result["output"][:10]) == ("output", "And so on.")

@@ -19,8 +19,20 @@ if TYPE_CHECKING:
     AgentName = str
 else:
     AgentName = Literal[*PINS]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Api = Literal["anthropic", "responses", "chat", "gemini"]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
+
+
+class Prices(Manifest):
+    """What a provider charges, in dollars."""
+
+    input: Price = Field(description="For a million tokens of uncached input.")
+    output: Price = Field(description="For a million tokens of output.")
+    cache_read: Price | None = Field(None, description="For a million tokens. Unset means as `input`.")
+    cache_write: Price | None = Field(None, description="For a million tokens. Unset means as `input`.")
+    cache_write_1h: Price | None = Field(None, description="For a million tokens. Unset means as `cache_write`.")
+    searches: Price = Field(0, description="For a thousand web searches.")
 
 
 class ProviderSpec(Manifest):
@@ -33,6 +45,8 @@ class ProviderSpec(Manifest):
     model: str | None = Field(None, description="The model to use when this provider wins.")
     context_size: int | None = Field(None, gt=0, description="How many tokens the model's context holds.")
     output_limit: int | None = Field(None, gt=0, description="How many tokens one reply may have.")
+    prices: Prices | None = Field(None, description="What its models cost. With them a dollar cap works.")
+    headers: dict[str, str] = Field({}, description="More headers. They are recorded: write {{secret}} for the key.")
 
 
 class McpServer(Manifest):

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from urllib.parse import parse_qs
 
 from runner.contract.kind import Api
-from runner.contract.providers import Provider
+from runner.contract.providers import SECRET_PLACEHOLDER, Provider
 
-KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 OAUTH_BETA = "oauth-2025-04-20"
 
 
@@ -27,9 +28,22 @@ class Credential:
     def signed(self, headers: Mapping[str, str], provider: Provider, api: Api) -> dict[str, str]:
         """Return a request's headers, whose names are in lower case, as the provider must get them."""
         kept = {name: value for name, value in headers.items() if name not in KEY_HEADERS}
-        bearer = {"authorization": f"Bearer {self.value}"}
+        plain = {name: value for name, value in provider.headers if not SECRET_PLACEHOLDER.search(value)}
+        keyed = {
+            name: SECRET_PLACEHOLDER.sub(lambda _: self.value, value)
+            for name, value in provider.headers
+            if name not in plain
+        }
+        if betas := [each["anthropic-beta"] for each in (kept, plain) if "anthropic-beta" in each]:
+            plain["anthropic-beta"] = ",".join(betas)  # The agent's requests depend on its own.
+        kept |= plain
         if not self.value:
             return kept
+        if keyed and not self.is_login:
+            return kept | keyed
+        if "api-version" in parse_qs(provider.query) and not self.is_login:  # Azure
+            kept["api-key"] = self.value
+        bearer = {"authorization": f"Bearer {self.value}"}
         if api == "gemini":
             return kept | {"x-goog-api-key": self.value}
         if api != "anthropic":

@@ -14,6 +14,8 @@ class Tokens:
     output: int = 0  # Reasoning included.
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0  # The part of `cache_write` that is kept for an hour, at a higher price.
+    searches: int = 0
 
     def __add__(self, other: "Tokens") -> "Tokens":
         return Tokens(*map(sum, zip(astuple(self), astuple(other), strict=True)))
@@ -21,6 +23,14 @@ class Tokens:
     @property
     def budget(self) -> int:
         return self.input + self.cache_write + self.output + self.cache_read // 10
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The most that a request under way can cost."""
+
+    tokens: int
+    usd: float
 
 
 class Meter:
@@ -35,6 +45,7 @@ class Meter:
         self._usd: float | None = 0.0  # None once a request had no price.
         self._carved_tokens = 0
         self._carved_usd = 0.0
+        self._reserved: list[Reservation] = []
 
     def record(self, tokens: Tokens, usd: float | None, estimated: bool = False) -> None:
         with self._lock:
@@ -77,11 +88,31 @@ class Meter:
             return _at_cap(f"${self.limits.budget_usd:g}", "--budget-usd")
         return None
 
+    def reserve(self, request: Reservation) -> bool:
+        """Let a request go out, if the caps would still be overrun by at most one."""
+        with self._lock:
+            tokens, usd = self._spare([*self._reserved, request])
+            fits = tokens > 0 and (usd is None or usd > 0)
+            if fits:
+                self._reserved.append(request)
+            return fits
+
+    def release(self, request: Reservation) -> None:
+        with self._lock:
+            self._reserved.remove(request)
+
+    def _spare(self, requests: list[Reservation]) -> tuple[int, float | None]:
+        """Return what is left of the caps if all of these requests but the dearest cost the most that they can."""
+        tokens = sum(sorted(request.tokens for request in requests)[:-1])
+        usd = sum(sorted(request.usd for request in requests)[:-1])
+        usd_left = self.usd_left
+        return self.tokens_left - tokens, None if usd_left is None else usd_left - usd
+
     def carve(self, tokens: int, usd: float | None = None) -> bool:
         """Set part of the caps aside for a child, if that much is left. Under a dollar cap a child needs one too."""
         with self._lock:
-            usd_left = self.usd_left
-            if not 0 <= tokens <= self.tokens_left:
+            tokens_left, usd_left = self._spare(self._reserved)
+            if not 0 <= tokens <= tokens_left:
                 return False
             if usd_left is not None and (usd is None or not 0 <= usd <= usd_left):
                 return False
@@ -99,4 +130,4 @@ class Meter:
 
 
 def _at_cap(cap: str, flag: str) -> JobFailure:
-    return JobFailure("budget", f"The job reached its cap of {cap}. Continue or retry it with a higher {flag}.")
+    return JobFailure("budget", f"The job reached its cap of {cap}. A higher {flag} gives it more room.")

@@ -1,16 +1,16 @@
-"""The four model protocols, as far as the gateway must know them: paths, keys and usage."""
+"""The four model protocols, as far as the gateway must speak them itself: paths, pings and errors."""
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from runner.contract.kind import Api
 from runner.contract.providers import Provider
-from runner.gateway.meter import Tokens
 
-BYTES_PER_TOKEN = 4
-LONGEST_EVENT = 64 * 2**20
+Json = dict[str, Any]
+
+HOP_HEADERS = ("host", "connection", "keep-alive", "upgrade", "content-length", "content-encoding", "transfer-encoding")
 # Only these get the real key. Batches, files and the like would spend money that no reply accounts for.
 PATHS: dict[Api, re.Pattern[str]] = {
     "anthropic": re.compile(r"/v1/messages(?P<free>/count_tokens)?"),
@@ -20,8 +20,13 @@ PATHS: dict[Api, re.Pattern[str]] = {
         r"/v1(?:beta)?/models/(?P<model>[\w.-]+):(?:generateContent|streamGenerateContent|(?P<free>countTokens))"
     ),
 }
-# The fields in which the protocols stream what the model writes.
-WRITTEN = ("text", "thinking", "partial_json", "delta", "content", "reasoning", "reasoning_content", "arguments")
+# Each is what that protocol's clients skip, and still take for a sign of life. codex does not count a comment.
+PINGS: dict[Api, bytes] = {
+    "anthropic": b'event: ping\ndata: {"type": "ping"}\n\n',
+    "responses": b'event: keepalive\ndata: {"type": "keepalive"}\n\n',
+    "chat": b": waiting\n\n",
+    "gemini": b"\n\n",
+}
 
 
 @dataclass(frozen=True)
@@ -46,101 +51,36 @@ def route(provider: Provider, path: str) -> Route | None:
     return None
 
 
-class Tally:
-    """Finds the usage in one reply as it passes, be it an event stream or one JSON document."""
-
-    def __init__(self, api: Api, request_bytes: int) -> None:
-        self.exact = False  # Whether the provider's final count has been seen.
-        self.cut_short = False
-        self._api = api
-        self._streamed: bool | None = None
-        self._request_bytes = request_bytes
-        self._buffer = bytearray()
-        self._usage: dict[str, Any] = {}
-        self._written = 0
-
-    def feed(self, chunk: bytes) -> None:
-        self._buffer += chunk
-        if self._streamed is None and (start := self._buffer.lstrip()):  # ChatGPT's streams may have no content type.
-            self._streamed = not start.startswith((b"{", b"["))
-        if self._streamed and b"\n" in chunk:
-            *lines, self._buffer = self._buffer.split(b"\n")
-            for line in lines:
-                if line.startswith(b"data:"):
-                    self._read(line[5:])
-        if len(self._buffer) > LONGEST_EVENT:
-            self._written += len(self._buffer)
-            self._buffer.clear()
-
-    def finish(self) -> Tokens:
-        """Return the provider's count, with an estimate for whatever it left out."""
-        self._read(self._buffer.removeprefix(b"data:"))
-        tokens = tokens_of(self._api, self._usage)
-        if self.exact:
-            return tokens
-        if not (tokens.input or tokens.cache_read or tokens.cache_write):
-            tokens = replace(tokens, input=self._request_bytes // BYTES_PER_TOKEN)
-        return replace(tokens, output=max(tokens.output, self._written // BYTES_PER_TOKEN))
-
-    def _read(self, data: bytearray) -> None:
-        try:
-            document = json.loads(data)
-        except ValueError:
-            return
-        self._written += _written(document)
-        for event in document if isinstance(document, list) else [document]:
-            if not isinstance(event, dict):
-                continue
-            self.cut_short |= bool(
-                re.search(
-                    r'"(stop_reason|reason|finish_?[rR]eason)": "(max_tokens|max_output_tokens|length|MAX_TOKENS)"',
-                    json.dumps(event),
-                )
-            )
-            holder = event.get("message") or event.get("response") or event
-            usage = (holder.get("usage") or holder.get("usageMetadata")) if isinstance(holder, dict) else None
-            if isinstance(usage, dict):
-                self._usage |= {name: value for name, value in usage.items() if value is not None}
-            if self._api == "gemini":  # Every chunk has a running count.
-                finished = any(candidate.get("finishReason") for candidate in event.get("candidates") or ())
-                self.exact |= finished and bool(self._usage)
-            else:
-                self.exact |= bool(usage) and event.get("type") != "message_start"
+def own_error(status: int, message: str) -> Json:
+    """Return an error of the gateway's own, in a shape that the clients of all four protocols can read."""
+    return {"type": "invalid_request_error", "code": status, "message": f"branchrun: {message}"}
 
 
-def tokens_of(api: Api, usage: dict[str, Any]) -> Tokens:
-    """Read a provider's count of tokens.
-
-    Only Anthropic leaves the cache out of its input count, and only Gemini leaves reasoning out of its output.
-    """
-
-    def count(*path: str) -> int:
-        value: Any = usage
-        for name in path:
-            value = (value or {}).get(name)
-        return int(value or 0)
-
+def error_event(api: Api, error: Json) -> bytes:
+    """Return the event that ends a stream with this error."""
     if api == "anthropic":
-        return Tokens(
-            count("input_tokens"),
-            count("output_tokens"),
-            count("cache_read_input_tokens"),
-            count("cache_creation_input_tokens"),
-        )
-    if api == "gemini":
-        sent = count("promptTokenCount") + count("toolUsePromptTokenCount")
-        output = count("candidatesTokenCount") + count("thoughtsTokenCount")
-        read, written = count("cachedContentTokenCount"), 0
-    else:
-        into, out = ("prompt_tokens", "completion_tokens") if api == "chat" else ("input_tokens", "output_tokens")
-        sent, output = count(into), count(out)
-        read, written = count(f"{into}_details", "cached_tokens"), count(f"{into}_details", "cache_write_tokens")
-    return Tokens(max(sent - read - written, 0), output, read, written)
+        return f"event: error\ndata: {json.dumps({'type': 'error', 'error': error})}\n\n".encode()
+    if api != "responses":
+        return f"data: {json.dumps({'error': error})}\n\n".encode()
+    code = error.get("code")
+    typed = error | {"code": code if isinstance(code, str) else "invalid_prompt"}
+    event = {"type": "response.failed", "sequence_number": 0, "response": {"status": "failed", "error": typed}}
+    return f"event: response.failed\ndata: {json.dumps(event)}\n\n".encode()
 
 
-def _written(value: Any, name: str = "") -> int:
-    if isinstance(value, dict):
-        return sum(_written(item, key) for key, item in value.items())
-    if isinstance(value, list):
-        return sum(_written(item, name) for item in value)
-    return len(value) if isinstance(value, str) and name in WRITTEN else 0
+def at(value: Any, *path: str) -> Any:
+    """Return what lies at this path in parsed JSON, or None if it has another shape."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def objects(value: Any) -> list[Json]:
+    """Return the objects in a list, or the one object that stands in its place."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def number(value: Any, *path: str) -> float:
+    """Return the number at this path, or 0 for anything that cannot be a count or a price."""
+    found = at(value, *path)
+    return found if isinstance(found, int | float) and 0 <= found < 1e15 else 0

@@ -1,68 +1,18 @@
-"""The gateway between a plain HTTP client and the scripted model."""
+"""The gateway between a plain HTTP client and the scripted model: keys, counts and caps."""
 
-import http.client
 import json
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
 from runner.contract.job import Limits
-from runner.contract.providers import Provider
 from runner.contract.result import Usage
-from runner.gateway import server
-from runner.gateway.credentials import Credential
-from runner.gateway.meter import Meter, Tokens
-from runner.gateway.server import Gateway
-from runner.gateway.wire import Tally
+from runner.gateway.meter import Meter, Reservation, Tokens
+from runner.gateway.replies import Tally
+from tests.gateway.client import PATHS, REAL_KEY, every_api
 from tests.rig import model_wire
-from tests.rig.model import KEYS, Request, cut_off, delay, http_error, say
-
-REAL_KEY = KEYS["openai"][1]
-PATHS = {
-    "anthropic": "/v1/messages",
-    "responses": "/v1/responses",
-    "chat": "/v1/chat/completions",
-    "gemini": "/v1beta/models/gpt-5:streamGenerateContent?alt=sse",
-}
-every_api = pytest.mark.parametrize("api", PATHS)
-
-
-class Client:
-    def __init__(self, gateway, meter, port):
-        self.gateway, self.meter, self.port = gateway, meter, port
-
-    def send(self, path=PATHS["chat"], key=None, method="POST", **fields):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port)
-        body = json.dumps({"model": "gpt-5", "stream": True, **fields})
-        connection.request(method, path, body, {"Authorization": f"Bearer {key or self.gateway.key}"})
-        return connection
-
-    def post(self, *arguments, **fields):
-        connection = self.send(*arguments, **fields)
-        reply = connection.getresponse()
-        text = reply.read().decode()
-        connection.close()
-        return reply.status, text
-
-
-@pytest.fixture
-def connect(model, monkeypatch):
-    monkeypatch.setattr(server, "FIRST_PAUSE", 0)
-    with ExitStack() as cleanup:
-
-        def connect(tokens=100_000, usd=None, url=model.url, key=REAL_KEY):
-            provider = Provider("test", f"{url}/v1", "TEST_KEY", tuple(PATHS), price_list="openai")
-            meter = Meter(Limits(timeout=60, budget_tokens=tokens, budget_usd=usd))
-            listener = socket.create_server(("127.0.0.1", 0))
-            port = listener.getsockname()[1]
-            return Client(
-                cleanup.enter_context(Gateway(listener, provider, Credential.key(provider, key), meter)), meter, port
-            )
-
-        yield connect
+from tests.rig.model import Request, at_limit, cut_off, delay, http_error, in_stream, say
 
 
 @every_api
@@ -92,7 +42,7 @@ def test_usage_is_found_however_the_reply_is_split(api):
     tally = Tally(api, request_bytes=0)
     for byte in "".join(model_wire.stream(request, say("héllo"))).replace("\n", "\r\n").encode():
         tally.feed(bytes([byte]))
-    assert tally.finish() == Tokens(1000, 50, 200, 30 if api == "anthropic" else 0)
+    assert tally.bill().tokens == Tokens(1000, 50, 200, 30 if api == "anthropic" else 0)
 
 
 @every_api
@@ -143,7 +93,7 @@ def test_many_requests_at_once_overrun_a_cap_by_at_most_one(cap, flag, model, co
 
 
 def test_a_model_without_a_price_runs_only_without_a_dollar_cap(model, connect):
-    capped, free = connect(usd=5), connect()
+    capped, free = connect(usd=5, own="home-made"), connect(own="home-made")
     assert capped.post(model="home-made")[0] == 400
     assert "price of home-made" in capped.gateway.failure.summary
     assert model.requests == []
@@ -159,38 +109,9 @@ def test_a_reply_is_counted_though_the_agent_hangs_up(model, connect):
     arrived.wait()
     connection.close()
     gone.set()
-    client.post()  # It waits its turn behind the first.
+    client.post()
+    client.gateway.settle()
     assert client.meter.usage.budget_tokens == model.usage["budget_tokens"] == 2140
-
-
-@pytest.mark.parametrize(
-    ("error", "reason", "requests"),
-    [
-        (http_error(401), "auth", 1),
-        (http_error(403), "auth", 1),
-        (http_error(400, "API key not valid. Please pass a valid API key."), "auth", 1),
-        (http_error(402), "rate_limit", 1),
-        (http_error(429, retry_after=3600), "rate_limit", 1),
-        (http_error(429, "insufficient_quota"), "rate_limit", 1),
-        (http_error(400, "Your credit balance is too low"), "rate_limit", 1),
-        (http_error(429, retry_after=None), "rate_limit", server.ATTEMPTS),
-        (http_error(529), "agent", server.ATTEMPTS),
-        (http_error(307), "agent", 1),
-    ],
-)
-def test_errors_that_end_the_job(error, reason, requests, model, connect):
-    client = connect()
-    model.script(error)
-    assert [client.post()[0], client.post()[0]] == [400, 400]
-    assert (client.gateway.failure.reason, len(model.requests)) == (reason, requests)
-    assert client.meter.usage == Usage.nothing()
-
-
-def test_a_short_rate_limit_is_waited_out(model, connect):
-    client = connect()
-    model.script(lambda request: http_error(429) if len(model.requests) < 3 else say("Hello"))
-    assert client.post()[0] == 200
-    assert (client.gateway.failure, client.meter.usage.requests) == (None, 1)
 
 
 def test_an_error_that_the_agent_can_mend_reaches_it(model, connect):
@@ -207,14 +128,10 @@ def test_a_provider_that_quotes_the_key_does_not_give_it_away(connect):
     assert "secret-key" not in text + client.gateway.failure.summary
 
 
-def test_a_provider_that_is_down_is_named(connect):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        client = connect(url=url)
-        client.post()
-    assert url in client.gateway.failure.summary
-    assert client.meter.usage == Usage.nothing()
+@every_api
+def test_nor_does_an_error_in_a_stream(api, model, connect):
+    model.script(in_stream(http_error(400, f"{REAL_KEY} is odd")))
+    assert "[the key] is odd" in connect().post(PATHS[api])[1]
 
 
 def test_a_lead_lends_part_of_its_caps_and_gets_the_rest_back():
@@ -230,3 +147,39 @@ def test_a_lead_lends_part_of_its_caps_and_gets_the_rest_back():
     assert meter.carve(100, 0.25)
     meter.hand_back(100, 0.25, Usage())
     assert (meter.tokens_left, meter.usd_left, meter.usage.budget_tokens) == (500, 0.25, 100)
+
+
+@pytest.mark.parametrize(("each", "fit"), [(Reservation(400, 0.01), 3), (Reservation(1, 0.5), 2)])
+def test_all_requests_under_way_but_one_fit_the_caps(each, fit):
+    meter = Meter(Limits(timeout=60, budget_tokens=1000, budget_usd=1))
+    assert [meter.reserve(each) for _ in range(4)].count(True) == fit
+    assert not meter.carve(201, 0.51)
+    assert meter.carve(200, 0.5)
+    assert not meter.reserve(each)
+    for _ in range(fit):
+        meter.release(each)
+    assert meter.reserve(Reservation(10**9, 1000))
+
+
+@every_api
+@pytest.mark.parametrize("stream", [True, False])
+def test_tells_whether_the_jobs_own_model_was_cut_short(api, stream, model, connect):
+    client = connect()
+    path = PATHS[api] if stream else PATHS[api].replace("streamGenerateContent?alt=sse", "generateContent")
+    model.script(at_limit(say("Half")))
+    client.post(path, stream=stream)
+    model.script(say("Whole"))
+    client.post(model="gpt-5-mini")
+    assert client.gateway.cut_short
+    client.post(path, stream=stream)
+    assert not client.gateway.cut_short
+
+
+def test_turns_are_counted_though_requests_come_at_once(model, connect):
+    client = connect(tokens=10**7)
+    client.gateway.allow_turns(2)
+    model.script(delay(0.05, say("Hello")))
+    with ThreadPoolExecutor(6) as pool:
+        statuses = sorted(status for status, _ in pool.map(lambda _: client.post(), range(6)))
+    assert statuses == [200] * 2 + [400] * 4
+    assert client.gateway.failure.resumable

@@ -176,6 +176,8 @@ class Sessions:
 
     files: str  # A glob under its folder.
     export: tuple[str, ...] = ()  # If it keeps them in a database: the arguments that, with an id, print one.
+    # Whether a line takes work back, as a CLI may do when it is cut short. Those at the end are dropped.
+    undoes: Callable[[Event], bool] = lambda line: False
 
 
 @dataclass(frozen=True)

@@ -103,12 +103,21 @@ def read(event: Event, transcript: Transcript) -> None:
                 transcript.error = str((event.get("error") or {}).get("message") or status)
 
 
+def undoes(line: Event) -> bool:
+    """Stopped during a request, it rewinds to before its prompt, and then notes the time."""
+    match line:
+        case {"$set": dict(fields)}:
+            return fields.keys() == {"lastUpdated"}
+    return "$rewindTo" in line
+
+
+SESSIONS = Sessions(".gemini/tmp/*/chats/session-*.jsonl", undoes=undoes)
 ADAPTER = Adapter(
     "gemini",
     ("gemini",),
     TOOLS,
     launch,
     read,
-    sessions=Sessions(".gemini/tmp/*/chats/session-*.jsonl"),
+    sessions=SESSIONS,
     node_ranges=(((20, 0), (999, 0)),),
 )

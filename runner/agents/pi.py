@@ -88,6 +88,8 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.ended = True
 
 
+# It may strike a reply that met the output limit from its context.
+SESSIONS = Sessions(SESSION, undoes=lambda line: line.get("type") == "context_edit")
 ADAPTER = Adapter(
-    "pi", tuple(APIS), TOOLS, launch, read, sessions=Sessions(SESSION), node_ranges=(((22, 19), (999, 0)),)
+    "pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, node_ranges=(((22, 19), (999, 0)),)
 )

@@ -37,7 +37,10 @@ def last_written(job: Job, adapter: Adapter, home: Path, workspace: Path, sandbo
         path = max(files, key=lambda path: path.stat().st_mtime)
         if path.stat().st_size > LARGEST_SESSION:
             return None
-        if text := "".join(f"{line}\n" for line, _ in json_lines(path.read_bytes().decode(errors="replace"))):
+        lines = list(json_lines(path.read_bytes().decode(errors="replace")))
+        while lines and isinstance(last := lines[-1][1], dict) and adapter.sessions.undoes(last):
+            lines.pop()
+        if text := "".join(f"{line}\n" for line, _ in lines):
             return session_of(job, adapter.name, path.relative_to(folder).as_posix(), text, workspace, sandboxed)
     return None
 

@@ -35,13 +35,14 @@ def file_of(user, job, name):
 def test_one_session_lasts_through_a_cap_a_fix_round_and_a_question(agent, user, model, equip):
     equip(agent)
     user.env["DB_PASSWORD"] = SECRET
-    model.script(
+    steps = (
         run("echo one > one.txt; echo notes > $BRANCHRUN_OUTPUT/notes.txt; echo worked-$((6 * 7))-out $DB_PASSWORD"),
         say("Finished, I think."),
         run("cat one.txt > two.txt"),
         say('{"status": "needs_input", "summary": "Tabs or spaces?"}\nThanks!'),
         say("Spaces it is."),
     )
+    model.script(lambda request: steps[len(model.requests) - 1])  # A CLI may fill a gap with a reply of its own.
     options = ["--verify", "test -f two.txt", "--fix-rounds", 1, "--env", "DB_PASSWORD", "--repo", "none"]
 
     first = user.spawn("Write the files.", *options, "--budget-tokens", 1000, kind=agent, code=1)

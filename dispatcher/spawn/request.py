@@ -151,8 +151,10 @@ OPTIONS_OF = {
     "ask": _names(Start, Who, Limits, Box, Code, Check, without="dry_run"),
     "chain": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="id"),
     "intake": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="after"),
-    "retry": _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
-    "resume": _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
+    **dict.fromkeys(
+        ("retry", "resume"),
+        _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
+    ),
     "verify": (*_names(Box, Check, without="fix_rounds"), "substrate", "timeout"),
     "team run": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="binary_override"),
     "mission run": _names(Start, Who, Limits, Box, Code, Check, without="dry_run binary_override max_depth"),

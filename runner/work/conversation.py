@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from runner.agents.adapters import ADAPTERS
 from runner.agents.session import AgentSession, Outcome
 from runner.contract.files import SESSION
-from runner.contract.job import Job
-from runner.contract.result import History
 from runner.contract.secrets import Redactor
 from runner.contract.session import LARGEST_SESSION, Session
 from runner.stop import JobFailure
 from runner.work.journal import Journal
+from runner.work.report import Report
 from runner.work.spool import Spool
 
 MOST_PARTS = 5
@@ -27,9 +26,9 @@ class Prompt:
 
 
 class Conversation:
-    def __init__(self, job: Job, agent: str | None, given: Session | None, journal: Journal, spool: Spool) -> None:
-        self.history: History | None = None
-        self.notes: list[str] = []
+    def __init__(self, report: Report, given: Session | None, journal: Journal, spool: Spool) -> None:
+        job, agent = report.job, report.choice.agent if report.choice else None
+        self._report = report
         self._agent, self._journal, self._spool = agent, journal, spool
         self._why_none = given.why_not_for(job, agent) if given else None
         self._session = None if self._why_none else given
@@ -59,7 +58,7 @@ class Conversation:
         if self._session:
             outcome = self._run(agent, prompt.news, self._session)
             if outcome.was_answered or agent.is_stopped or not outcome.failure:
-                self.history = self.history or "session"
+                self._report.history = self._report.history or "session"
                 return outcome
             # Nothing has been paid. A provider may refuse reasoning that was redacted, or that another account made.
             self._session, self._why_none = None, f"the session did not work ({outcome.failure.summary.rstrip('.')})"
@@ -67,12 +66,11 @@ class Conversation:
         return self._run(agent, prompt.whole, None)
 
     def _note_replay(self, agent: str) -> None:
-        self.history = "replay"
+        self._report.history = "replay"
         why = self._why_none or "it had no session to go on in"
         if not ADAPTERS[agent].sessions:
             why = "it cannot resume a session"
-        if (note := f"{agent} started afresh, and was told of the earlier work, since {why}.") not in self.notes:
-            self.notes.append(note)
+        self._report.note(f"{agent} started afresh, and was told of the earlier work, since {why}.")
 
     def _run(self, agent: AgentSession, prompt: str, session: Session | None) -> Outcome:
         if self._agent:

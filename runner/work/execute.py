@@ -12,22 +12,22 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from runner.agents.choice import Choice, choose
-from runner.agents.session import AgentSession, Outcome
+from runner.agents.session import AgentSession
 from runner.box.availability import why_no_sandbox
 from runner.box.base import Box
 from runner.box.layout import Layout
 from runner.box.mounts import path_folders
 from runner.box.open import open_box
-from runner.contract.base import FailReason, now
+from runner.contract.base import FailReason
 from runner.contract.files import ATTACHMENTS, EARLIER_SESSION, OUTPUT, RESULT, SKILLS
 from runner.contract.job import Job, Repo
-from runner.contract.result import Result, Usage, Verification
+from runner.contract.result import Result
 from runner.contract.secrets import Redactor, is_redactable
 from runner.contract.session import Session
 from runner.errors import BranchrunError
-from runner.pages.words import VERDICTS, some
+from runner.pages.words import some
 from runner.stop import JobFailure, Stop
-from runner.work.answer import data_of, judge, question_in, summarise
+from runner.work.answer import judge, question_in
 from runner.work.branches import return_to_work
 from runner.work.briefing import first_prompt, fix_prompt
 from runner.work.changes import Changes
@@ -36,7 +36,7 @@ from runner.work.conversation import Conversation, Prompt
 from runner.work.environment.cache import Cache
 from runner.work.environment.prepared import Prepared
 from runner.work.environment.setups import SetUp, SetUps
-from runner.work.harvest import Harvest, harvest
+from runner.work.harvest import harvest
 from runner.work.install import Installer
 from runner.work.interpreter import apart_from_path
 from runner.work.journal import Journal
@@ -47,6 +47,7 @@ from runner.work.proof.protect import protected
 from runner.work.proof.prover import Objection, Prover
 from runner.work.proof.runs import Runs
 from runner.work.proof.shared import SharedRuns
+from runner.work.report import Report
 from runner.work.salvage import mark_agent, mark_secrets
 from runner.work.spool import Spool
 from runner.work.watch import Watch
@@ -93,41 +94,31 @@ class _Execution:
         self.job, self.environ, self.stop = assignment.job, assignment.environ, assignment.stop
         self.layout = Layout(assignment.folder.resolve())
         self.spool = Spool(self.layout.root / "spool")
-        self.started_at = now()
+        self.report = Report(self.job, assignment.lead)
         self.stage: FailReason = "sandbox"  # What an unforeseen error is put down to.
-        self.notes: list[str] = []
-        self.refused: list[str] = []
-        self.choice: Choice | None = None
-        self.sandbox: str | None = None
-        self.session: AgentSession | None = None
-        self.outcome = Outcome("", None, None)
-        self.asked = False
         self.prover: Prover | None = None
-        self.verdicts: dict[str, Verification] = {}  # By the tree that each is about.
 
     def run(self) -> Result:
         failure = None
         try:
-            self.choice = self._choose()
+            self.report.choice = self._choose()
         except JobFailure as error:
             failure = error
-        more = list(self.choice.secret_values if self.choice else ())
+        more = list(self.report.choice.secret_values if self.report.choice else ())
         if lead := self.assignment.lead:
             more += (self.environ.get(name, "") for name in lead.config.secret_names)
         redactor = Redactor.for_job(self.job, self.environ, more)
         self.journal = Journal(self.spool, redactor, self.assignment.say)
         given = Session.parse(self.assignment.files.get(EARLIER_SESSION, b""))
-        self.conversation = Conversation(
-            self.job, self.choice.agent if self.choice else None, given, self.journal, self.spool
-        )
+        self.conversation = Conversation(self.report, given, self.journal, self.spool)
         self.watch = Watch(self.layout.root, self.job.limits.timeout, self.stop, self._refresh)
-        if self.choice:
+        if self.report.choice:
             self.layout.root.mkdir(parents=True, exist_ok=True)
             mark_secrets(self.job, self.layout.root, self.environ)
             with self.watch:
-                failure = self._attempt(self.choice)
-        self.journal.flush(self._usage(), ended=True)
-        return self._result(failure, redactor)
+                failure = self._attempt(self.report.choice)
+        self.journal.flush(self.report.usage, ended=True)
+        return self.report.result(failure, harvest(self.layout, self.spool, redactor), self.journal)
 
     def _choose(self) -> Choice:
         job = self.job
@@ -137,8 +128,8 @@ class _Execution:
             how = f"`branchrun secrets set {missing[0]}`" if job.substrate == "gha" else f"`export {missing[0]}=...`"
             raise JobFailure("auth", f"The job needs {', '.join(missing)}. Set it with {how}, then retry the job.")
         if short := [name for name in job.kind.secrets if not is_redactable(self.environ[name])]:
-            self.notes.append(f"Not redacted, being too short to tell from ordinary text: {', '.join(short)}.")
-        self.notes += choice.notes
+            self.report.notes.append(f"Not redacted, being too short to tell from ordinary text: {', '.join(short)}.")
+        self.report.notes += choice.notes
         return choice
 
     def _attempt(self, choice: Choice) -> JobFailure | None:
@@ -157,7 +148,9 @@ class _Execution:
     def _work(self, choice: Choice) -> None:
         job, root, journal = self.job, self.layout.root, self.journal
         if problem := why_no_sandbox(job, self.environ):
-            self.notes.append(f"The job ran without a sandbox, so it could reach whatever its user can. {problem}")
+            self.report.notes.append(
+                f"The job ran without a sandbox, so it could reach whatever its user can. {problem}"
+            )
         checkout, changes = self._check_out()
 
         self.stage = "install"
@@ -167,8 +160,8 @@ class _Execution:
 
         self.stage = "sandbox"
         environ = {**self.environ, "PATH": path}
-        with open_box(job, root, environ, readable=prefixes, refused=self.refused) as box:
-            self.sandbox = box.sandbox
+        with open_box(job, root, environ, readable=prefixes, refused=self.report.refused) as box:
+            self.report.sandbox = box.sandbox
             places = (job, self.layout, box, checkout, journal, self.stop, self.watch)
             agents_folder = str(installed.prefix / "bin") if installed.prefix else None
             setups = SetUps(*places, Cache.among(self.assignment.tools), agents_folder, installed.companions)
@@ -193,7 +186,7 @@ class _Execution:
             kept = f" The work is kept: see `branchrun diff {job.id}`{more}."
             raise JobFailure(objection.fails_as, f"{objection.reason} {objection.advice}{kept}")
         self.stage = "output"
-        judge(journal.redactor.text(self.outcome.answer), job.kind)
+        judge(journal.redactor.text(self.report.outcome.answer), job.kind)
 
     @contextmanager
     def _session(self, box: Box, plain_box: Box, choice: Choice) -> Iterator[AgentSession]:
@@ -205,10 +198,12 @@ class _Execution:
             mark_agent(choice.agent, box, self.layout.root)
         job = lead.with_tools(box) if lead else self.job
         with ExitStack() as exits:
-            self.session = exits.enter_context(AgentSession(job, choice, box, self.stop, on_step=journal.step, **hooks))
+            self.report.session = exits.enter_context(
+                AgentSession(job, choice, box, self.stop, on_step=journal.step, **hooks)
+            )
             if lead:
-                exits.enter_context(lead.serving(box, self.session.meter, journal, self.environ))
-            yield self.session
+                exits.enter_context(lead.serving(box, self.report.session.meter, journal, self.environ))
+            yield self.report.session
 
     def _check_out(self) -> tuple[Checkout, Changes]:
         self.stage = "checkout"
@@ -227,7 +222,7 @@ class _Execution:
             changes = checkout.fill_for_agent()
         for note in checkout.notes:
             self.journal.step(note)
-        self.notes += checkout.notes
+        self.report.notes += checkout.notes
         return checkout, changes
 
     def _set_up(self, setups: SetUps, changes: Changes) -> SetUp:
@@ -241,7 +236,9 @@ class _Execution:
             raise JobFailure("setup", f"Setup {setup.failure.ending}, so the agent was not started. {see}")
         if setup.failure:
             self.journal.step("The inferred set-up failed, and the agent goes on without it")
-            self.notes.append(f"The inferred set-up {setup.failure.ending}. {see} --setup gives another, or `none`.")
+            self.report.notes.append(
+                f"The inferred set-up {setup.failure.ending}. {see} --setup gives another, or `none`."
+            )
         # What the agent installs into an active venv is no work of its own.
         venv, workspace = Path(setup.exports.get("VIRTUAL_ENV") or "/"), setups.box.workspace.inside
         changes.disown([str(venv.relative_to(workspace))] if workspace in venv.parents else [])
@@ -260,8 +257,8 @@ class _Execution:
                 self.journal.step(f"Running {program}" + (f" again, fix round {fix_rounds}" if fix_rounds else ""))
                 self._ask(session, prepared, prompt, changes)
                 if note := return_to_work(box, checkout.head, self.journal, self.stop):
-                    self.notes.append(note)
-                if question := question_in(self.journal.redactor.text(self.outcome.answer), kind):
+                    self.report.notes.append(note)
+                if question := question_in(self.journal.redactor.text(self.report.outcome.answer), kind):
                     raise question
                 if not (objection := self._review(checkout, changes, fix_rounds)):
                     return None
@@ -270,12 +267,11 @@ class _Execution:
         return objection
 
     def _ask(self, session: AgentSession, box: Prepared, prompt: Prompt, changes: Changes) -> None:
-        self.asked = True
+        self.report.asked = True
         outcome = self.conversation.ask(session, prompt)
         if theirs := changes.disown(box.services_files):
-            note = f"The services write to {some(theirs)}, which is therefore not in the patch."
-            self.notes += [] if note in self.notes else [note]
-        self.outcome = outcome if outcome.answer else replace(outcome, answer=self.outcome.answer)
+            self.report.note(f"The services write to {some(theirs)}, which is therefore not in the patch.")
+        self.report.outcome = outcome if outcome.answer else replace(outcome, answer=self.report.outcome.answer)
         if (lead := self.assignment.lead) and lead.team_patch is not None:  # A team's lead changes no file itself.
             changes.adopt(lead.team_patch)
         if outcome.failure:
@@ -292,7 +288,7 @@ class _Execution:
         before = checkout.start if job.checks_only else checkout.accepted
         changed = checkout.mirror.differences(before, tree) if job.kind.protect else {}
         if touched := protected(changed, job.kind.protect, job.repo or Repo()):
-            self.verdicts = {tree: prover.unchecked(fix_rounds)} if prover else {}
+            self.report.verdicts = {tree: prover.unchecked(fix_rounds)} if prover else {}
             return Objection(
                 f"The patch touches {some(touched)}, which must stay unchanged.",
                 f"Protected: {', '.join(job.kind.protect)}.",
@@ -300,67 +296,10 @@ class _Execution:
         if not prover:
             return None
         verification, objection = prover.judge(tree, fix_rounds)
-        self.verdicts = {tree: verification}
+        self.report.verdicts = {tree: verification}
         self.journal.step(f"Verdict: {verification.verdict}")
         return objection
 
-    def _usage(self) -> Usage:
-        lead = self.assignment.lead
-        spent = self.asked and (self.job.kind.uses_model or not lead)  # A script's cap is only for its children.
-        return self.session.usage if self.session and spent else Usage.nothing()
-
     def _refresh(self) -> None:
-        lead = self.assignment.lead
-        self.journal.flush(self._usage() + lead.children_usage if lead else self._usage())
-
-    def _result(self, failure: JobFailure | None, redactor: Redactor) -> Result:
-        found, lead = harvest(self.layout, self.spool, redactor), self.assignment.lead
-        verification = self.verdicts.get(found.tree or "")  # A round that was cut short may have changed the patch.
-        failure = _with_losses(failure, found, self.job.id)
-        answer = redactor.text(self.outcome.answer)
-        if self.job.checks_only and verification and verification.verdict:
-            answer = VERDICTS[verification.verdict]
-        data = data_of(answer, self.job.kind)
-        summary = failure.summary if failure else summarise(answer, data) or "Finished without an answer."
-        if failure and self.refused and failure.reason in ("setup", "verify", "agent"):
-            summary += f" The box refused {', '.join(self.refused[:3])}: --allow lets a host through."
-        choice, session = self.choice, self.session
-        written = {
-            "data": data,
-            "refused_hosts": self.refused,
-            "notes": [*self.notes, *(session.notes if session else ()), *self.conversation.notes, *found.notes],
-        }
-        return Result.of(
-            self.job,
-            failure.reason if failure else None,
-            redactor.text(summary),
-            **found.fields(redactor) | redactor.json(written),
-            verification=verification
-            and verification.model_copy(update={"command": redactor.text(verification.command)}),
-            output=answer,
-            history=self.conversation.history,
-            resumable=bool(failure and failure.resumable),
-            resets_at=failure and failure.resets_at,
-            exit_code=self.outcome.exit_code,
-            usage=self._usage(),
-            children_usage=lead.children_usage if lead else None,
-            usage_source=session.usage_source if session else None,
-            agent=choice and choice.agent,
-            provider=choice and choice.provider,
-            model=choice and choice.model,
-            sandbox=self.sandbox,
-            timeline=self.journal.timeline(),
-            started_at=self.started_at,
-        )
-
-
-def _with_losses(failure: JobFailure | None, found: Harvest, job_id: str) -> JobFailure | None:
-    """Fail a job whose work did not all come back. That also explains a check that failed."""
-    if not found.losses:
-        return failure
-    lost = f"Not all of the work came back. {' '.join(found.losses)}"
-    if found.partial and found.files_changed:
-        lost += f" `branchrun apply {job_id} --partial` takes the rest."
-    if failure and failure.reason != "verify":
-        return JobFailure(failure.reason, f"{failure.summary} {lost}", resets_at=failure.resets_at)
-    return JobFailure("output", f"{lost} {failure.summary}" if failure else lost)
+        lead, usage = self.assignment.lead, self.report.usage
+        self.journal.flush(usage + lead.children_usage if lead else usage)

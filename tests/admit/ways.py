@@ -124,7 +124,9 @@ def retry(scene):
 
 
 def resume(scene):
-    stopped = scene.user.spawn(f"{scene.task}\nexit 1", *scene.origin, "--async", kind="worker")
+    stopped = scene.user.spawn(
+        f"{scene.task}\ntest -f tried || {{ touch tried; exit 1; }}", *scene.origin, "--async", kind="worker"
+    )
     scene.user.run("approve", stopped, code=None)
     scene.user.run("wait", stopped, code=1)
     return scene.step("resume", stopped, *scene.options, "--async")

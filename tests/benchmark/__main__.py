@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import dispatching, download, running, scale, setups
+from tests.benchmark import dispatching, download, running, scale, sessions, setups
 from tests.benchmark.stage import stage
 
 ROWS = {
@@ -18,6 +18,7 @@ ROWS = {
     "proof": running.proof,
     "setup": setups.setups,
     "gateway": running.gateway,
+    "session": sessions.fix_round,
     "download": download.download,
     "pack": running.pack,
     "scale": scale.growth,

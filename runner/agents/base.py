@@ -46,6 +46,7 @@ class Setup:
     timeout: int
     folder: Path  # New and writable, for the CLI's settings and state.
     workspace: Path
+    inputs: Path  # Read-only, and the runner may add to it at any time.
     skills: Path | None
     repo: RepoFiles
     session: Session | None = None  # To go on in. Its file is back in its place under `folder`.

@@ -191,6 +191,7 @@ def setup_for(
         timeout=job.limits.timeout,
         folder=folder,
         workspace=workspace,
+        inputs=inputs,
         skills=inputs / SKILLS if job.kind.skills else None,
         repo=repo,
     )

@@ -1,6 +1,7 @@
 """A job's use of its model, against its caps."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
 from runner.contract.job import Limits
@@ -39,12 +40,15 @@ class Meter:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.estimated = 0  # Requests whose reply did not say what they used.
+        self.on_use: Callable[[], None] = lambda: None  # Called when the job or a child that has ended has used more.
         self._lock = threading.RLock()
         self._tokens = Tokens()
         self._requests = 0
         self._usd: float | None = 0.0  # None once a request had no price.
         self._carved_tokens = 0
         self._carved_usd = 0.0
+        self._lent_tokens = 0  # The parts of those two that running children hold.
+        self._lent_usd = 0.0
         self._reserved: list[Reservation] = []
 
     def record(self, tokens: Tokens, usd: float | None, estimated: bool = False) -> None:
@@ -53,6 +57,7 @@ class Meter:
             self._requests += 1
             self._usd = None if usd is None or self._usd is None else self._usd + usd
             self.estimated += estimated
+        self.on_use()
 
     @property
     def usage(self) -> Usage:
@@ -79,6 +84,15 @@ class Meter:
             if self.limits.budget_usd is None:
                 return None
             return 0.0 if self._usd is None else self.limits.budget_usd - self._usd - self._carved_usd
+
+    @property
+    def shares_used(self) -> tuple[float, float]:
+        """The shares of the token cap and of the dollar cap that are used. A loan to a running child is not use."""
+        with self._lock:
+            return (
+                _share_used(self.limits.budget_tokens, self.tokens_left + self._lent_tokens),
+                _share_used(self.limits.budget_usd, (self.usd_left or 0.0) + self._lent_usd),
+            )
 
     def exhausted(self) -> JobFailure | None:
         """Return why no further request may go out, if so."""
@@ -118,6 +132,8 @@ class Meter:
                 return False
             self._carved_tokens += tokens
             self._carved_usd += usd or 0.0
+            self._lent_tokens += tokens
+            self._lent_usd += usd or 0.0
             return True
 
     def hand_back(self, tokens: int, usd: float | None, used: Usage) -> None:
@@ -127,6 +143,13 @@ class Meter:
                 self._carved_tokens += used.budget_tokens - tokens
             if used.cost_usd is not None:
                 self._carved_usd += used.cost_usd - (usd or 0.0)
+            self._lent_tokens -= tokens
+            self._lent_usd -= usd or 0.0
+        self.on_use()
+
+
+def _share_used(cap: float | None, left: float) -> float:
+    return (cap - left) / cap if cap else 0.0
 
 
 def _at_cap(cap: str, flag: str) -> JobFailure:

@@ -86,7 +86,7 @@ def subagent_create(
 
 
 def subagent_continue(id: JobId, task: Task, budget_tokens: Cap = None, wait_seconds: Wait = 0) -> Reply:
-    """Give a finished job's agent a further task. The new job knows the earlier rounds and has their changes."""
+    """Give a finished job's agent a further task, an answer, or more time. The new job has its memory and changes."""
     with _call() as (jobs, reply):
         return _see_through(jobs, [jobs.continue_(id, task, budget_tokens=budget_tokens)], wait_seconds) | reply
 

@@ -29,7 +29,7 @@ def resume(service: Service, entry: Entry, changes: SpawnRequest, on_durable: On
             f"Job {latest.id} waits for an answer: `branchrun continue {latest.id} ANSWER`. It asks: {latest.summary}"
         )
     if latest.reason == "dependency":
-        raise BadInput(f"Job {latest.id} never started. Resume the one that it waited for. {record.result.summary}")
+        raise BadInput(f"Job {latest.id} never started. Resume the one that it waited for: {', '.join(latest.after)}.")
     if record.job.checks_only or not record.result.started_at:  # There is no work to go on from.
         return retry(service, latest, changes, on_durable)
 

@@ -23,7 +23,7 @@ def cancelled(request: Event) -> str:
 
 
 def dependency_failed(job_id: str) -> str:
-    return f"It comes after job {job_id}, which failed. `branchrun retry {job_id}` resumes from there."
+    return f"It comes after job {job_id}, which failed. `branchrun retry {job_id}` starts over from there."
 
 
 def is_free(record: Record) -> bool:

@@ -143,22 +143,30 @@ class Exchange:
         self, caller: Caller, question: Question, body: bytes, outage: Outage
     ) -> tuple[Attempt, Refusal | None]:
         attempt = Attempt(self.upstream, caller, question, self._timing, outage.longest_silence(question.streams))
+        turns = self._turns
         try:
             return attempt, await attempt.run(body)
         except HungUp:
-            self._note(question, self._failure(question, Refusal("silence", "it was silent until the agent hung up")))
+            if attempt.tally.exact:  # It had all that it wanted, and the provider was slow to close.
+                self._after_reply(question, attempt, None, outage)
+            elif self._turns == turns:  # Otherwise it has asked again, and got its reply.
+                silence = Refusal("silence", "it was silent until the agent hung up")
+                self._note(question, self._failure(question, silence))
             raise
         finally:
-            if bill := attempt.bill():
-                self._turns += attempt.relayed
-                self._meter.record(bill.tokens, prices.cost(self._provider, question.model, bill), bill.estimated)
-                if self._matters(question) and not bill.estimated:
-                    self.caching.count(bill.tokens)
+            self._count(question, attempt)
+
+    def _count(self, question: Question, attempt: Attempt) -> None:
+        if bill := attempt.bill():
+            self._turns += attempt.relayed
+            self._meter.record(bill.tokens, prices.cost(self._provider, question.model, bill), bill.estimated)
+            if self._matters(question) and attempt.relayed:
+                self.cut_short = attempt.tally.cut_short
+            if self._matters(question) and not bill.estimated:
+                self.caching.count(bill.tokens)
 
     def _after_reply(self, question: Question, attempt: Attempt, refusal: Refusal | None, outage: Outage) -> None:
         """Take note of a reply that the agent got, whole or in part. After a part it asks again by itself."""
-        if self._matters(question):
-            self.cut_short = attempt.tally.cut_short
         self._note(question, self._failure(question, refusal) if refusal else None)
         if refusal and refusal.cause == "silence":
             outage.note_silence()

@@ -100,9 +100,7 @@ class Refusal:
 
     @property
     def said(self) -> str:
-        if self.status is None:
-            return self.message
-        return f"{'error' if self.body is None else 'HTTP'} {self.status}: {self.message}"
+        return self.message if self.body is None else f"HTTP {self.status}: {self.message}"
 
     def failure(
         self, provider: Provider, credential: Credential, model: str, now: datetime, *, told_to_wait: bool = False

@@ -177,8 +177,8 @@ class Sessions:
 
     files: str  # A glob under its folder.
     export: tuple[str, ...] = ()  # If it keeps them in a database: the arguments that, with an id, print one.
-    # Whether a line takes work back, as a CLI may do when it is cut short. Those at the end are dropped.
-    undoes: Callable[[Event], bool] = lambda line: False
+    # Edits the lines at the end, for a CLI that takes work back when it is cut short.
+    mend: Callable[[list[Any]], None] = lambda lines: None
 
 
 @dataclass(frozen=True)

@@ -103,15 +103,16 @@ def read(event: Event, transcript: Transcript) -> None:
                 transcript.error = str((event.get("error") or {}).get("message") or status)
 
 
-def undoes(line: Event) -> bool:
+def mend(lines: list[Any]) -> None:
     """Stopped during a request, it rewinds to before its prompt, and then notes the time."""
-    match line:
-        case {"$set": dict(fields)}:
-            return fields.keys() == {"lastUpdated"}
-    return "$rewindTo" in line
+    match lines[-2:]:
+        case [{"$rewindTo": _}, {"$set": _}]:
+            del lines[-2:]
+        case [_, {"$rewindTo": _}]:
+            del lines[-1]
 
 
-SESSIONS = Sessions(".gemini/tmp/*/chats/session-*.jsonl", undoes=undoes)
+SESSIONS = Sessions(".gemini/tmp/*/chats/session-*.jsonl", mend=mend)
 ADAPTER = Adapter(
     "gemini",
     ("gemini",),

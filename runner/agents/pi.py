@@ -88,8 +88,15 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.ended = True
 
 
-# It may strike a reply that met the output limit from its context.
-SESSIONS = Sessions(SESSION, undoes=lambda line: line.get("type") == "context_edit")
+def mend(lines: list[Any]) -> None:
+    """It strikes a reply from its context that has stopped at a lower limit than it asked for."""
+    match lines[-2:]:
+        case [{"message": {"stopReason": "length"} as reply}, {"type": "context_edit"}]:
+            reply["stopReason"] = "stop"
+            del lines[-1]
+
+
+SESSIONS = Sessions(SESSION, mend=mend)
 ADAPTER = Adapter(
     "pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, node_ranges=(((22, 19), (999, 0)),)
 )

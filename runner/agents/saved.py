@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.agents.base import Adapter
 from runner.contract.job import Job
-from runner.contract.session import LARGEST_SESSION, Origin, Session, json_lines, system_prompt_hash
+from runner.contract.session import LARGEST_SESSION, Origin, Session, json_line, json_lines, system_prompt_hash
 
 
 def folder_name(agent: str) -> str:
@@ -37,10 +37,9 @@ def last_written(job: Job, adapter: Adapter, home: Path, workspace: Path, sandbo
         path = max(files, key=lambda path: path.stat().st_mtime)
         if path.stat().st_size > LARGEST_SESSION:
             return None
-        lines = list(json_lines(path.read_bytes().decode(errors="replace")))
-        while lines and isinstance(last := lines[-1][1], dict) and adapter.sessions.undoes(last):
-            lines.pop()
-        if text := "".join(f"{line}\n" for line, _ in lines):
+        lines = [value for _, value in json_lines(path.read_bytes().decode(errors="replace"))]
+        adapter.sessions.mend(lines)
+        if text := "".join(json_line(line) for line in lines):
             return session_of(job, adapter.name, path.relative_to(folder).as_posix(), text, workspace, sandboxed)
     return None
 

@@ -52,7 +52,7 @@ class Session:
         lines = []
         for line, value in json_lines(self.text):
             masked = redactor.json(value)
-            lines.append(redactor.text(line if masked == value else json.dumps(masked)) + "\n")
+            lines.append(redactor.text(f"{line}\n" if masked == value else json_line(masked)))
         return replace(self, text="".join(lines))
 
     def moved_to(self, workspace: str) -> Self:
@@ -74,6 +74,11 @@ class Session:
 
 def system_prompt_hash(job: Job) -> str:
     return hashlib.sha256((job.kind.system_prompt or "").encode()).hexdigest()[:16]
+
+
+def json_line(value: object) -> str:
+    # Half a surrogate pair can only be written as an escape.
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode() + "\n"
 
 
 def json_lines(text: str) -> Iterator[tuple[str, object]]:

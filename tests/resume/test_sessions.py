@@ -6,14 +6,16 @@ import signal
 import pytest
 
 from tests.agents.test_conformance import agents
+from tests.missions.test_missions import GROUNDS, MISSION
 from tests.pages.reader import Page
-from tests.rig.model import at_limit, delay, http_error, run, say
+from tests.rig.model import at_limit, call, delay, http_error, run, say
 from tests.rig.prefix import shared_prefix
 from tests.rig.user import until
 
 pytestmark = pytest.mark.slow
 
 RESUMING = ("claude", "codex", "opencode", "pi", "gemini")
+NEXT = {"target": "child-01", "message": "Go on"}
 SECRET = 'hunter2-"quoted"-and-long'
 
 
@@ -123,6 +125,22 @@ def test_a_round_that_was_never_answered_loses_neither_the_session_nor_its_task(
 
     assert (result["output"], result["history"]) == ("Two.", "session")
     assert "The second task." in model.requests[-1].text
+
+
+@pytest.mark.whole
+def test_a_missions_child_keeps_its_session_whoever_continues_it(user, model, equip):
+    equip("claude")
+    user.write("goals.md", MISSION)
+    waits = call("wait", {})
+    lead = [call("spawn", {"brief": "Profile"}), waits, call("decide", GROUNDS | NEXT), waits, say("Led.")]
+    model.script(lambda request: say(f"Turn {request.turn}.") if "Bash" in request.tools else lead[request.turn])
+    run_id = user.run("mission", "run", "--kind", "claude").lines[0]
+    grounds = [f"--{name.replace('_', '-')}={value}" for name, value in (GROUNDS | NEXT).items()]
+
+    third = started(user, "mission", "decide", "--run", run_id, *grounds)
+
+    user.run("wait", third)
+    assert (user.result(third)["output"], user.result(third)["history"]) == ("Turn 2.", "session")
 
 
 @pytest.mark.parametrize("how", ["cancel", "kill"])

@@ -23,6 +23,7 @@ from runner.contract.providers import (
     PROVIDERS,
     STAKE_MODELS,
     Provider,
+    apis_for,
     likely_to_serve,
     native_name,
     resolve,
@@ -248,8 +249,9 @@ def _binary(kind: Kind, agent: str | None) -> str:
 def _paired(job: Job, agent: str | None, provider: Provider) -> Choice:
     default = STAKE_MODELS.get(provider.name, {}).get("normal")
     model = job.kind.model or provider.model or job.models.get(provider.name) or default
-    api = _common_api(agent, provider)
-    return Choice(agent, _binary(job.kind, agent), provider, api, model and native_name(model, provider))
+    model = model and native_name(model, provider)
+    api = _common_api(agent, replace(provider, apis=apis_for(provider, model)))
+    return Choice(agent, _binary(job.kind, agent), provider, api, model)
 
 
 def _with_credentials(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:

@@ -57,7 +57,12 @@ class Conversation:
             return self._run(agent, prompt.whole, None)
         if self._session:
             outcome = self._run(agent, prompt.news, self._session)
-            if outcome.was_answered or agent.is_stopped or not outcome.failure:
+            if (
+                outcome.was_answered
+                or agent.is_stopped
+                or not outcome.failure
+                or not _may_be_the_session(outcome.failure)
+            ):
                 self._report.history = self._report.history or "session"
                 return outcome
             # Nothing has been paid. A provider may refuse reasoning that was redacted, or that another account made.
@@ -80,6 +85,11 @@ class Conversation:
             self._session, self._why_none = outcome.session, None
             keep(outcome.session, self._spool, self._journal.redactor)
         return outcome
+
+
+def _may_be_the_session(failure: JobFailure) -> bool:
+    """Return False for an outage or a limit, which a replay would meet as well."""
+    return failure.reason == "agent" and not failure.resumable
 
 
 def keep(session: Session | None, spool: Spool, redactor: Redactor) -> None:

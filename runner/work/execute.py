@@ -65,7 +65,7 @@ class Assignment:
     say: Callable[[str], None]  # Takes one redacted line of live progress.
     lead: Leading | None = None  # For a job that may spawn.
     shared: SharedRuns = field(default_factory=SharedRuns)  # With the runner's other jobs.
-    used_up: frozenset[str] = frozenset()  # The providers at their usage limit, which the job passes over.
+    used_up: frozenset[str] = frozenset()  # The accounts at their usage limit, which the job passes over.
 
 
 def execute(assignment: Assignment) -> Result:

@@ -151,5 +151,5 @@ def test_a_secret_of_several_lines_reaches_neither_the_summary_nor_a_step(tmp_pa
     outcome, _ = ask(tmp_path, 'echo "$PEM" >&2; exit 1', {"PEM": secret}, secrets=["PEM"], **SHELL)
     assert "code 1 (***)" in outcome.failure.summary
     steps = []
-    Transcript(steps.append, (secret,)).said(f"It is {secret}")
+    Transcript(steps.append, secrets=(secret,)).said(f"It is {secret}")
     assert steps == ["said: It is ***"]

@@ -86,14 +86,14 @@ def test_a_dollar_limit_gives_every_job_a_dollar_cap(user, state):
     user.run("budget", "--set-usd-limit", 10, "--substrate", "gha")
 
     share = user.spawn("x", *GHA, kind="codex")
-    user.spawn("x", *GHA, "--budget-usd", 8.5, kind="codex")
+    user.spawn("x", *GHA, "--budget-usd", 7.5, kind="codex")
 
-    assert user.entry(share)["reserved_usd"] == 1
+    assert user.entry(share)["reserved_usd"] == 2
     assert "$0.50 of $10.00 left" in user.run("spawn", "--kind", "codex", "x", code=77).stderr
 
 
 def test_a_fresh_sandbox_gets_no_fresh_allowance(user, new_user, github, state):
-    user.run("budget", "--set-limit", 600_000, "--substrate", "gha")
+    user.run("budget", "--set-limit", 1_100_000, "--substrate", "gha")
     job = user.spawn("x", *GHA, kind="codex")
     stranger = new_user(**github.env(), BRANCHRUN_DAILY_TOKEN_LIMIT="9000000")
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner.agents.repo_settings import RepoFiles
+from runner.agents.thinking import level_for
 from runner.agents.tools import Tools
-from runner.contract.kind import Api, Kind
+from runner.contract.kind import Api, Kind, Thinking
 from runner.contract.session import Session
 
 Event = dict[str, Any]
@@ -23,6 +24,7 @@ CATALOGS: dict[tuple[str, Api], str] = {
     ("openrouter", "chat"): "openrouter",
     ("nvidia", "chat"): "nvidia",
 }
+USUAL_REPLY = 32_000  # Tokens. Less would cut a long edit short.
 LONGEST_ANSWER = 5_000_000
 STEP_LENGTH = 160
 # The arguments that say most about a tool call, in the agents' various spellings.
@@ -61,6 +63,17 @@ class Setup:
         return not (self.tools.restricted or self.repo.untrusted)
 
     @property
+    def thinking(self) -> Thinking | None:
+        """The kind's level, or the nearest that the model takes."""
+        return level_for(self.model, self.kind.thinking)
+
+    def reply_limit(self, usual: int = USUAL_REPLY) -> int | None:
+        """Return the output limit, or else a quarter of a context that a usual reply would crowd."""
+        if self.output_limit or not self.context_size:
+            return self.output_limit
+        return self.context_size // 4 if self.context_size // 4 < usual else None
+
+    @property
     def versioned_url(self) -> str:
         return self.url + ("/v1beta" if self.api == "gemini" else "/v1")
 
@@ -82,6 +95,7 @@ class Launch:
     programs: tuple[str, ...] = ()  # Those of the files that can be run.
     before: tuple[str, ...] = ()  # The arguments for a run of the CLI that must come first.
     last_args: tuple[str, ...] = ()  # They follow the kind's own.
+    has_hook: bool = True  # Whether the notice to wrap up can reach it while it runs.
 
 
 @dataclass
@@ -190,6 +204,7 @@ class Adapter:
     read: Callable[[Event, Transcript], None]
     cannot: Callable[[Tools], str | None] = no_partial_tools  # Ends the sentence "It cannot ...".
     sessions: Sessions | None = None  # None if it cannot go on in one.
+    least_context: int = 8192  # Tokens. Its own prompt and margins would fill a smaller one.
     counts_turns: bool = False  # Otherwise the gateway enforces `max_turns`.
     changes_variables: bool = False  # Its commands would lack some of the box's. It must obey $SHELL.
     # The `engines` of its pinned package, as ranges from a version up to another. Empty if any Node.js will do.

@@ -11,6 +11,7 @@ from runner.agents.base import Setup
 from runner.agents.logins import HOW_TO_LOG_IN, find_login, for_login, takes_login
 from runner.agents.program import program_argv
 from runner.agents.repo_settings import RepoFiles
+from runner.agents.sizes import check_sizes
 from runner.agents.tools import CHANGING, tools_of
 from runner.contract.base import Substrate
 from runner.contract.files import SKILLS
@@ -83,6 +84,7 @@ def check(kind: Kind, substrate: Substrate) -> None:
             )
         if not (kind.model or provider.model or provider.name in STAKE_MODELS):
             raise BadInput(f"Kind {kind.kind}: provider {provider.name} has no default model. Give it a `model`.")
+        check_sizes(kind, provider, _agents(kind))
 
 
 def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = frozenset()) -> Choice:

@@ -1,6 +1,7 @@
 """Claude Code."""
 
 import json
+import os
 import posixpath
 import re
 from pathlib import Path
@@ -10,6 +11,7 @@ from runner.agents.base import Adapter, Event, Launch, Sessions, Setup, Transcri
 from runner.agents.instructions import NAMES, system_prompt
 from runner.agents.repo_settings import RepoFiles
 from runner.agents.tools import Rule
+from runner.agents.wrap_up import command_hook
 from runner.contract.providers import CLAUDE_TOKEN
 
 TOOLS = {
@@ -26,6 +28,13 @@ TOOLS = {
 }
 OWN_INSTRUCTIONS = (".claude/AGENTS.md", "CLAUDE.local.md")
 RULES = ".claude/rules"
+# Where an administrator's settings are. They replace those of --managed-settings.
+POLICIES = (
+    "/etc/claude-code",
+    "/Library/Application Support/ClaudeCode",
+    "/Library/Managed Preferences/com.anthropic.claudecode.plist",
+    f"/Library/Managed Preferences/{os.environ.get('USER')}/com.anthropic.claudecode.plist",
+)
 
 
 def launch(setup: Setup) -> Launch:
@@ -45,6 +54,8 @@ def launch(setup: Setup) -> Launch:
     }
     args = ["-p", "--output-format", "stream-json", "--verbose", "--model", setup.model]
     args += ["--strict-mcp-config", "--mcp-config", str(setup.folder / "mcp.json")]
+    files |= _wrap_up_plugin(setup)
+    args += ["--plugin-dir", str(setup.folder / "wrap-up")]
     if setup.session:
         args += ["--resume", Path(setup.session.origin.name).stem]
 
@@ -60,12 +71,16 @@ def launch(setup: Setup) -> Launch:
     if denied := [*map(_spelled, tools.never), *tools.never_mcp]:
         args.append("--disallowedTools=" + ",".join(denied))
     own = repo.on_the_way(*OWN_INSTRUCTIONS)
+    settings: dict[str, Any] = {}
     if setup.obeys_repo:
         # It still loads the repo's rules, and a subfolder's instructions once it works there.
         given = [*repo.on_the_way(*NAMES), *own]
-        settings: dict[str, Any] = {"claudeMdExcludes": [_as_glob(setup.workspace / name) for name in given]}
-        if not repo.trusted:  # It would load hooks that appear while it runs, as when it checks out a branch.
+        settings["claudeMdExcludes"] = [_as_glob(setup.workspace / name) for name in given]
+        # It would load hooks that appear while it runs, as when it checks out a branch. Plugins load only at its start.
+        if not repo.trusted and any(map(os.path.exists, POLICIES)):
             settings["disableAllHooks"] = True
+        elif not repo.trusted:
+            args += ["--managed-settings", json.dumps({"strictPluginOnlyCustomization": ["hooks"]})]
         args += ["--settings", json.dumps(settings)]
     else:
         args += ["--setting-sources", "user"]
@@ -78,11 +93,28 @@ def launch(setup: Setup) -> Launch:
         args += ["--append-system-prompt-file", str(setup.folder / "system.md")]
     if kind.max_turns:
         args += ["--max-turns", str(kind.max_turns)]
-    if kind.thinking == "off":
+    if setup.thinking == "off":
         env["MAX_THINKING_TOKENS"] = "0"
-    if kind.thinking:  # Some models always think.
-        args += ["--effort", "low" if kind.thinking in ("off", "minimal") else kind.thinking]
-    return Launch(args, env, files)
+    if setup.thinking:  # It has no effort below `low`.
+        args += ["--effort", "low" if setup.thinking in ("off", "minimal") else setup.thinking]
+    return Launch(args, env | _sizes(setup), files, has_hook="disableAllHooks" not in settings)
+
+
+def _wrap_up_plugin(setup: Setup) -> dict[str, str]:
+    hook = command_hook(setup.inputs, setup.folder, "PostToolBatch")  # Unlike PostToolUse, it follows failed calls too.
+    return {
+        "wrap-up/.claude-plugin/plugin.json": json.dumps({"name": "branchrun"}),
+        "wrap-up/hooks/hooks.json": json.dumps({"hooks": {"PostToolBatch": [{"hooks": [hook]}]}}),
+    }
+
+
+def _sizes(setup: Setup) -> dict[str, str]:
+    sizes = {
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": setup.context_size,  # For a model that it does not know.
+        "CLAUDE_CODE_AUTO_COMPACT_WINDOW": setup.context_size,
+        "CLAUDE_CODE_MAX_OUTPUT_TOKENS": setup.reply_limit(),
+    }
+    return {name: str(size) for name, size in sizes.items() if size}
 
 
 def _rules(repo: RepoFiles) -> list[str]:
@@ -132,5 +164,6 @@ ADAPTER = Adapter(
     read,
     cannot=lambda tools: None,
     sessions=Sessions("projects/*/*.jsonl"),
+    least_context=32_000,
     counts_turns=True,
 )

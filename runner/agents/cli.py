@@ -47,7 +47,8 @@ class Cli:
         self.launch = replace(
             launch, files={**({session.origin.name: session.text} if session else {}), **launch.files}
         )
-        _write(box.home.outside / name, self.launch)
+        self.folder = box.home.outside / name
+        _write(self.folder, self.launch)
 
     @property
     def argv(self) -> list[str]:

@@ -1,7 +1,9 @@
 """OpenAI's Codex CLI."""
 
 import base64
+import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -9,6 +11,7 @@ from uuid import UUID
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Sessions, Setup, Transcript, no_partial_tools
 from runner.agents.instructions import system_prompt
 from runner.agents.tools import CHANGING, Tools
+from runner.agents.wrap_up import command_hook
 from runner.box.trust import TRUST_VARIABLES
 from runner.contract.base import now
 
@@ -42,6 +45,7 @@ def launch(setup: Setup) -> Launch:
         "agents": {"enabled": False},
         "skills": {"bundled": {"enabled": False}},
         "features": features,
+        "hooks": _wrap_up_hook(setup),
         "web_search": "disabled",  # With its newer models it offers none through a gateway anyway.
         "mcp_servers": {
             name: server.model_dump()
@@ -64,8 +68,10 @@ def launch(setup: Setup) -> Launch:
         features |= {"shell_tool": False, "view_image": False}
     if system := system_prompt(setup):
         config["developer_instructions"] = system
-    if kind.thinking:
-        config["model_reasoning_effort"] = "none" if kind.thinking == "off" else kind.thinking
+    if setup.thinking:
+        config["model_reasoning_effort"] = "none" if setup.thinking == "off" else setup.thinking
+    if setup.context_size:  # It has no setting for the output limit.
+        config["model_context_window"] = setup.context_size
     files["config.toml"] = tomli_w.dumps(config)
     # Its own sandbox cannot start inside the box, but "read-only" still makes it turn down every patch.
     access = ["--dangerously-bypass-approvals-and-sandbox"] if shell else ["--sandbox", "read-only"]
@@ -74,6 +80,17 @@ def launch(setup: Setup) -> Launch:
         return Launch(args, env, files)
     session_id = Path(setup.session.origin.name).stem[-UUID_LENGTH:]  # With any other text it would start a new one.
     return Launch([*args, "--cd", str(setup.start)], env, files, last_args=("resume", str(UUID(session_id)), "-"))
+
+
+def _wrap_up_hook(setup: Setup) -> dict[str, Any]:
+    """Return the hook with the hash by which it is trusted. The flag that skips this check would trust any hook."""
+    group = {"hooks": [command_hook(setup.inputs, setup.folder, "PostToolUse") | {"timeout": 60, "async": False}]}
+    hashed = json.dumps(
+        {"event_name": "post_tool_use"} | group, sort_keys=True, separators=(",", ":"), ensure_ascii=False
+    )
+    trust = {"trusted_hash": f"sha256:{hashlib.sha256(hashed.encode()).hexdigest()}"}
+    homes = (setup.folder, os.path.realpath(setup.folder))
+    return {"PostToolUse": [group], "state": {f"{home}/config.toml:post_tool_use:0:0": trust for home in homes}}
 
 
 def _made_up_login(key: str) -> str:
@@ -104,4 +121,5 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.error, transcript.ended = message, True
 
 
-ADAPTER = Adapter("codex", ("responses",), TOOLS, launch, read, cannot, Sessions("sessions/*/*/*/rollout-*.jsonl"))
+SESSIONS = Sessions("sessions/*/*/*/rollout-*.jsonl")
+ADAPTER = Adapter("codex", ("responses",), TOOLS, launch, read, cannot, SESSIONS, least_context=12_000)

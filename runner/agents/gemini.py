@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.agents.base import Adapter, Event, Launch, Sessions, Setup, Transcript
 from runner.agents.instructions import system_prompt, with_imports
+from runner.agents.wrap_up import command_hook
 from runner.contract.kind import Thinking
 
 TOOLS = {
@@ -21,6 +22,7 @@ TOOLS = {
     "todowrite": ("write_todos",),
 }
 THINKING_BUDGETS = {"off": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
+ASSUMED_CONTEXT = 1_048_576  # It has no setting for a model's, only for the share at which it compresses.
 
 
 def launch(setup: Setup) -> Launch:
@@ -32,6 +34,7 @@ def launch(setup: Setup) -> Launch:
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
         "context": {"importFormat": "flat"},  # The other format puts an error in the place of each @word.
+        "hooks": {"AfterTool": [{"hooks": [command_hook(setup.inputs, setup.folder, "AfterTool")]}]},
         # Naming the tools also leaves out sub-agents.
         "tools": {"core": tools},
         "mcpServers": {name: server.model_dump() | {"trust": True} for name, server in kind.mcp_servers.items()},
@@ -39,9 +42,11 @@ def launch(setup: Setup) -> Launch:
     if not setup.obeys_repo:
         settings["security"]["auth"]["useExternal"] = True  # Its check of the key is what loads .gemini/.env.
         settings["advanced"] = {"ignoreLocalEnv": True}
-    if kind.thinking:
-        thinking = {"generateContentConfig": {"thinkingConfig": _thinking(setup.model, kind.thinking)}}
-        settings["modelConfigs"] = {"overrides": [{"match": {"model": setup.model}, "modelConfig": thinking}]}
+    if generation := _generation(setup):
+        override = {"match": {"model": setup.model}, "modelConfig": {"generateContentConfig": generation}}
+        settings["modelConfigs"] = {"overrides": [override]}
+    if setup.context_size:
+        settings["model"] = {"compressionThreshold": min(0.75 * setup.context_size / ASSUMED_CONTEXT, 0.5)}
     files: dict[str, str | Path] = {".gemini/settings.json": json.dumps(settings)}
     if system := system_prompt(setup, loaded=with_imports(setup.repo, setup.repo.on_the_way("GEMINI.md"))):
         files[".gemini/GEMINI.md"] = system
@@ -75,6 +80,15 @@ def _policy(tools: list[str]) -> str:
     deny = {"toolName": "*", "decision": "deny", "priority": 900}
     allow = [{"toolName": tool, "decision": "allow", "priority": 901} for tool in tools]
     return tomli_w.dumps({"rule": [deny, *allow]})
+
+
+def _generation(setup: Setup) -> dict[str, Any]:
+    config: dict[str, Any] = {}
+    if setup.thinking:
+        config["thinkingConfig"] = _thinking(setup.model, setup.thinking)
+    if limit := setup.reply_limit():
+        config["maxOutputTokens"] = limit
+    return config
 
 
 def _thinking(model: str, level: Thinking) -> dict[str, int | str]:
@@ -120,5 +134,6 @@ ADAPTER = Adapter(
     launch,
     read,
     sessions=SESSIONS,
+    least_context=16_000,
     node_ranges=(((20, 0), (999, 0)),),
 )

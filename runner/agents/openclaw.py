@@ -1,11 +1,13 @@
 """OpenClaw, through `agent exec`. It prints one JSON object when it ends, and nothing before."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Setup, Transcript
 from runner.agents.instructions import system_prompt
 from runner.agents.pi import APIS, own_provider
+from runner.agents.thinking import levels_of
 
 TOOLS = {
     "read": ("read",),
@@ -20,6 +22,9 @@ OWN_INSTRUCTIONS = ("SOUL.md", "IDENTITY.md", "USER.md")
 
 
 def launch(setup: Setup) -> Launch:
+    if setup.api == "anthropic" and not setup.thinking and "off" not in levels_of(setup.model):
+        # With no level it would ask for no thinking.
+        setup = replace(setup, kind=setup.kind.model_copy(update={"thinking": "medium"}))
     kind = setup.kind
     start = str(setup.start)
     # Naming the tools also leaves out sub-agents. An empty list would allow them all.
@@ -40,8 +45,8 @@ def launch(setup: Setup) -> Launch:
     args = ["agent", "exec", "--json", "--message-file", "-", "--config", str(setup.folder / "openclaw.json")]
     args += ["--model", f"branchrun/{setup.model}", "--code-mode", "direct", "--timeout", str(setup.timeout)]
     args += ["--cwd", start]
-    if kind.thinking:
-        args += ["--thinking", kind.thinking]
+    if setup.thinking:
+        args += ["--thinking", setup.thinking]
     env = {
         "OPENCLAW_STATE_DIR": str(setup.folder),
         "OPENCLAW_NO_AUTO_UPDATE": "1",
@@ -56,7 +61,9 @@ def launch(setup: Setup) -> Launch:
     preamble = f"{system}\n\n" if system else ""
     # It loads the .env of the folder in which its process starts.
     elsewhere = bool(setup.repo.settings) and not setup.obeys_repo
-    return Launch(args, env, {"openclaw.json": json.dumps(config)}, preamble, starts_in_folder=elsewhere)
+    files = {"openclaw.json": json.dumps(config)}
+    # `agent exec` loads a plugin, but calls none of its hooks.
+    return Launch(args, env, files, preamble, starts_in_folder=elsewhere, has_hook=False)
 
 
 def read(event: Event, transcript: Transcript) -> None:

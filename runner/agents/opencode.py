@@ -3,9 +3,20 @@
 import json
 from typing import Any
 
-from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Sessions, Setup, Transcript, no_partial_tools
+from runner.agents.base import (
+    KEY_VARIABLE,
+    USUAL_REPLY,
+    Adapter,
+    Event,
+    Launch,
+    Sessions,
+    Setup,
+    Transcript,
+    no_partial_tools,
+)
 from runner.agents.instructions import system_prompt
 from runner.agents.tools import Tools
+from runner.agents.wrap_up import plugin
 from runner.contract.kind import Api
 
 # By the name of the permission that governs each.
@@ -29,9 +40,20 @@ SDKS: dict[Api, str] = {
 PLUGIN_PACKAGE = "@opencode-ai/plugin"
 SWITCHED_OFF = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
 INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # It reads the files of the first name that it finds.
-# It has a second loader of plugins, which obeys no switch. That one runs in the background and imports them in turn,
-# the user's before the repo's, so it never gets past this one.
-ENDLESS_PLUGIN = "await new Promise(() => {})\n"
+# It has two loaders of plugins. The first calls `server`, and leaves out the repo's along with its settings.
+PLUGIN = """\
+const afterTool = async (call, result) => {
+  const text = takeNotice()
+  if (!text) return
+  if (result.content) result.content.push({ type: "text", text })
+  else result.output += `\\n\\n${text}`
+}
+
+export default { id: "branchrun", server: async () => ({ "tool.execute.after": afterTool }), setup: %s }
+"""
+# The second obeys no switch. It runs in the background and calls each `setup` in turn, the user's before the repo's,
+# so it never gets past this one.
+ENDLESS_SETUP = "() => new Promise(() => {})"
 
 
 def cannot(tools: Tools) -> str | None:
@@ -43,15 +65,16 @@ def cannot(tools: Tools) -> str | None:
 def launch(setup: Setup) -> Launch:
     kind = setup.kind
     name = setup.catalog or "branchrun"
+    effort = "none" if setup.thinking == "off" else setup.thinking
+    model: dict[str, Any] = {"limit": _limit(setup, setup.context_size)} if setup.context_size else {}
     provider: dict[str, Any] = {
         "options": {"baseURL": setup.versioned_url, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
-        "models": {setup.model: {}},
+        "models": {setup.model: model},
     }
     if not setup.catalog:
         provider["npm"] = SDKS[setup.api]
-        if kind.thinking:
-            effort = "none" if kind.thinking == "off" else kind.thinking
-            provider["models"][setup.model] = {"reasoning": True, "variants": {effort: {"reasoningEffort": effort}}}
+        if effort:
+            model |= {"reasoning": True, "variants": {effort: {"reasoningEffort": effort}}}
     allowed = [*setup.tools.spelled(TOOLS), *(f"{server}_*" for server in kind.mcp_servers), "external_directory"]
     config: dict[str, Any] = {
         "provider": {name: provider},
@@ -76,9 +99,11 @@ def launch(setup: Setup) -> Launch:
     else:  # Even with no settings it would install .opencode/package.json.
         switches["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         system = system_prompt(setup, own=[name for name in found if name.endswith("CONTEXT.md")])
-    if setup.repo.settings and not setup.obeys_repo:
-        switches["OPENCODE_PURE"] = "1"
-        files["config/opencode/plugins/last.js"] = ENDLESS_PLUGIN
+    is_last = setup.repo.settings and not setup.obeys_repo
+    code = PLUGIN % (ENDLESS_SETUP if is_last else "() => {}")
+    files["config/opencode/plugins/branchrun.js"] = plugin(setup.inputs, setup.folder, code)
+    if setup.output_limit:
+        switches["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(setup.output_limit)
     if system:
         files["system.md"] = system
         config["instructions"] = [str(setup.folder / "system.md")]
@@ -93,12 +118,18 @@ def launch(setup: Setup) -> Launch:
     }
     # Without a title it sends the whole prompt a second time, to have one made up.
     args = ["run", "--format", "json", "--auto", "--title", "branchrun", "--model", f"{name}/{setup.model}"]
-    if kind.thinking:
-        args += ["--variant", "none" if kind.thinking == "off" else kind.thinking]
+    if effort:
+        args += ["--variant", effort]
     if not setup.session:
         return Launch(args, env, files)
     args += ["--session", str(json.loads(setup.session.text)["info"]["id"])]
     return Launch(args, env, files, before=("import", str(setup.folder / setup.session.origin.name)))
+
+
+def _limit(setup: Setup, context_size: int) -> dict[str, int]:
+    """Return a model's sizes, which it takes only together. It compacts once a reply would no longer fit `input`."""
+    output = setup.reply_limit() or USUAL_REPLY
+    return {"context": context_size, "input": context_size, "output": output}
 
 
 def read(event: Event, transcript: Transcript) -> None:
@@ -118,5 +149,13 @@ def read(event: Event, transcript: Transcript) -> None:
 
 
 ADAPTER = Adapter(
-    "opencode", tuple(SDKS), TOOLS, launch, read, cannot, Sessions("session.json", ("export",)), changes_variables=True
+    "opencode",
+    tuple(SDKS),
+    TOOLS,
+    launch,
+    read,
+    cannot,
+    Sessions("session.json", ("export",)),
+    least_context=12_000,
+    changes_variables=True,
 )

@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from runner.agents.base import KEY_VARIABLE, Adapter, Event, Launch, Sessions, Setup, Transcript
+from runner.agents.base import KEY_VARIABLE, USUAL_REPLY, Adapter, Event, Launch, Sessions, Setup, Transcript
 from runner.agents.instructions import system_prompt
+from runner.agents.thinking import is_adaptive
+from runner.agents.wrap_up import plugin
 from runner.contract.kind import Api, McpServer
 
 TOOLS = {name: (name,) for name in ("read", "grep", "find", "ls", "edit", "write", "bash")}
@@ -16,16 +18,50 @@ APIS: dict[Api, str] = {
     "gemini": "google-generative-ai",
 }
 SESSION = "sessions/job.jsonl"  # It goes on in this file, or starts it. At the top of its folder it would move it.
+MARGIN = 4096  # The tokens of the context that it lets no reply use.
+USUAL_CHAT_REPLY = 8192
+WRAP_UP = """\
+export default (pi) => {
+  pi.on("tool_result", (event) => {
+    const text = takeNotice()
+    return text ? { content: [...event.content, { type: "text", text }] } : undefined
+  })
+}
+"""
+# `modelOverrides` would pass over a model that is newer than its catalog.
+RESIZE = """\
+export default (pi) => {
+  pi.on("session_start", async (event, context) => {
+    const level = pi.getThinkingLevel()
+    await pi.setModel({ ...context.model, ...%s })
+    pi.setThinkingLevel(level)
+  })
+}
+"""
 
 
 def own_provider(setup: Setup) -> dict[str, Any]:
     """Return a provider entry for a model that no catalog describes. OpenClaw reads the same format."""
-    model: dict[str, Any] = {"id": setup.model, "name": setup.model, "reasoning": bool(setup.kind.thinking)}
-    if setup.api != "chat":  # The default would cut a long edit short.
-        model["maxTokens"] = 32_000
+    model: dict[str, Any] = {"id": setup.model, "name": setup.model, "reasoning": bool(setup.thinking)}
+    if setup.thinking == "xhigh":  # It is offered only where it is named.
+        model["thinkingLevelMap"] = {"xhigh": "xhigh"}
+    if setup.api != "chat":
+        model["maxTokens"] = USUAL_REPLY
     else:  # Servers other than OpenAI's own tend to reject these.
         model["compat"] = {"supportsDeveloperRole": False, "supportsStore": False}
-    return {"baseUrl": _base_url(setup), "api": APIS[setup.api], "models": [model]}
+    return {"baseUrl": _base_url(setup), "api": APIS[setup.api], "models": [model | _sizes(setup)]}
+
+
+def _sizes(setup: Setup) -> dict[str, int]:
+    usual = USUAL_CHAT_REPLY if setup.api == "chat" else USUAL_REPLY
+    sizes = {"contextWindow": setup.context_size, "maxTokens": setup.reply_limit(usual)}
+    return {name: size for name, size in sizes.items() if size}
+
+
+def compaction(context_size: int) -> dict[str, int]:
+    """Scale its defaults down, by which it would compact a small context at every turn and free nothing."""
+    reserve = min(MARGIN + context_size // 8, 16_384)
+    return {"reserveTokens": reserve, "keepRecentTokens": min((context_size - reserve) // 4, 20_000)}
 
 
 def _base_url(setup: Setup) -> str:
@@ -36,11 +72,18 @@ def launch(setup: Setup) -> Launch:
     kind = setup.kind
     name = setup.catalog or "branchrun"
     provider = {"baseUrl": _base_url(setup)} if setup.catalog else own_provider(setup)
+    if not setup.catalog and setup.api == "anthropic" and is_adaptive(setup.model):
+        provider["compat"] = {"forceAdaptiveThinking": True}
     servers = {name: _mcp_entry(server) for name, server in kind.mcp_servers.items()}
     files: dict[str, str | Path] = {
         "models.json": json.dumps({"providers": {name: provider | {"apiKey": f"${KEY_VARIABLE}"}}}),
         "mcp.json": json.dumps({"mcpServers": servers}),
+        "extensions/wrap-up.js": plugin(setup.inputs, setup.folder, WRAP_UP),
     }
+    if setup.catalog and (sizes := _sizes(setup)):
+        files["extensions/resize.js"] = RESIZE % json.dumps(sizes)
+    if setup.context_size:
+        files["settings.json"] = json.dumps({"compaction": compaction(setup.context_size)})
     args = [
         "-p",
         "--mode",
@@ -56,8 +99,8 @@ def launch(setup: Setup) -> Launch:
     ]
     tools = setup.tools.spelled(TOOLS) + [f"mcp__{name.replace('-', '_')}__*" for name in servers]
     args += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
-    if kind.thinking:
-        args += ["--thinking", kind.thinking]
+    if setup.thinking:
+        args += ["--thinking", setup.thinking]
     if system := system_prompt(setup, own=setup.repo.on_the_way("AGENTS.MD", "CLAUDE.MD")):
         files["system.md"] = system
         args += ["--append-system-prompt", str(setup.folder / "system.md")]
@@ -97,6 +140,4 @@ def mend(lines: list[Any]) -> None:
 
 
 SESSIONS = Sessions(SESSION, mend=mend)
-ADAPTER = Adapter(
-    "pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, node_ranges=(((22, 19), (999, 0)),)
-)
+ADAPTER = Adapter("pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, node_ranges=(((22, 19), (999, 0)),))

@@ -12,6 +12,7 @@ from runner.agents.choice import Choice
 from runner.agents.cli import Cli
 from runner.agents.program import gateway_variables, program_argv
 from runner.agents.streams import Ends, Events
+from runner.agents.wrap_up import WrapUp
 from runner.box.base import Box, Command
 from runner.contract.job import Job
 from runner.contract.result import Usage
@@ -54,6 +55,7 @@ class AgentSession:
         """`plain_box` is the same box without the job's services."""
         self._on_deed, self._plain_box = on_deed, plain_box or box
         self.meter = Meter(job.limits)
+        self._wrap_up = WrapUp(self.meter, box.inputs.outside, on_step)
         self._job, self._choice, self._box, self._stop = job, choice, box, stop
         self._on_stdout, self._on_stderr, self._on_step = on_stdout, on_stderr, on_step
         self._gateway: Gateway | None = None
@@ -148,7 +150,9 @@ class AgentSession:
             return transcript.ended and not gateway.busy
 
         requests = self.meter.usage.requests
-        code, complaint = self._run(cli.argv, cli.launch.env, cli.launch.preamble + prompt, events.feed, finished)
+        with self._wrap_up.during_run(cli.folder, has_hook=cli.launch.has_hook) as notice:
+            stdin = cli.launch.preamble + prompt + notice
+            code, complaint = self._run(cli.argv, cli.launch.env, stdin, events.feed, finished)
         events.end_line()
         transcript.said()
         was_answered = self.meter.usage.requests != requests

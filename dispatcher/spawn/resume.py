@@ -1,11 +1,13 @@
 """Finishing a job that was cut short: a retry that starts from its work and its session."""
 
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
-from dispatcher.jobs.find import record_of
+from dispatcher.jobs.find import latest_try, record_of, retries_in
 from dispatcher.spawn.request import SpawnRequest
 from dispatcher.spawn.resolve import digest
-from dispatcher.spawn.retry import retry
+from dispatcher.spawn.retry import answered, retry
 from dispatcher.spawn.rounds import look_at
 from dispatcher.spawn.submit import OnDurable
 from dispatcher.state.ledger.entry import Entry
@@ -18,20 +20,19 @@ from runner.errors import BadInput, StillPending
 def resume(service: Service, entry: Entry, changes: SpawnRequest, on_durable: OnDurable | None = None) -> list[Entry]:
     """Go on with the job's latest try, and start the jobs again that failed for want of it."""
     service.refuse_inside_job()
-    latest = _latest_try(service, entry)
-    record = record_of(service, latest)
-    if not record.result:
-        raise StillPending(f"Job {latest.id} is still {latest.status}. `branchrun wait {latest.id}` waits for it.")
-    if latest.status == "done":
-        raise BadInput(f"Job {latest.id} is done. `branchrun continue {latest.id} TASK` gives it more to do.")
-    if latest.reason == "question":
+    last_round = (look_at(service, entry.thread or entry.id) or [entry])[-1]
+    if last_round.round != entry.round:
         raise BadInput(
-            f"Job {latest.id} waits for an answer: `branchrun continue {latest.id} ANSWER`. It asks: {latest.summary}"
+            f"The thread of job {entry.id} has moved on to round {last_round.round}, job {last_round.id}. "
+            "Resume or continue that one."
         )
-    if latest.reason == "dependency":
-        raise BadInput(f"Job {latest.id} never started. Resume the one that it waited for: {', '.join(latest.after)}.")
-    if record.job.checks_only or not record.result.started_at:  # There is no work to go on from.
-        return retry(service, latest, changes, on_durable)
+    latest, new_id = _latest_try(service, entry)
+    if latest.id != entry.id:
+        service.tell(f"Job {latest.id} has taken over from job {entry.id}.")
+    _require_stopped(service, latest)
+    record = record_of(service, latest)
+    if record.job.checks_only or not (record.result and record.result.started_at):  # There is no work to go on from.
+        return retry(service, latest, changes, on_durable, as_id=new_id)
 
     def going_on(wanted: Description) -> dict[str, Any]:
         handed_on = {name(job_id) for job_id in wanted.after for name in (earlier_patch, earlier_result)}
@@ -45,17 +46,42 @@ def resume(service: Service, entry: Entry, changes: SpawnRequest, on_durable: On
             "files": {name: data for name, data in wanted.files.items() if name not in is_outdated},
         }
 
-    # With one id for it, two commands that resume the same job start one.
-    return retry(service, latest, changes, on_durable, as_id=digest("resume", latest.id)[:12], amend=going_on)
+    return retry(service, latest, changes, on_durable, as_id=new_id, amend=going_on)
 
 
-def _latest_try(service: Service, entry: Entry) -> Entry:
-    latest = (look_at(service, entry.thread or entry.id) or [entry])[-1]
-    if latest.round != entry.round:
+def _latest_try(service: Service, entry: Entry) -> tuple[Entry, str]:
+    """Return the try that stands for the job, and the one id that resuming it has, whichever command asks."""
+    tries = _tries_of(entry, service.ledger.select(kind=entry.kind))
+    if standing := [each for each in tries.values() if each.status != "failed"]:
+        return standing[-1], ""
+    while True:
+        ids = (digest("resume", entry.id, number)[:12] for number in count())
+        new_id = next(job_id for job_id in ids if job_id not in tries or tries[job_id].commit)  # Not a removed one.
+        if new_id not in tries:
+            return entry, new_id
+        entry = tries[new_id]
+
+
+def _tries_of(entry: Entry, oldest_first: Sequence[Entry]) -> dict[str, Entry]:
+    tries = {entry.id: entry}
+    for other in oldest_first:
+        if other.retry_of in tries:
+            tries[other.id] = other
+    return tries
+
+
+def _require_stopped(service: Service, entry: Entry) -> None:
+    if not entry.is_final:
+        raise StillPending(f"Job {entry.id} is still {entry.status}. `branchrun wait {entry.id}` waits for it.")
+    if entry.status == "done":
+        raise BadInput(f"Job {entry.id} is done. `branchrun continue {entry.id} TASK` gives it more to do.")
+    if entry.reason == "question":
         raise BadInput(
-            f"The thread of job {entry.id} has moved on to round {latest.round}, job {latest.id}. "
-            "Resume or continue that one."
+            f"Job {entry.id} waits for an answer: `branchrun continue {entry.id} ANSWER`. It asks: {entry.summary}"
         )
-    if latest.id != entry.id:
-        service.tell(f"Job {latest.id} has taken over from job {entry.id}.")
-    return latest
+    if entry.reason == "dependency":  # A retry of those would throw their work away.
+        earlier = service.ledger.get_many(entry.after).values()
+        stand_ins = retries_in(service, entry.group) | answered(service, earlier)
+        latest = service.ledger.get_many(latest_try(job_id, stand_ins) for job_id in entry.after)
+        if failed := [other.id for other in latest.values() if other.status == "failed"]:
+            raise BadInput(f"Job {entry.id} never started. Resume the one that it waited for: {', '.join(failed)}.")

@@ -1,10 +1,10 @@
 """A new job with the input of an old one. Nothing retries unless the user asks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
-from dispatcher.jobs.find import latest_try, record_of, retries_in
+from dispatcher.jobs.find import latest_try, record_of, retries_in, rounds_of
 from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.lead_config import members_with_rules, shared_out
@@ -45,8 +45,9 @@ def retry(
     require_trusted_project(service)
     if not entry.is_final:
         raise StillPending(f"Job {entry.id} is still {entry.status}. Wait for it or cancel it first.")
-    new_ids = retries_in(service, entry.group)
-    again = _affected(entry, [other for other in service.ledger.select(status=("failed",)) if other.id not in new_ids])
+    failed = service.ledger.select(status=("failed",))
+    new_ids = retries_in(service, entry.group) | answered(service, failed)
+    again = _affected(entry, [other for other in failed if other.id not in new_ids])
     new_ids |= {other.id: new_id() for other in again} | {entry.id: as_id or new_id()}
 
     def draft(admission: Admission, other: Entry, position: int) -> Draft:
@@ -70,6 +71,12 @@ def retry(
         return [draft(admission, other, position) for position, other in enumerate(again)]
 
     return submit(service, drafts, on_durable, wait_for_budget=len(again) > 1)
+
+
+def answered(service: Service, entries: Iterable[Entry]) -> dict[str, str]:
+    """Return for each job whose question has been answered the round that stands for it, for the jobs after it."""
+    latest = {e.id: (e, rounds_of(service, e.thread or e.id)[-1]) for e in entries if e.reason == "question"}
+    return {job_id: last.id for job_id, (asker, last) in latest.items() if last.round > asker.round}
 
 
 def _affected(entry: Entry, failed: list[Entry]) -> list[Entry]:

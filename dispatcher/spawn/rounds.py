@@ -172,4 +172,8 @@ def continue_thread(
     thread = entry.thread or entry.id
     if (known := look_at(service, thread)) and known[-1].id != entry.id and known[-1].is_final:
         service.tell(f"The thread has moved on to round {known[-1].round}, job {known[-1].id}. This comes after that.")
+    if entry.reason == "question":
+        for later in service.ledger.select(status=("failed",), group=entry.group):
+            if later.reason == "dependency" and entry.id in later.after:
+                service.tell(f"Job {later.id} came after it. `branchrun resume {later.id}` starts that on this round.")
     return start_round(service, thread, lambda: next_round(service, entry, task, **options), on_durable)

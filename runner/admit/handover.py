@@ -122,15 +122,16 @@ def continued_from(earlier: EarlierJob, job: Job) -> dict[str, bytes]:
         files[earlier_patch(record.id)] = patch
     if record.status == "failed" and (accepted := earlier.accepted_patch):
         files[ACCEPTED_PATCH] = accepted
-    if job.resumes:
+    # A job that goes on from a failed one finishes its work. Output files may hold code.
+    if record.status == "failed" and _goes_on(job) and (record.job.kept_from_code or not job.kept_from_code):
         files |= {earlier_output(record.id) + name: data for name, data in earlier.outputs.items()}
     return files
 
 
 def session_from(earlier: EarlierJob, job: Job) -> bytes | None:
     """Return the session in which the job's agent might go on. A job that left none hands on the one that it got."""
-    is_next_round = job.thread and job.round > 1 and job.thread_type != "context"  # There the file is the history.
-    if not (job.kind.adapter and (job.resumes or is_next_round)):
+    has_own_history = job.thread_type == "context" and not job.resumes  # The file, which the user may have edited.
+    if not (job.kind.adapter and _goes_on(job)) or has_own_history:
         return None
     data = earlier.files.get(SESSION) or earlier.files.get(EARLIER_SESSION, b"")
     session = Session.parse(data)
@@ -173,7 +174,7 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
         pieces = split_patch(files.get(earlier_patch(job.continues), b""))
         own = (piece for piece in pieces if file_of(piece) in result.own_files and b"\nnew file mode " in piece)
         inputs[OWN_WORK] = b"".join(own)
-    if not (job.resumes or job.checks_only):  # A lead's child has its lead's files.
+    if not (_goes_on(job) or job.checks_only):  # A lead's child has its lead's files.
         return prompt, inputs
     outputs = earlier_output(job.continues)
     return prompt, inputs | {OUTPUT + name.removeprefix(outputs): data for name, data in under(files, outputs).items()}
@@ -181,6 +182,11 @@ def prompt_and_inputs(job: Job, files: Mapping[str, bytes]) -> tuple[str, dict[s
 
 def _given_patches(job: Job, files: Mapping[str, bytes]) -> list[bytes]:
     return [patch for job_id in job.builds_on if (patch := files.get(earlier_patch(job_id)))]
+
+
+def _goes_on(job: Job) -> bool:
+    """Return whether the job carries on the work of the one that it `continues`, and not only starts from its code."""
+    return job.resumes or job.round > 1
 
 
 def _joined(patches: list[bytes]) -> bytes:

@@ -68,5 +68,5 @@ def earlier_withheld(job_id: str) -> str:
 
 
 def earlier_output(job_id: str) -> str:
-    """Name the folder in which a job that checks or resumes an earlier one has that job's output files."""
+    """Name the folder in which a job that checks or finishes an earlier one has that job's output files."""
     return f"{EARLIER}{job_id}.output/"

@@ -147,7 +147,7 @@ def _check_address(provider: str, url: str) -> None:
         is_url = False
     if not is_url or re.search(r"[\s#]", url):
         raise BadInput(f"The base_url of provider {provider} is no URL. Write it like https://llm.example/v1.")
-    if address.password or any(_looks_like_key(*pair) for pair in parse_qsl(address.query)):
+    if "@" in address.netloc or any(_looks_like_key(*pair) for pair in parse_qsl(address.query)):
         raise BadInput(
             f"The base_url of provider {provider} seems to hold a key, and would be recorded with the job. "
             "Put the key in a variable, name that in `secret`, and if it needs a header of its own, "

@@ -4,6 +4,7 @@ An error may quote the prompt or the model's output, so it is judged by its stat
 """
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -29,7 +30,12 @@ Cause = Literal[
 ]
 PASSING: tuple[Cause, ...] = ("outage", "silence", "throttled")
 
-# The status that an error in a stream would have had. For any other code that is 400.
+# The status that an error in a stream would have had. For any other code that is 500, unless it blames the request.
+BLAMES_REQUEST = re.compile(
+    r"invalid|bad_?request|context|length|too_(large|long)|not_?found|unsupported|filter|policy|moderation|refus"
+    r"|precondition|out_of_range|validation",
+    re.IGNORECASE,
+)
 STATUSES = {
     401: ("authentication_error", "invalid_api_key", "UNAUTHENTICATED"),
     403: ("permission_error", "PERMISSION_DENIED"),
@@ -52,8 +58,8 @@ USED_UP = {
 USED_UP_OPENINGS = {
     400: ("Your credit balance is too low", "You have reached your specified"),  # Anthropic
     403: ("Key limit exceeded",),  # OpenRouter
-    429: ("Request too large for",),  # OpenAI: one request is over the limit for a minute.
 }
+TOO_LARGE = "Request too large for"  # OpenAI's 429 for one request that is over the limit for a minute.
 MODERATION = {"content_policy_violation", "content_filter", "moderation_blocked"}
 
 
@@ -140,7 +146,7 @@ def _cause(status: int, error: Json) -> Cause:
         flagged = any(at(error, "metadata", name) for name in ("reasons", "flagged_input", "patterns"))
         return "moderation" if flagged or codes & MODERATION else "forbidden"
     if status == 429:
-        return "throttled"
+        return "bad_request" if str(error.get("message")).startswith(TOO_LARGE) else "throttled"
     if status < 400 or status in (501, 505):
         return "bad_address"
     return "outage" if status in (408, 498) or status >= 500 else "bad_request"
@@ -165,7 +171,7 @@ def _implied_status(error: Json) -> int:
             return int(value)
     codes = _codes(error)
     known = (status for code in codes for status, names in STATUSES.items() if code in names)
-    return next(known, 400 if codes else 500)
+    return next(known, 400 if BLAMES_REQUEST.search(" ".join(codes)) else 500)
 
 
 def _is_daily(error: Json) -> bool:

@@ -11,9 +11,10 @@ _MAX_SUMMARY = 500
 _MAX_QUESTION = 2000
 # Statuses, in lower case and with their words apart.
 _FAILED = re.compile(
-    r"fail(ed|ure)?|error|blocked|aborted|stuck|unsuccessful|gave up|(in|un)(complete|finished)|in progress"
-    r"|partial(ly)?( \w+)?|not (done|completed?|finished)"
+    r"error|(fail(ed|ure)?|blocked|aborted|stuck|unsuccessful|unable|gave up|(in|un)(complete|finished)|in progress"
+    r"|partial(ly)?|(could )?not (done|completed?|finish(ed)?))( .*)?"
 )
+_PROGRAM_FAILED = re.compile(r"fail(ed|ure)?|error|blocked")  # It may well print other states, as data.
 _INPUT = r"(user |human |more )?(input|info|information|clarification|answer|decision|confirmation)"
 _ASKS = re.compile(
     rf"questions?|ask|clarify|(needs?|requires?|awaiting|waiting (for|on)|blocked on) ?({_INPUT}|user)"
@@ -23,7 +24,7 @@ _ASKS = re.compile(
 
 def data_of(answer: str, kind: Kind) -> dict[str, Any] | None:
     """Return the JSON object that closes the answer. A program must print it exactly, and last."""
-    if not kind.uses_model or kind.is_script:
+    if not _is_a_models(kind):
         return final_object(answer)
     return closing_object(answer, of_any_shape=kind.output_schema is not None)
 
@@ -38,7 +39,7 @@ def question_in(answer: str, kind: Kind) -> JobFailure | None:
     """Return the failure of a job whose answer asks for input. Its summary is the question."""
     data = data_of(answer, kind)
     asked = _field(data, "question") or _field(data, "questions")
-    if not (_ASKS.fullmatch(_status(data)) or (asked and _status(data) == "blocked")):
+    if not (_ASKS.fullmatch(_status(data)) or (asked and _status(data).startswith("blocked"))):
         return None
     stated = " ".join(map(str, asked)) if isinstance(asked, list) else str(asked or _field(data, "summary") or "")
     in_prose = [paragraph for paragraph in answer.rpartition("{")[0].split("\n\n") if "?" in paragraph]
@@ -49,7 +50,7 @@ def question_in(answer: str, kind: Kind) -> JobFailure | None:
 def judge(answer: str, kind: Kind) -> None:
     """Raise JobFailure when the answer says that the task is not done, or is not what the kind asks for."""
     data, schema = data_of(answer, kind), kind.output_schema
-    if _FAILED.fullmatch(status := _status(data)):
+    if (_FAILED if _is_a_models(kind) else _PROGRAM_FAILED).fullmatch(status := _status(data)):
         how = "did only part of the task" if status.startswith("partial") else "did not succeed"
         raise JobFailure("agent", f"The agent reports that it {how}: {summarise(answer, data)}")
     if schema is None:
@@ -59,6 +60,10 @@ def judge(answer: str, kind: Kind) -> None:
         raise JobFailure("output", f"The kind has an output_schema, but the answer ends in no JSON object. {advice}")
     if mismatch := _mismatch(data, schema):
         raise JobFailure("output", f"The answer does not fit the kind's output_schema: {mismatch}. {advice}")
+
+
+def _is_a_models(kind: Kind) -> bool:
+    return kind.uses_model and not kind.is_script
 
 
 def _field(data: dict[str, Any] | None, name: str) -> Any:

@@ -22,11 +22,11 @@ _TURNED_DOWN = (
 )
 _WAS_STOPPED = (
     "An earlier try at this task was stopped before its end. Its changes and output files are here. "
-    "Go on from there with a fresh allowance, and do not start over."
+    "Go on from there with a fresh allowance, and do not start over. No answer has been delivered: "
+    "close with the whole of it, even what you had already written."
 )
 _NEW_MACHINE = (
-    "This is a new copy of the workspace. Whatever was not in your patch is gone, such as running programs and what "
-    "you installed by hand."
+    "This is a new copy of the workspace. Running programs, temporary files and what you installed by hand are gone."
 )
 _LONGEST_LAST_WORDS = 20_000
 

@@ -50,22 +50,32 @@ def closing_object(answer: str, *, of_any_shape: bool = False) -> dict[str, Any]
     need not be a report of status and summary.
     """
     last = final_object(answer)
-    if last is not None and (of_any_shape or "status" in map(str.lower, last)):
+    if last is not None and (of_any_shape or _keys(last) >= {"status", "summary"}):
         return last
     text = answer[-_MAX_LENGTH:]
-    for data, end, has_own_line in list(_objects(text))[::-1]:
-        keys = set(map(str.lower, data))
-        is_placed_last = has_own_line and len(text[end:].strip()) <= _LONGEST_REMARK
-        is_report = "status" in keys and (keys <= {*_REPORT_KEYS} or "summary" in keys)
-        if is_placed_last and (of_any_shape or is_report):
+    for data, start, end, has_own_line in list(_objects(text))[::-1]:
+        keys, is_near_end = _keys(data), len(text[end:].strip()) <= _LONGEST_REMARK
+        if "status" in keys and keys & {"summary", "question", "questions"} and (has_own_line or is_near_end):
             return data
-        if is_report and len(keys) > 1 and (has_own_line or len(text[end:].strip()) <= _LONGEST_REMARK):
+        is_placed_last = (has_own_line and is_near_end) or not text[end:].strip("`* \r\n")
+        is_report = "status" in keys and (keys <= {*_REPORT_KEYS} or not _is_introduced(text[:start]))
+        if is_placed_last and (of_any_shape or is_report):
             return data
     return last
 
 
-def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, bool]]:
-    """Yield each of the last outermost objects, with its end and whether it starts a line."""
+def _keys(data: dict[str, Any]) -> set[str]:
+    return set(map(str.lower, data))
+
+
+def _is_introduced(before: str) -> bool:
+    """Return whether a sentence such as "It now returns:" leads to what follows, which is then a quotation."""
+    lead_in = re.sub(r"\s*(`{3,}\w*|`)?\s*$", "", before[-300:]).rpartition("\n")[2]
+    return lead_in.endswith(":") and not re.search(r"(?i)\b(status|result|summary|report|json|outcome)\W*$", lead_in)
+
+
+def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int, bool]]:
+    """Yield each of the last outermost objects, with its start, its end and whether it starts a line."""
     end = 0
     for match in deque(_START.finditer(text), _MAX_STARTS):
         if (start := match.end() - 1) < end:
@@ -78,7 +88,7 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, bool]]:
             after = start + length
         if data is not None:
             end = after
-            yield data, end, bool(match["own_line"])
+            yield data, start, end, bool(match["own_line"])
 
 
 def _sloppy(text: str) -> tuple[dict[str, Any] | None, int]:

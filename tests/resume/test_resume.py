@@ -64,3 +64,29 @@ def test_an_earlier_round_is_not_resumed_beside_a_later_one(user):
     second = user.run("continue", first, "true").stdout.strip()
 
     assert f"moved on to round 2, job {second}" in user.run("resume", first, code=2).stderr
+
+
+def test_a_job_is_not_resumed_beside_its_retry_but_again_once_its_resume_is_removed(user):
+    first = user.spawn("echo try >> log.txt; test $WORKS = yes", "--env", "WORKS=no", code=1)
+    [second] = user.run("resume", first, code=1).lines
+    user.run("rm", second)
+
+    [third] = user.run("resume", first, code=1).lines
+    [again] = user.run("retry", first, "--env", "WORKS=yes").lines
+
+    assert user.run("diff", third).lines[-2:] == ["+try", "+try"]
+    assert f"Job {again} is done" in user.run("resume", first, code=2).stderr
+
+
+def test_a_chain_goes_on_once_its_question_is_answered(user):
+    asks = 'echo draft > $BRANCHRUN_OUTPUT/draft; echo \'{"status": "question", "summary": "Which?"}\''
+    batch = [{"id": "asks", "task": asks}, {"id": "reads", "task": "cat port.txt", "after": ["asks"]}]
+    file = user.write("batch.jsonl", "\n".join(map(json.dumps, batch)))
+    user.run("spawn", "--kind", "shell", "--batch", file, code=1)
+
+    answer = user.run("continue", "asks", "echo 8080 > port.txt")
+    [reads] = user.run("resume", "reads").lines
+
+    assert "`branchrun resume reads`" in answer.stderr
+    assert user.result(answer.lines[0])["output_files"] == ["draft"]
+    assert user.result(reads)["output"] == "8080\n"

@@ -87,6 +87,7 @@ def test_a_schema_cannot_make_the_runner_download():
         f"<result>{REPORT}</result>",
         f"{REPORT}\n\n{'A long account of what was tried. ' * 200}",
         f'{REPORT}\n\nThe config that I tried:\n{{"port": 1}}',
+        f'{REPORT}\n\nThe health check says:\n```json\n{{"status": "ok", "db": false}}\n```',
         f'{{"status": "done", "summary": "At first."}}\nOn second thoughts:\n{REPORT}\nSorry.',
         '{\n  "summary": "No luck.",\n  "status": "failed"\n}\nSorry.',
         '{"Status": "FAILED", "Summary": "No luck."}',
@@ -109,6 +110,11 @@ def test_quotes_in_a_summary_do_not_hide_the_status():
     assert ending('Sorry.\n{"status": "failed"}\nGoodbye.')[0] == "agent"
 
 
+@pytest.mark.parametrize("frame", ["I cannot.\n{}\nSorry.", "Result:\n{}\nSorry.", "I cannot. {}", "Here it is:\n{}"])
+def test_a_report_may_have_fields_of_its_own(frame):
+    assert ending(frame.format('{"status": "failed", "error": "no network"}'))[0] == "agent"
+
+
 @pytest.mark.parametrize(
     "answer",
     [
@@ -117,6 +123,7 @@ def test_quotes_in_a_summary_do_not_hide_the_status():
         f'It used to say {REPORT}.\n{{"status": "done", "summary": "Mended."}}\nBye.',
         '{"status": "done", "summary": "Mended.", "checks": [{"status": "failed", "summary": "Before."}]}\nBye.',
         "Use this:\n```js\nres.json({ status: 'error', code })\n```\nThat is all.",
+        '{"status": "done", "summary": "Mended."}\nA bad key now gives:\n{"status": "error", "code": 4}',
         '{"status": "success"}',
         '{"status": 500}',
         '{"status": "done: no failed tests"}',
@@ -129,7 +136,17 @@ def test_what_an_answer_only_quotes_does_not_fail_it(answer):
 
 
 @pytest.mark.parametrize(
-    "status", ["partial", "Partially done", "partial_success", "blocked", "incomplete", "failed: x"]
+    "status",
+    [
+        "partial",
+        "Partially done",
+        "partial_success",
+        "blocked",
+        "incomplete",
+        "failed: x",
+        "failed to build",
+        "blocked_on_credentials",
+    ],
 )
 def test_less_than_the_task_is_not_done(status):
     assert ending(json.dumps({"status": status}))[0] == "agent"
@@ -153,6 +170,7 @@ def test_a_question_is_the_summary(answer):
 
 def test_a_script_is_judged_only_by_what_it_prints_last():
     assert ending(f"{REPORT}\nAll is well.", SCRIPT)[0] is None
+    assert ending('{"id": 7, "status": "in_progress"}', SCRIPT)[0] is None
     assert ending(f"Working.\n{REPORT}", SCRIPT)[0] == "agent"
 
 

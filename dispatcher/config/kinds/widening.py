@@ -11,6 +11,7 @@ from runner.contract.pins import PINS
 # These run a program, read files, or name a secret or an address.
 RISKY = ("binary", "args", "invocation", "install", "env", "mcp_servers", "skills", "secrets", "providers")
 COMMANDS = ("setup", "services", "verify")  # `none` runs nothing.
+_ALWAYS_TRUSTED_WITH = ("name", "base_url", "secret", "api", "model")  # Of a provider entry.
 _SANDBOXES = ("required", "auto", "none")
 
 
@@ -32,7 +33,12 @@ def widened(
     usual = users or built_in
     if not set(kind.keywords) <= set(usual.keywords if usual else ()) and not _only_writes(kind):
         names.add("keywords")  # They take tasks from other kinds, and so shadow those.
-    return kind.model_dump(mode="json", include=names)
+    fields = kind.model_dump(mode="json", include=names)
+    # Trust is kept as a hash of this, which a field that the file does not give must not change.
+    for entry in (each for each in fields.get("providers", ()) if isinstance(each, dict)):
+        for name in [name for name, value in entry.items() if not value and name not in _ALWAYS_TRUSTED_WITH]:
+            del entry[name]
+    return fields
 
 
 def _beyond(kind: Kind, ancestor: Kind) -> list[str]:

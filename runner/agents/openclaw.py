@@ -42,6 +42,8 @@ def launch(setup: Setup) -> Launch:
         "skills": {"allowBundled": ["none"], "load": {"extraDirs": [str(setup.skills)] if setup.skills else []}},
         "update": {"checkOnStart": False},
     }
+    if setup.context_size:  # Otherwise it compacts within a run only once the provider refuses a request.
+        config["agents"]["defaults"]["compaction"] = {"midTurnPrecheck": {"enabled": True}}
     args = ["agent", "exec", "--json", "--message-file", "-", "--config", str(setup.folder / "openclaw.json")]
     args += ["--model", f"branchrun/{setup.model}", "--code-mode", "direct", "--timeout", str(setup.timeout)]
     args += ["--cwd", start]

@@ -58,10 +58,15 @@ def _sizes(setup: Setup) -> dict[str, int]:
     return {name: size for name, size in sizes.items() if size}
 
 
-def compaction(context_size: int) -> dict[str, int]:
+def _window(context_size: int) -> int:
+    """Return the size to tell it: enough more than a small context's that its margin takes only an eighth of that."""
+    return context_size + max(MARGIN - context_size // 8, 0)
+
+
+def _compaction(context_size: int) -> dict[str, int]:
     """Scale its defaults down, by which it would compact a small context at every turn and free nothing."""
     reserve = min(MARGIN + context_size // 8, 16_384)
-    return {"reserveTokens": reserve, "keepRecentTokens": min((context_size - reserve) // 4, 20_000)}
+    return {"reserveTokens": reserve, "keepRecentTokens": min(context_size // 5, 20_000)}
 
 
 def _base_url(setup: Setup) -> str:
@@ -71,7 +76,8 @@ def _base_url(setup: Setup) -> str:
 def launch(setup: Setup) -> Launch:
     kind = setup.kind
     name = setup.catalog or "branchrun"
-    provider = {"baseUrl": _base_url(setup)} if setup.catalog else own_provider(setup)
+    sizes = _sizes(setup) | ({"contextWindow": _window(setup.context_size)} if setup.context_size else {})
+    provider: dict[str, Any] = {"baseUrl": _base_url(setup)} if setup.catalog else own_provider(setup)
     if not setup.catalog and setup.api == "anthropic" and is_adaptive(setup.model):
         provider["compat"] = {"forceAdaptiveThinking": True}
     servers = {name: _mcp_entry(server) for name, server in kind.mcp_servers.items()}
@@ -80,10 +86,10 @@ def launch(setup: Setup) -> Launch:
         "mcp.json": json.dumps({"mcpServers": servers}),
         "extensions/wrap-up.js": plugin(setup.inputs, setup.folder, WRAP_UP),
     }
-    if setup.catalog and (sizes := _sizes(setup)):
+    if sizes:
         files["extensions/resize.js"] = RESIZE % json.dumps(sizes)
     if setup.context_size:
-        files["settings.json"] = json.dumps({"compaction": compaction(setup.context_size)})
+        files["settings.json"] = json.dumps({"compaction": _compaction(setup.context_size)})
     args = [
         "-p",
         "--mode",
@@ -140,4 +146,6 @@ def mend(lines: list[Any]) -> None:
 
 
 SESSIONS = Sessions(SESSION, mend=mend)
-ADAPTER = Adapter("pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, node_ranges=(((22, 19), (999, 0)),))
+ADAPTER = Adapter(
+    "pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, least_context=4096, node_ranges=(((22, 19), (999, 0)),)
+)

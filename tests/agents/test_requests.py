@@ -111,7 +111,7 @@ def test_a_model_of_its_catalog_gets_the_entrys_sizes(agent, model, tmp_path, mo
 
     def step(request):
         turn = len(model.requests)
-        tokens = {4: 115_000}.get(turn, 1000)
+        tokens = {4: 118_000}.get(turn, 1000)
         monkeypatch.setitem(model_wire.COUNTS, "input", tokens)
         monkeypatch.setattr(model_wire, "SENT", tokens + model_wire.COUNTS["cache_read"])
         return run(f"seq -f %029g {turn}000 {turn}999") if turn < 5 else say("Done.")
@@ -124,10 +124,17 @@ def test_a_model_of_its_catalog_gets_the_entrys_sizes(agent, model, tmp_path, mo
     assert len(model.requests) > 5 or agent == "gemini"  # It summarizes only up to a prompt.
 
 
+@pytest.mark.slow
+def test_pi_has_room_to_answer_in_its_least_context(model, tmp_path):
+    entry = {"name": "nvidia", "model": "newer-than-its-catalog", "context_size": ADAPTERS["pi"].least_context}
+    ask("pi", model, tmp_path, entry)
+    assert model.requests[0].body["max_tokens"] == 1024
+
+
 @pytest.mark.parametrize(
     ("agent", "sizes", "words"),
     [
-        ("pi", {"context_size": 4096}, "pi needs a `context_size` of at least 8,192 tokens, and mine has 4,096"),
+        ("pi", {"context_size": 2048}, "pi needs a `context_size` of at least 4,096 tokens, and mine has 2,048"),
         ("claude", {"context_size": 8192}, "or use pi or openclaw"),
         ("pi", {"context_size": 8192, "output_limit": 8192}, "leaves no room"),
     ],

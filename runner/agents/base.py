@@ -109,6 +109,8 @@ class Transcript:
     answer: str = ""
     error: str | None = None
     ended: bool = False
+    used_all_turns: bool = False
+    is_cut_short: bool | None = None  # Whether the answer stopped at the output limit, where the CLI says so.
     _parts: str = ""
     _since_call: str = ""
 
@@ -116,6 +118,10 @@ class Transcript:
         """Collect one part of a message, for a CLI that prints them in parts."""
         if len(self._parts) < LONGEST_ANSWER:
             self._parts += part
+
+    def end_parts(self) -> None:
+        if self._parts:
+            self.said()
 
     def said(self, text: str = "", *, adds: bool = False) -> None:
         """Note a message, or the end of one that came in parts. One that `adds` joins those since the last call."""

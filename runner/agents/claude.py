@@ -147,6 +147,7 @@ def read(event: Event, transcript: Transcript) -> None:
                         transcript.got(block.get("content"))
         case {"type": "result", "subtype": "error_max_turns"}:
             transcript.error, transcript.ended = "it used all of the kind's `max_turns`", True
+            transcript.used_all_turns = True
         case {"type": "result", "is_error": True}:  # The subtype says "success" even then.
             transcript.error = str(event.get("result") or event.get("errors") or event.get("subtype"))
             transcript.ended = True

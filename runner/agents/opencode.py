@@ -135,6 +135,7 @@ def _limit(setup: Setup, context_size: int) -> dict[str, int]:
 def read(event: Event, transcript: Transcript) -> None:
     match event:
         case {"type": "step_start", "sessionID": str(session_id)}:
+            transcript.said()  # The last step may have broken off.
             transcript.session_id = session_id
             transcript.ended, transcript.error = False, None
         case {"type": "text", "part": {"text": str(text)}}:

@@ -128,6 +128,7 @@ def read(event: Event, transcript: Transcript) -> None:
             # An error may be followed by a retry that works, so the last message decides.
             failed = message.get("stopReason") in ("error", "aborted")
             transcript.error = str(message.get("errorMessage") or message["stopReason"]) if failed else None
+            transcript.is_cut_short = message.get("stopReason") == "length"  # A request for a summary may follow.
             transcript.said("".join(block.get("text", "") for block in blocks))
         case {"type": "tool_execution_start", "toolName": str(name), "args": dict(arguments)}:
             transcript.called(name, arguments)

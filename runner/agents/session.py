@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Self
 
 from runner.agents.adapters import ADAPTERS
-from runner.agents.base import LONGEST_ANSWER, Adapter, Deed, Transcript, masked, one_line, well_formed
+from runner.agents.base import LONGEST_ANSWER, Adapter, Deed, Event, Transcript, masked, one_line, well_formed
 from runner.agents.choice import Choice
 from runner.agents.cli import Cli
 from runner.agents.program import gateway_variables, program_argv
@@ -131,7 +131,7 @@ class AgentSession:
         stdin = prompt if kind.invocation == "prompt-stdin" else ""
         code, complaint = self._run(argv, env, stdin, stdout.feed, lambda: False)
         failure = self._failure(f"it exited with code {code}{complaint}", on_stderr=bool(complaint)) if code else None
-        return Outcome(stdout.text(), code, self._stop.failure or failure)
+        return Outcome(stdout.text(), code, self._stopped() or failure)
 
     def _ask_agent(self, adapter: Adapter, prompt: str, session: Session | None) -> Outcome:
         gateway = self._gateway
@@ -143,7 +143,15 @@ class AgentSession:
         cli.prepare(self._plain_box, self._on_stderr, lambda: self.is_stopped)
 
         transcript = Transcript(self._on_step, self._on_deed, self._choice.secret_values)
-        events = Events(lambda event: adapter.read(event, transcript))
+        asked = gateway.asked
+
+        def read(event: Event) -> None:
+            nonlocal asked
+            if asked != (asked := gateway.asked):  # gemini does not mark where a reply that broke off ends.
+                transcript.end_parts()
+            adapter.read(event, transcript)
+
+        events = Events(read)
 
         def finished() -> bool:
             # opencode has no last event: after what looks like one it may ask again.
@@ -154,10 +162,11 @@ class AgentSession:
             stdin = cli.launch.preamble + prompt + notice
             code, complaint = self._run(cli.argv, cli.launch.env, stdin, events.feed, finished)
         events.end_line()
-        transcript.said()
+        transcript.end_parts()
         was_answered = self.meter.usage.requests != requests
-        is_cut_short = was_answered and gateway.cut_short and not self.is_stopped
-        failure = self._stop.failure or (None if is_cut_short else self._judge(transcript, code, complaint))
+        at_limit = gateway.cut_short if transcript.is_cut_short is None else transcript.is_cut_short
+        is_cut_short = was_answered and at_limit and not (self.is_stopped or gateway.unanswered)
+        failure = self._stopped() or (None if is_cut_short else self._judge(transcript, code, complaint))
         left = cli.session(self._plain_box, transcript) if was_answered else None
         return Outcome(well_formed(transcript.answer), code, failure, was_answered, is_cut_short, left)
 
@@ -198,15 +207,24 @@ class AgentSession:
         last_words = one_line(last_line, LONGEST_ERROR)
         return code, f" ({last_words})" if last_words else ""
 
+    def _stopped(self) -> JobFailure | None:
+        """Return why the job was stopped, if it was. More time alone does not help where the provider is at fault."""
+        failure, cause = self._stop.failure, self._gateway.unanswered if self._gateway else None
+        if failure and failure.reason == "timeout" and cause:
+            return JobFailure("timeout", f"{failure.summary} It was waiting for its model: {cause.summary}")
+        return failure
+
     def _judge(self, transcript: Transcript, code: int, complaint: str) -> JobFailure | None:
         """Judge a run by the event stream, since several CLIs exit 0 whatever happened."""
         error = transcript.error and one_line(masked(transcript.error, transcript.secrets), LONGEST_ERROR)
         if transcript.ended and transcript.error is None:
             return None
         what = error or f"it exited with code {code} and no answer{complaint}"
-        return self._failure(what, on_stderr=bool(complaint and not error))
+        return self._failure(what, on_stderr=bool(complaint and not error), resumable=transcript.used_all_turns)
 
-    def _failure(self, what: str, *, on_stderr: bool) -> JobFailure:
+    def _failure(self, what: str, *, on_stderr: bool, resumable: bool = False) -> JobFailure:
+        if self._gateway and self._gateway.unanswered:
+            return self._gateway.unanswered
         name = self._choice.agent or self._choice.binary
         logs = f"branchrun logs {self._job.id}{' --stderr' if on_stderr else ''}"
-        return JobFailure("agent", f"{name} failed: {what.rstrip('.')}. See `{logs}`.")
+        return JobFailure("agent", f"{name} failed: {what.rstrip('.')}. See `{logs}`.", resumable=resumable)

@@ -39,7 +39,7 @@ class Exchange:
         self.upstream = Upstream(provider, credential)
         self._provider, self._credential, self._meter = provider, credential, meter
         self._model, self._on_step, self._timing = model, on_step, timing
-        self._own_model_was_asked = False
+        self.asked = 0
         self._max_turns: int | None = None
         self._turns = 0
         self._under_way = 0
@@ -59,7 +59,7 @@ class Exchange:
             elif (refusal := await attempt.run(question.body)) and not attempt.relayed:
                 await caller.pass_on(refusal)
             return
-        self._own_model_was_asked |= self._is_own(question)
+        self.asked += self._is_own(question)
         if self._meter.limits.budget_usd is not None and (failure := prices.unpriced(self._provider, question.model)):
             self._note(question, failure, ends_job=self._is_own(question))
             await caller.turn_away(failure.summary)
@@ -71,7 +71,7 @@ class Exchange:
 
     def _matters(self, question: Question) -> bool:
         """Return whether the job seems to depend on it. A program may never ask the model that it was given."""
-        return self._is_own(question) or not self._own_model_was_asked
+        return self._is_own(question) or not self.asked
 
     def _note(self, question: Question, failure: JobFailure | None, *, ends_job: bool = False) -> None:
         if ends_job:

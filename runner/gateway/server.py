@@ -79,6 +79,11 @@ class Gateway:
         return self._exchange.unanswered
 
     @property
+    def asked(self) -> int:
+        """How many requests for the job's own model have arrived."""
+        return self._exchange.asked
+
+    @property
     def cut_short(self) -> bool:
         """Whether the last reply of the job's own model stopped at the output limit."""
         return self._exchange.cut_short

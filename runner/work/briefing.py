@@ -22,12 +22,11 @@ _TURNED_DOWN = (
 )
 _WAS_STOPPED = (
     "An earlier try at this task was stopped before its end. Its changes and output files are here. "
-    "Go on from there with a fresh allowance, and do not start over. No answer has been delivered: "
+    "Go on from there, and do not start over. No answer has been delivered: "
     "close with the whole of it, even what you had already written."
 )
-_NEW_MACHINE = (
-    "This is a new copy of the workspace. Running programs, temporary files and what you installed by hand are gone."
-)
+_NEW_MACHINE = "You have a fresh budget, and a new copy of the workspace. Running programs, temporary files and what you "
+    "installed by hand are gone."
 _LONGEST_LAST_WORDS = 20_000
 
 

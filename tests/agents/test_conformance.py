@@ -177,7 +177,7 @@ def test_max_turns(agent, model, tmp_path):
     with running(make_job(agent=agent, max_turns=2), tmp_path, model.env()) as agent_run:
         outcome = agent_run.session.ask("Go on for ever")
     assert outcome.failure.reason == "agent"
-    assert "max_turns" in outcome.failure.summary
+    assert "max_turns" in outcome.failure.summary and outcome.failure.resumable
     assert len(model.requests) == 2
 
 

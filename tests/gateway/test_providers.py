@@ -69,6 +69,7 @@ def test_a_header_with_the_secret_takes_the_place_of_the_usual_one():
         ({"headers": {"X Thing: hunter2": ""}}, "bad name"),
         ({"headers": {"Host": "other.example"}}, "Remove it"),
         ({"base_url": "https://llm.example/v1?api-key=hunter2"}, "seems to hold a key"),
+        ({"base_url": "https://sk-made-up@llm.example/v1"}, "seems to hold a key"),
         ({"base_url": "https://me:hunter2@llm.example/v1"}, "seems to hold a key"),
         ({"base_url": "https://llm.example:port/v1"}, "is no URL"),
     ],

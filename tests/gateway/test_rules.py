@@ -35,6 +35,7 @@ def refused(status, error=None, headers=None):
         (429, {"type": "usage_limit_reached"}, "used_up"),
         (429, {"details": [PER_DAY]}, "used_up"),
         (403, {"metadata": {"flagged_input": "..."}}, "moderation"),
+        (429, {"message": "Request too large for gpt-5 on tokens per min"}, "bad_request"),
         (410, {}, "bad_request"),
         (529, {"details": 3, "metadata": [], "code": {}}, "outage"),
     ],
@@ -48,6 +49,8 @@ def test_an_error_is_judged_by_its_status_and_typed_fields(status, error, cause)
     [
         ({"type": "overloaded_error"}, "outage"),
         ({"code": "rate_limit_exceeded"}, "throttled"),
+        ({"type": "upstream_error"}, "outage"),
+        ({"type": "invalid_request_error"}, "bad_request"),
         ({"code": "502"}, "outage"),
         ({"status": "UNAVAILABLE"}, "outage"),
         ({"message": "Something broke"}, "outage"),

@@ -8,8 +8,10 @@ import pytest
 from tests.agents.test_conformance import agents
 from tests.missions.test_missions import GROUNDS, MISSION
 from tests.pages.reader import Page
-from tests.rig.model import at_limit, call, delay, http_error, run, say
+from tests.rig import model_wire
+from tests.rig.model import at_limit, call, cut_off, delay, http_error, run, say
 from tests.rig.prefix import shared_prefix
+from tests.rig.probe import install_probe
 from tests.rig.user import until
 
 pytestmark = pytest.mark.slow
@@ -186,3 +188,42 @@ def test_a_fragment_is_never_done(agent, user, model, equip):
     result = user.result(user.spawn("Write without end.", "--repo", "none", kind=agent, code=1))
 
     assert (result["reason"], result["output"][:10]) == ("output", "And so on.")
+
+
+@agents(among=RESUMING)
+def test_a_reply_that_breaks_off_is_no_part_of_the_answer(agent, user, model, equip):
+    equip(agent)
+    model.script(lambda request: cut_off(say("Half an ans")) if len(model.requests) == 1 else say("The whole answer."))
+
+    assert user.result(user.spawn("Write.", "--repo", "none", kind=agent))["output"] == "The whole answer."
+
+
+@pytest.mark.whole
+def test_a_summary_after_a_fragment_does_not_hide_it(user, model, equip, monkeypatch):
+    equip("pi")
+    user.write(
+        user.config / "kinds/small.yaml",
+        "agent: pi\nproviders: [{name: anthropic, output_limit: 2000, context_size: 32000}]",
+    )
+    replies = [run("head -c 30000 /dev/urandom | base64"), at_limit(say(f"{'word ' * 1600}The first pa")), say("rt.")]
+
+    def reply(request):
+        is_summary = not request.tools
+        is_full = len(replies) == 2 and not is_summary
+        monkeypatch.setitem(model_wire.COUNTS, "input", 27_000 if is_full else 1000)
+        monkeypatch.setitem(model_wire.COUNTS, "output", 2000 if is_full else 50)
+        return say("A summary.") if is_summary else replies.pop(0)
+
+    model.script(reply)
+
+    assert user.result(user.spawn("Write.", kind="small"))["output"].endswith("The first part.")
+    assert not model.requests[2].tools
+
+
+def test_a_timeout_names_the_provider_that_did_not_answer(user, model):
+    install_probe(user, model)
+    model.script(http_error(529, "Overloaded"))
+
+    summary = user.result(user.spawn("true", "--timeout", 3, kind="probe", code=1))["summary"]
+
+    assert "time limit" in summary and "HTTP 529: Overloaded" in summary and "branchrun resume" in summary

@@ -25,8 +25,10 @@ _WAS_STOPPED = (
     "Go on from there, and do not start over. No answer has been delivered: "
     "close with the whole of it, even what you had already written."
 )
-_NEW_MACHINE = "You have a fresh budget, and a new copy of the workspace. Running programs, temporary files and what you "
+_NEW_MACHINE = (
+    "You have a fresh budget, and a new copy of the workspace. Running programs, temporary files and what you "
     "installed by hand are gone."
+)
 _LONGEST_LAST_WORDS = 20_000
 
 

@@ -78,6 +78,28 @@ def test_a_saved_job_still_knows_its_values(user, saved):
     user.run("wait", "local-values", env={"DATABASE_URL": "made-up-test-database"})
 
 
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "6"], indirect=True)
+def test_a_saved_session_is_resumed(user, saved, model):
+    """A script stood in for pi when the job was saved."""
+    user.run("restore")
+    user.install("node", "pi")
+    user.env |= model.env()
+
+    result = user.result(user.run("resume", "local-stopped", "--budget-tokens", 5000).stdout.strip())
+
+    assert (result["history"], result["files_changed"]) == ("session", ["one.txt"])
+    assert "Only the session says this." in model.requests[0].text
+
+
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "1"], indirect=True)
+def test_a_job_of_format_1_is_resumed(user, saved):
+    user.run("restore")
+
+    [again] = user.run("resume", "local-failed", code=1).lines
+
+    assert user.result(again)["exit_code"] == user.result("local-failed")["exit_code"]
+
+
 @pytest.mark.usefixtures("saved")
 def test_a_saved_backup_restores(user):
     user.run("restore")

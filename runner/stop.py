@@ -10,12 +10,12 @@ class JobFailure(Exception):
     """Ends a job as `failed`. The summary says what happened and what to do next."""
 
     def __init__(
-        self, reason: FailReason, summary: str, *, resumable: bool = False, resets_at: datetime | None = None
+        self, reason: FailReason, summary: str, *, resumable: bool | None = None, resets_at: datetime | None = None
     ) -> None:
         super().__init__(summary)
         self.reason = reason
         self.summary = summary
-        self.resumable = resumable  # The work was only cut short. For the reasons in `STOPS` that goes without saying.
+        self.resumable = resumable  # Whether the work was only cut short. By default the reason decides.
         self.resets_at = resets_at  # For a usage limit, if the provider says.
 
 

@@ -116,7 +116,10 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
 
 
 def exit_as(entries: Sequence[Entry]) -> NoReturn:
-    """Exit with 8 while any job is open, else with 1 if any has failed."""
+    """Exit with 8 while any job is open, else with 1 if any has failed. Say how to answer those that ask."""
     if not all(entry.is_final for entry in entries):
         raise typer.Exit(StillPending.exit_code)
+    for entry in entries:
+        if entry.reason == "question":
+            say(f"Job {entry.id} has a question. `branchrun continue {entry.id} ANSWER` answers it.")
     raise typer.Exit(any(entry.status == "failed" for entry in entries))

@@ -93,6 +93,17 @@ def latest_try(job_id: str, retries: Mapping[str, str]) -> str:
     return job_id
 
 
+def tell_if_taken_over(service: Service, entry: Entry) -> None:
+    """Name the job that has resumed this failed one, or has repeated it in its group."""
+    if entry.status != "failed":
+        return
+    others = service.ledger.select(group=entry.group) if entry.group else []
+    others = others or service.ledger.select(thread=entry.thread or entry.id)
+    latest = latest_try(entry.id, {other.retry_of: other.id for other in others if other.retry_of})
+    if later := next((other for other in others if other.id == latest != entry.id), None):
+        service.tell(f"Job {later.id} has taken over from job {entry.id}, and is {later.status}.")
+
+
 def rounds_of(service: Service, thread: str) -> list[Entry]:
     """Return one job for each round, as the ledger last saw them. A retry stands for the job that it repeats."""
     entries = service.ledger.select(thread=thread)

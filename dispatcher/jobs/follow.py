@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dispatcher.jobs.find import look_again, record_of, records_of
+from dispatcher.jobs.find import look_again, record_of, records_of, tell_if_taken_over
 from dispatcher.jobs.taken import mark_taken
 from dispatcher.jobs.waiting import keep_looking
 from dispatcher.reconcile.imported import imported
@@ -66,6 +66,8 @@ def results_of(service: Service, entries: Sequence[Entry]) -> list[Result]:
     if pending := next((entry for entry in entries if not entry.is_final), None):
         state = f"{pending.status} ({pending.reason})" if pending.reason else pending.status
         raise StillPending(f"Job {pending.id} is still {state}. `branchrun wait {pending.id}` waits for it.")
+    if len(entries) == 1:
+        tell_if_taken_over(service, entries[0])
     records = records_of(service, entries)
     return [
         (entry.id in records and records[entry.id].result) or _result_without_record(service, entry)

@@ -30,6 +30,8 @@ def jobs(entries: Sequence[Entry]) -> Reply:
             f"Held for a person: {' '.join(held[:MOST_JOBS])}. Tell your owner, who decides with `branchrun approve`. "
             "Do not approve it yourself, and do not reword the task to avoid the hold."
         )
+    elif asking := [entry.id for entry in entries if entry.reason == "question"]:
+        reply["next"] = f"These ask a question, which `subagent_continue` answers: {' '.join(asking[:MOST_JOBS])}."
     elif not all(entry.is_final for entry in entries):
         reply["next"] = "Still under way. `subagent_wait` waits for the end."
     return reply

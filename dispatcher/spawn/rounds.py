@@ -170,7 +170,7 @@ def continue_thread(
 ) -> Entry:
     service.refuse_inside_job()
     thread = entry.thread or entry.id
-    if (known := look_at(service, thread)) and known[-1].id != entry.id and known[-1].is_final:
+    if (known := look_at(service, thread)) and known[-1].round != entry.round and known[-1].is_final:
         service.tell(f"The thread has moved on to round {known[-1].round}, job {known[-1].id}. This comes after that.")
     if entry.reason == "question":
         for later in service.ledger.select(status=("failed",), group=entry.group):

@@ -23,7 +23,8 @@ def cancelled(request: Event) -> str:
 
 
 def dependency_failed(job_id: str) -> str:
-    return f"It comes after job {job_id}, which failed. `branchrun retry {job_id}` starts over from there."
+    advice = f"`branchrun resume {job_id}` goes on from its work, and `branchrun retry {job_id}` starts it over."
+    return f"It comes after job {job_id}, which failed. {advice}"
 
 
 def is_free(record: Record) -> bool:

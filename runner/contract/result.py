@@ -128,6 +128,7 @@ class Result(Model):
     @classmethod
     def of(cls, job: Job, reason: FailReason | None, summary: str, **fields: Any) -> Self:
         """Return the result of a job that ends now: done when there is no reason."""
+        resumable = fields.pop("resumable", None)
         result = cls(
             task_id=job.id,
             kind=job.kind.kind,
@@ -139,8 +140,8 @@ class Result(Model):
         )
         is_missions_lead = job.mission and not job.child  # A run has only one.
         has_work = result.started_at and not (result.partial or job.checks_only or is_missions_lead)
-        resumable = bool(has_work and (result.resumable or reason in STOPS))
-        return result.model_copy(update={"resumable": resumable}).with_summary(summary)
+        was_stopped = reason in STOPS if resumable is None else resumable
+        return result.model_copy(update={"resumable": bool(has_work and was_stopped)}).with_summary(summary)
 
     def with_summary(self, summary: str) -> Self:
         if self.resumable:

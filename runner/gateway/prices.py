@@ -53,7 +53,8 @@ def unpriced(provider: Provider, model: str) -> JobFailure | None:
     return JobFailure(
         "budget",
         f"The job has a dollar cap, but the price of {model} at {provider.name} is unknown. "
-        "Give the provider's entry `prices`, choose another model, or cap the job with --budget-tokens alone.",
+        "Spawn it anew with `prices` in the provider's entry, with another model, or with --budget-tokens alone.",
+        resumable=False,
     )
 
 

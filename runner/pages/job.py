@@ -154,11 +154,12 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
 
 def _commands(record: Record) -> list[str]:
     result, repo = record.result, record.job.repo
-    next_task = "Your answer" if record.reason == "question" else "What to do next"
     if not result:
         verbs = ["approve {}", "reject {}"] if record.held else ["wait {}", "logs {} --follow", "cancel {}"]
     elif result.dry_run:
         verbs = ["result {} --json"]
+    elif result.reason == "question" and not result.partial:
+        verbs = ["continue {} 'Your answer'", "logs {}", *(["diff {}"] if result.files_changed else [])]
     else:
         verbs = ["resume {}"] if result.resumable else []
         verbs += ["logs {}", "retry {}"] if result.reason else ["result {}"]
@@ -169,7 +170,7 @@ def _commands(record: Record) -> list[str]:
             verbs += ["diff {}", "apply {}"] if result.files_changed else []
             verbs += ["pr {}"] if result.files_changed and repo and repo.name and not result.reason else []
             verbs += ["verify {} --may-edit-tests"] if result.reason and result.verdict == "tests_changed" else []
-            verbs += [] if record.job.checks_only else [f"continue {{}} '{next_task}'"]
+            verbs += [] if record.job.checks_only else ["continue {} 'What to do next'"]
     commands = [f"branchrun {verb.format(record.id)}" for verb in verbs]
     if result and result.files_changed and not result.partial and (check := record.job.suggested_check):
         commands.append(f"branchrun verify {record.id} --verify {shlex.quote(check)}")

@@ -67,11 +67,11 @@ def prose(text: str) -> str:
     return block(folded_lines(text))
 
 
-def folded_lines(text: str) -> str:
+def folded_lines(text: str, longest: int = _WIDTH) -> str:
     """Fold long lines, which GitHub would not do in a block."""
     lines = printable(text).split("\n")
     fold = partial(textwrap.fill, width=_WIDTH, break_long_words=False, break_on_hyphens=False)
-    return "\n".join(fold(line) if len(line) > _WIDTH else line for line in lines)
+    return "\n".join(fold(line) if len(line) > longest else line for line in lines)
 
 
 def folded(summary: str, content: str) -> str:

@@ -14,6 +14,7 @@ _FAILED = re.compile(
     r"error|(fail(ed|ure)?|blocked|aborted|stuck|unsuccessful|unable|gave up|(in|un)(complete|finished)|in progress"
     r"|partial(ly)?|(could )?not (done|completed?|finish(ed)?))( .*)?"
 )
+_UNFINISHED = re.compile(r"partial|(in|un)(complete|finished)|in progress")
 _PROGRAM_FAILED = re.compile(r"fail(ed|ure)?|error|blocked")  # It may well print other states, as data.
 _INPUT = r"(user |human |more )?(input|info|information|clarification|answer|decision|confirmation)"
 _ASKS = re.compile(
@@ -47,12 +48,22 @@ def question_in(answer: str, kind: Kind) -> JobFailure | None:
     return JobFailure("question", _cut(" ".join((question or answer).split()), _MAX_QUESTION))
 
 
+def unfinished(answer: str, kind: Kind) -> JobFailure | None:
+    """Return the failure of an agent that has stopped half way, as one is asked to near its cap."""
+    data = data_of(answer, kind)
+    if not (_is_a_models(kind) and _UNFINISHED.match(_status(data))):
+        return None
+    said = summarise(answer, data).rstrip(".")
+    return JobFailure("agent", f"The agent reports that it did only part of the task: {said}.", resumable=True)
+
+
 def judge(answer: str, kind: Kind) -> None:
     """Raise JobFailure when the answer says that the task is not done, or is not what the kind asks for."""
     data, schema = data_of(answer, kind), kind.output_schema
-    if (_FAILED if _is_a_models(kind) else _PROGRAM_FAILED).fullmatch(status := _status(data)):
-        how = "did only part of the task" if status.startswith("partial") else "did not succeed"
-        raise JobFailure("agent", f"The agent reports that it {how}: {summarise(answer, data)}")
+    if (_FAILED if _is_a_models(kind) else _PROGRAM_FAILED).fullmatch(_status(data)):
+        raise unfinished(answer, kind) or JobFailure(
+            "agent", f"The agent reports that it did not succeed: {summarise(answer, data)}"
+        )
     if schema is None:
         return
     advice = "The answer is kept in `output`. Make the prompt ask for that shape, or loosen the schema."

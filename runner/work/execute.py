@@ -27,7 +27,7 @@ from runner.contract.session import Session
 from runner.errors import BranchrunError
 from runner.pages.words import some
 from runner.stop import JobFailure, Stop
-from runner.work.answer import judge, question_in
+from runner.work.answer import judge, question_in, unfinished
 from runner.work.branches import return_to_work
 from runner.work.briefing import first_prompt, fix_prompt
 from runner.work.changes import Changes
@@ -181,6 +181,8 @@ class _Execution:
                 if choice.agent and "PATH" in setup.exports:
                     choice = apart_from_path(choice, path)
                 objection = self._ask_until_accepted(box, setup, choice, prompt, checkout, changes)
+        if objection and (half_way := unfinished(journal.redactor.text(self.report.outcome.answer), job.kind)):
+            raise JobFailure(objection.fails_as, f"{half_way.summary} {objection.reason}", resumable=True)
         if objection:
             more = "" if job.checks_only or objection.fails_as != "verify" else ", or spawn it with more --fix-rounds"
             kept = f" The work is kept: see `branchrun diff {job.id}`{more}."

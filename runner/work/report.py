@@ -66,7 +66,7 @@ class Report:
             verification=verification,
             output=answer,
             history=self.history,
-            resumable=bool(failure and failure.resumable),
+            resumable=failure.resumable if failure else None,
             resets_at=failure and failure.resets_at,
             exit_code=self.outcome.exit_code,
             usage=self.usage,

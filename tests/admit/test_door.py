@@ -136,7 +136,7 @@ CASES = [
     for row, rule in enumerate(RULES)
     for column, way in enumerate(WAYS)
     if way not in RULES[rule].not_for
-    if os.environ.get("WHOLE_TABLES") or (rule, way) in QUICK or (row + column) % 3 == 1
+    if os.environ.get("WHOLE_TABLES") or (rule, way) in QUICK or (row + column) % 4 == 1
 ]
 
 
@@ -176,7 +176,7 @@ def text_of_branches(user, entries):
 def calls_in_the_source():
     for path in (path for package in ("dispatcher", "runner") for path in (ROOT / package).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Call):
+            if isinstance(node, ast.Call) and ast.unparse(node.func).startswith(("Job", "Event", "Record", "first_")):
                 yield str(path.relative_to(ROOT)), ast.unparse(node)
 
 

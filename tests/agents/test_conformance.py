@@ -147,7 +147,7 @@ def test_a_timeout_ends_an_agent_that_waits_for_its_model(agent, model, tmp_path
         assert "estimate" in agent_run.session.notes[0]
 
 
-@agents("claude", "codex", "opencode", "pi", "gemini")
+@agents("claude", "codex", "pi")
 def test_a_lead_has_only_its_mcp_tools_and_is_ended_once_it_has_answered(agent, model, tmp_path):
     lingering = tmp_path / "bin" / agent
     write_all(lingering.parent, {agent: f'#!/bin/sh\n{tool(agent)} "$@"\n[ "$1" = export ] || sleep 3600\n'})

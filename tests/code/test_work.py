@@ -79,7 +79,9 @@ def test_a_failed_step_is_named_and_the_work_is_kept(user, project, substrate):
 @pytest.mark.slow
 def test_a_coder_mends_what_the_check_complains_of(user, project, model, equip):
     equip("pi")
-    model.script(lambda request: run(f"echo {'new' if 'want new' in request.text else 'odd'} > old.txt"), say("Done."))
+    model.script(
+        *[lambda request: run(f"echo {'new' if 'want new' in request.text else 'odd'} > old.txt"), say("Done.")] * 2
+    )
     check = "grep -q new old.txt || { echo want $(echo new); false; }"
     job = user.spawn("Renew it", "--verify", check, "--fix-rounds", 1, kind="coder")
 

@@ -87,7 +87,7 @@ def test_a_claimed_job_is_never_started_again(user, state, conclusion, reason):
     run.set("completed", conclusion)
 
     assert (user.state(job), len(state.runs)) == (f"failed/{reason}", 1)
-    assert user.run("budget", "--json").json["limits"][-1]["remaining_tokens"] == 4_500_000
+    assert user.run("budget", "--json").json["limits"][-1]["remaining_tokens"] == 4_000_000
 
 
 def test_an_expired_run_and_a_silent_one(user, state):

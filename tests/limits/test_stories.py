@@ -84,6 +84,7 @@ def test_one_job_probes_and_a_retry_releases_the_rest(user, equip, model, kinds)
     user.run("wait", *ids[1:])
 
 
+@pytest.mark.whole
 def test_runs_that_were_asked_for_before_the_limit_give_their_jobs_back(
     user, new_user, github, state, equip, model, kinds
 ):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.rig.user import until
 
 # It does one more step each time, and hangs until it has done both.
@@ -10,6 +12,7 @@ STEPWISE = (
 )
 
 
+@pytest.mark.in_ci("local")
 def test_a_chain_goes_on_from_the_work_of_its_stopped_step(user, substrate):
     batch = [
         {"id": "tests", "task": "echo expected > spec.txt; touch log.txt"},
@@ -25,6 +28,7 @@ def test_a_chain_goes_on_from_the_work_of_its_stopped_step(user, substrate):
 
     assert user.result(report)["output"] == "expected\nstep\nstep\n"
     assert user.result(work)["output_files"] == ["1", "2"]
+    assert f"Job {report} has taken over from job report, and is done" in user.run("result", "report", code=1).stderr
     assert f"Job {work} is done" in user.run("resume", "work", code=2).stderr
 
 
@@ -56,6 +60,7 @@ def test_a_question_is_for_continue(user):
     result = user.result(first)
     assert (result["reason"], result["summary"], result["verification"]) == ("question", "Which port?", None)
 
+    assert f"branchrun continue {first} ANSWER" in user.run("wait", first, code=1).stderr
     assert f"branchrun continue {first} ANSWER" in user.run("resume", first, code=2).stderr
 
 
@@ -74,6 +79,7 @@ def test_a_job_is_not_resumed_beside_its_retry_but_again_once_its_resume_is_remo
     [third] = user.run("resume", first, code=1).lines
     [again] = user.run("retry", first, "--env", "WORKS=yes").lines
 
+    assert f"Job {third} has taken over" in user.run("result", first, code=1).stderr
     assert user.run("diff", third).lines[-2:] == ["+try", "+try"]
     assert f"Job {again} is done" in user.run("resume", first, code=2).stderr
 
@@ -90,3 +96,14 @@ def test_a_chain_goes_on_once_its_question_is_answered(user):
     assert "`branchrun resume reads`" in answer.stderr
     assert user.result(answer.lines[0])["output_files"] == ["draft"]
     assert user.result(reads)["output"] == "8080\n"
+
+
+@pytest.mark.parametrize(("options", "reason"), [((), "agent"), (("--verify", "false"), "verify")])
+def test_an_agent_that_wraps_up_half_way_is_to_be_resumed(user, options, reason):
+    user.write(user.config / "kinds/parrot.yaml", "binary: head\nargs: [-n1]\n")
+
+    job = user.spawn('{"status": "partial", "summary": "Half."}', *options, kind="parrot", code=1)
+
+    result = user.result(job)
+    assert (result["reason"], result["resumable"]) == (reason, True)
+    assert "only part of the task: Half." in result["summary"] and f"branchrun resume {job}" in result["summary"]

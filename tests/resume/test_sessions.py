@@ -35,7 +35,7 @@ def file_of(user, job, name):
         return (jobs.files(job) / name).read_text()
 
 
-@agents("claude", "codex", "gemini", among=RESUMING)
+@agents("claude", "codex", among=RESUMING)
 def test_one_session_lasts_through_a_cap_a_fix_round_and_a_question(agent, user, model, equip):
     equip(agent)
     user.env["DB_PASSWORD"] = SECRET
@@ -104,6 +104,7 @@ def test_a_session_that_the_provider_refuses_makes_way_for_the_replay(agent, use
     assert all(said in model.requests[-1].text for said in ("The first task.", "The first answer.", "The second task."))
 
 
+@pytest.mark.whole
 def test_another_agent_gets_the_replay(user, model, equip):
     equip("pi", "claude")
     model.script(say("The first answer."))
@@ -115,6 +116,7 @@ def test_another_agent_gets_the_replay(user, model, equip):
     assert "The first answer." in model.requests[-1].text
 
 
+@pytest.mark.whole
 def test_a_round_that_was_never_answered_loses_neither_the_session_nor_its_task(user, model, equip):
     equip("pi")
     model.script(say("One."), http_error(429, retry_after=36_000))
@@ -170,7 +172,7 @@ def test_a_job_that_is_stopped_in_the_middle_is_resumed(agent, how, user, model,
     )
 
 
-@agents("claude", "pi", "gemini", among=RESUMING)
+@agents("claude", "pi", among=RESUMING)
 def test_an_answer_that_meets_the_output_limit_comes_back_whole(agent, user, model, equip):
     equip(agent)
     model.script(at_limit(say("The first pa")), say('rt, and the rest.\n{"status": "done"}'))

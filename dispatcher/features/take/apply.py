@@ -12,7 +12,7 @@ from dispatcher.jobs.code.clone import Clone
 from dispatcher.jobs.code.large_files import LargeFiles
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import Conflicts, ScratchRepo
-from dispatcher.jobs.find import current, in_group
+from dispatcher.jobs.find import current, in_group, tell_if_taken_over
 from dispatcher.jobs.taken import mark_taken
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
@@ -106,6 +106,7 @@ def _choose(service: Service, ids: Sequence[str], group: str | None, outcome: Ap
         patches = Patches(service, entry)
         changes = patches.changes(partial=partial)
         patches.tell_if_partial()
+        tell_if_taken_over(service, entry)
         # A job that is done and has no patch has undone what it was given. A failed one may never have started.
         if changes or entry.status == "done":
             included |= dict.fromkeys(patches.ancestors(), entry.id)

@@ -50,7 +50,7 @@ class Wait:
             state = f"{limit.provider} is at its usage limit until {when}."
         else:
             state = f"{limit.provider} is at its usage limit, and names no end. One job tries it again after {when}."
-        advice = "After a top-up, `branchrun retry` a job that the limit stopped: its success starts the others."
+        advice = "After a top-up, `branchrun resume` a job that the limit stopped: its success starts the others."
         return Event(ts=now, type="waiting", reason="rate_limit", until=limit.until, detail=f"{state} {advice}")
 
     def is_news(self, record: Record, now: datetime) -> bool:

@@ -33,7 +33,10 @@ def launch(setup: Setup) -> Launch:
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
-        "context": {"importFormat": "flat"},  # The other format puts an error in the place of each @word.
+        "context": {
+            "importFormat": "flat",  # The other format puts an error in the place of each @word.
+            "includeDirectoryTree": False,  # It heads the conversation, so each new file would void the prompt cache.
+        },
         "hooks": {"AfterTool": [{"hooks": [command_hook(setup.inputs, setup.folder, "AfterTool")]}]},
         # Naming the tools also leaves out sub-agents.
         "tools": {"core": tools},

@@ -120,7 +120,7 @@ def pack(stage):
 def _run_codex(stage, user, count):
     """The run's time, without its set-up steps, and the peak of its processes' summed resident memory."""
     with user.api() as jobs:
-        entries = jobs.spawn_many([{"task": "Say done", "kind": "codex", "pack": 8}] * count)
+        entries = jobs.spawn_many([{"task": "Say done", "kind": "codex", "pack": 8, "budget_tokens": 100_000}] * count)
     started, peak = time.perf_counter(), 0
     run = stage.repo(user).runs[-1].start()
     while run.status != "completed":

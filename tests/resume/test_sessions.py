@@ -158,6 +158,8 @@ def test_a_job_that_is_stopped_in_the_middle_is_resumed(agent, how, user, model,
     if how == "cancel":
         user.run("cancel", first)
     else:
+        home = user.home / "run" / first / "home"  # A CLI writes its session a moment later.
+        until(lambda: agent == "opencode" or any("worked-42" in path.read_text() for path in home.rglob("*.jsonl")))
         for process in user.processes():
             process.send_signal(signal.SIGKILL)
     user.run("wait", first, code=1)

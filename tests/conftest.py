@@ -1,6 +1,9 @@
 """The cast of most tests: a user, the loopback GitHub with a state repo, and the scripted model."""
 
 import os
+import re
+import zlib
+from collections import defaultdict
 from itertools import count
 
 import pytest
@@ -16,10 +19,22 @@ def is_in_ci(item):
     return not item.get_closest_marker("whole")
 
 
+def on_one_substrate(items):
+    """Of two rows that differ only in their substrate, keep one. The substrates' own suite keeps both."""
+    twins = defaultdict(list)
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        has_twin = params.get("substrate") in ("local", "gha") and item.path.name != "test_substrates.py"
+        name = re.sub(r"\b(local|gha)\b", "", item.nodeid) if has_twin else item.nodeid
+        twins[name].append(item)
+    return [rows[zlib.crc32(name.encode()) % len(rows)] for name, rows in twins.items()]
+
+
 def pytest_collection_modifyitems(config, items):
-    if not os.environ.get("WHOLE_TABLES") and (rest := [item for item in items if not is_in_ci(item)]):
-        items[:] = filter(is_in_ci, items)
-        config.hook.pytest_deselected(items=rest)
+    if not os.environ.get("WHOLE_TABLES"):
+        kept = set(on_one_substrate(filter(is_in_ci, items)))
+        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = [item for item in items if item in kept]
     for item in items:
         on_gha = getattr(item, "callspec", None) and item.callspec.params.get("substrate") == "gha"
         if on_gha or "github" in item.fixturenames:

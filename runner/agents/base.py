@@ -211,6 +211,7 @@ class Adapter:
     cannot: Callable[[Tools], str | None] = no_partial_tools  # Ends the sentence "It cannot ...".
     sessions: Sessions | None = None  # None if it cannot go on in one.
     least_context: int = 8192  # Tokens. Its own prompt and margins would fill a smaller one.
+    piece_of: Callable[[Event], str | None] | None = None  # If it prints messages in pieces: see `WholeMessages`.
     counts_turns: bool = False  # Otherwise the gateway enforces `max_turns`.
     changes_variables: bool = False  # Its commands would lack some of the box's. It must obey $SHELL.
     # The `engines` of its pinned package, as ranges from a version up to another. Empty if any Node.js will do.

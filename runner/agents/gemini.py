@@ -120,6 +120,10 @@ def read(event: Event, transcript: Transcript) -> None:
                 transcript.error = str((event.get("error") or {}).get("message") or status)
 
 
+def piece_of(event: Event) -> str | None:
+    return str(event.get("content")) if event.get("type") == "message" and event.get("delta") else None
+
+
 def mend(lines: list[Any]) -> None:
     """Stopped during a request, it rewinds to before its prompt, and then notes the time."""
     match lines[-2:]:
@@ -137,6 +141,7 @@ ADAPTER = Adapter(
     launch,
     read,
     sessions=SESSIONS,
+    piece_of=piece_of,
     least_context=16_000,
     node_ranges=(((20, 0), (999, 0)),),
 )

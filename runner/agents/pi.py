@@ -138,6 +138,11 @@ def read(event: Event, transcript: Transcript) -> None:
             transcript.ended = True
 
 
+def piece_of(event: Event) -> str | None:
+    """Drop the pieces, since a later event has the whole."""
+    return "" if event.get("type") in ("message_update", "tool_execution_update") else None
+
+
 def mend(lines: list[Any]) -> None:
     """It strikes a reply from its context that has stopped at a lower limit than it asked for."""
     match lines[-2:]:
@@ -148,5 +153,13 @@ def mend(lines: list[Any]) -> None:
 
 SESSIONS = Sessions(SESSION, mend=mend)
 ADAPTER = Adapter(
-    "pi", tuple(APIS), TOOLS, launch, read, sessions=SESSIONS, least_context=4096, node_ranges=(((22, 19), (999, 0)),)
+    "pi",
+    tuple(APIS),
+    TOOLS,
+    launch,
+    read,
+    sessions=SESSIONS,
+    piece_of=piece_of,
+    least_context=4096,
+    node_ranges=(((22, 19), (999, 0)),),
 )

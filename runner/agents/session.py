@@ -11,7 +11,7 @@ from runner.agents.base import LONGEST_ANSWER, Adapter, Deed, Event, Transcript,
 from runner.agents.choice import Choice
 from runner.agents.cli import Cli
 from runner.agents.program import gateway_variables, program_argv
-from runner.agents.streams import Ends, Events
+from runner.agents.streams import Ends, Events, WholeMessages
 from runner.agents.wrap_up import WrapUp
 from runner.box.base import Box, Command
 from runner.contract.job import Job
@@ -160,7 +160,7 @@ class AgentSession:
         requests = self.meter.usage.requests
         with self._wrap_up.during_run(cli.folder, has_hook=cli.launch.has_hook) as notice:
             stdin = cli.launch.preamble + prompt + notice
-            code, complaint = self._run(cli.argv, cli.launch.env, stdin, events.feed, finished)
+            code, complaint = self._run(cli.argv, cli.launch.env, stdin, events.feed, finished, adapter.piece_of)
         events.end_line()
         transcript.end_parts()
         was_answered = self.meter.usage.requests != requests
@@ -177,13 +177,17 @@ class AgentSession:
         stdin: str,
         read: Callable[[bytes], None],
         finished: Callable[[], bool],
+        piece_of: Callable[[Event], str | None] | None = None,
     ) -> tuple[int, str]:
         """Run the program, and return its exit code and the last line of stderr as the end of a sentence."""
         stderr = Ends(32_768)
         deadline: float | None = None
+        # The model can only spell out a secret that the box was given.
+        whole = WholeMessages(self._on_stdout, piece_of) if piece_of and self._job.kind.secrets else None
+        log = whole.feed if whole else self._on_stdout
 
         def on_stdout(chunk: bytes) -> None:
-            self._on_stdout(chunk)
+            log(chunk)
             read(chunk)
 
         def on_stderr(chunk: bytes) -> None:
@@ -199,6 +203,8 @@ class AgentSession:
             return bool(self._stop.failure) or (deadline is not None and time.monotonic() >= deadline)
 
         code = self._box.run(Command(argv, on_stdout, on_stderr, should_end, env, stdin.encode()))
+        if whole:
+            whole.flush()
         if self._gateway:
             self._gateway.settle()
             if failure := self._gateway.failure:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 
 from runner.agents.base import Event
 
@@ -74,3 +75,39 @@ class Events:
             self._buffer, self._indented, self._skipping = bytearray(), False, True
         if not self._skipping:
             self._buffer += part
+
+
+class WholeMessages:
+    """Passes a stream on without the pieces in which a CLI prints what its model writes. No redaction would know them.
+
+    `piece_of` returns None for any other event. Pieces that have a text come out as one event, with it as `content`.
+    """
+
+    def __init__(self, write: Callable[[bytes], None], piece_of: Callable[[Event], str | None]) -> None:
+        self._write, self._piece_of = write, piece_of
+        self._line = bytearray()
+        self._event: Event = {}
+        self._text = ""
+
+    def feed(self, chunk: bytes) -> None:
+        *lines, rest = chunk.split(b"\n")
+        for line in lines:
+            self._line += line + b"\n"
+            self._end_line()
+        self._line += rest
+        if len(self._line) + len(self._text) > LONGEST_EVENT:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._text:
+            self._write(json.dumps(self._event | {"content": self._text}).encode() + b"\n")
+        self._write(bytes(self._line))
+        self._line, self._text = bytearray(), ""
+
+    def _end_line(self) -> None:
+        with suppress(ValueError, RecursionError):
+            event = json.loads(self._line)
+            if isinstance(event, dict) and (piece := self._piece_of(event)) is not None:
+                self._line, self._event, self._text = bytearray(), event, self._text + piece
+                return
+        self.flush()

@@ -136,7 +136,7 @@ CASES = [
     for row, rule in enumerate(RULES)
     for column, way in enumerate(WAYS)
     if way not in RULES[rule].not_for
-    if os.environ.get("WHOLE_TABLES") or (rule, way) in QUICK or (row + column) % 4 == 1
+    if os.environ.get("WHOLE_TABLES") or (rule, way) in QUICK or (row + column) % 5 == 1
 ]
 
 

@@ -61,7 +61,7 @@ def assert_its_shell_had_the_surroundings(workspace):
     assert (workspace / "seen.txt").read_text() == "ours\n#!/bin/sh\necho ours"
 
 
-@agents(*PINS)
+@agents("claude", "codex", "opencode", "pi", "gemini")
 def test_does_a_long_task_with_exact_usage_and_without_the_key_or_the_repos_programs(agent, model, tmp_path):
     prompt = "\n".join(f'line {number} of the tâsk: $(true) "quoted"' for number in range(8000))
     assert len(prompt) > 300_000
@@ -200,7 +200,9 @@ def test_an_error_in_the_stream_is_a_failure_whatever_the_exit_code(agent, model
         ("pi", {"name": "anthropic", "model": "claude-of-next-year"}, "/v1/messages"),
         ("pi", {"name": "mine", "model": "org/tiny:7b"}, "/v1/chat/completions"),
         pytest.param("opencode", {"name": "nvidia"}, "/v1/chat/completions", marks=pytest.mark.whole),
-        ("opencode", {"name": "mine", "model": "org/tiny:7b"}, "/v1/chat/completions"),
+        pytest.param(
+            "opencode", {"name": "mine", "model": "org/tiny:7b"}, "/v1/chat/completions", marks=pytest.mark.whole
+        ),
     ],
 )
 def test_other_providers(agent, provider, path, model, tmp_path):

@@ -226,6 +226,7 @@ def test_lfs_content_goes_in_and_comes_back(user, project, app):
 
 @pytest.mark.usefixtures("lfs")
 @pytest.mark.in_ci("local")
+@pytest.mark.whole
 def test_lfs_content_that_is_not_to_be_had_is_named_and_no_pointer_replaces_the_users(user, project, app):
     app.lfs.clear()
     tasks = ("mv move.bin moved.bin", "echo more >> edit.bin", "sed -i 's/size ./size 9/' keep.bin")

@@ -68,6 +68,7 @@ def test_a_batch_waits_for_the_reset(user, equip, model, kinds):
         assert [entry.status for entry in jobs.wait(ids[1:3])] == ["done", "done"]
 
 
+@pytest.mark.whole
 def test_one_job_probes_and_a_retry_releases_the_rest(user, equip, model, kinds):
     equip()
     refuse(model, NO_CREDIT)

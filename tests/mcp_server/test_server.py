@@ -94,6 +94,7 @@ def test_an_agent_runs_subagents(user, substrate):
     asyncio.run(story())
 
 
+@pytest.mark.whole
 def test_an_agent_runs_a_chain_and_a_team(user):
     user.write(Path(user.env["HOME"]) / ".pi/agents/agent-chain.yaml", CHAINS)
     user.write(".pi/agents/teams.yaml", "crew: [shell, inner]\ninner: [writer]\n")
@@ -143,6 +144,7 @@ def test_stdout_is_only_the_protocol_and_a_wait_ends_with_the_client(user):
 
 
 @pytest.mark.slow
+@pytest.mark.whole
 def test_claude_finds_the_skill_and_delegates(user, model, equip):
     equip("claude")
     user.run("skill", "install")

@@ -119,6 +119,7 @@ def test_a_bad_patch_fails(checkout, patch, substrate, run_job):
     substrate=["local"],
     by_default=[("cachetools", "broken", "local")],
 )
+@pytest.mark.whole
 def test_a_fixed_copy_in_the_venv_saves_no_bad_patch(checkout, patch, substrate, run_job):
     checkout.install()
     checkout.pip_install(shlex.quote(str(checkout.newer)))

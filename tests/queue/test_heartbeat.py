@@ -3,6 +3,8 @@
 import json
 from datetime import timedelta
 
+import pytest
+
 from dispatcher.features.queue import heartbeat
 from runner.contract.base import now
 from tests.rig.user import STATE_REPO
@@ -46,6 +48,7 @@ def test_a_local_heartbeat_beats_when_due_until_it_is_stopped(user):
     assert (user.run("queue", "list", "--json").json, report.read_text()) == ([], f"{two.id}\n")
 
 
+@pytest.mark.whole
 def test_the_poll_workflow_starts_a_round_with_none_of_the_users_files(user, github, state, new_user):
     user.write(user.config / "kinds/own.yaml", "binary: cat\nprompt_template: '{{task}} {{task_id}}'\nsubstrate: gha\n")
     first = add_earlier(user, 0, "beat", kind="own")

@@ -12,6 +12,7 @@ from runner.admit.leaks import without_leaking_session
 from runner.agents import saved
 from runner.agents.adapters import ADAPTERS
 from runner.agents.saved import last_written, session_of
+from runner.agents.streams import WholeMessages
 from runner.contract.files import EARLIER_SESSION, SESSION
 from runner.contract.holds import HoldSettings
 from runner.contract.record import Record
@@ -103,3 +104,23 @@ def test_only_a_plain_file_within_the_bound_is_taken(tmp_path, monkeypatch):
     assert taken() == made()
     monkeypatch.setattr(saved, "LARGEST_SESSION", 5)
     assert taken() is None
+
+
+@pytest.mark.parametrize(
+    ("agent", "piece", "kept"),
+    [
+        ("gemini", lambda text: {"type": "message", "role": "assistant", "content": text, "delta": True}, 1),
+        ("pi", lambda text: {"type": "message_update", "assistantMessageEvent": {"delta": text}}, 0),
+    ],
+)
+def test_a_log_gets_no_secret_in_pieces(agent, piece, kept):
+    events = [*map(piece, ("made-", "up-se", "cret")), {"type": "result"}]
+    log = bytearray()
+    whole = WholeMessages(log.extend, ADAPTERS[agent].piece_of)
+
+    for byte in "\n".join(["A warning", *map(json.dumps, events), "half a li"]).encode():
+        whole.feed(bytes([byte]))
+    whole.flush()
+
+    lines = Redactor(["made-up-secret"]).redact(bytes(log)).decode().splitlines()
+    assert lines == ["A warning", *[json.dumps(piece("***"))] * kept, '{"type": "result"}', "half a li"]

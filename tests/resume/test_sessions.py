@@ -54,6 +54,7 @@ def test_one_session_lasts_through_a_cap_a_fix_round_and_a_question(agent, user,
     assert f"branchrun resume {first}" in user.result(first)["summary"]
     session = file_of(user, first, "session.jsonl")
     assert "worked-42-out ***" in session and "hunter2" not in session
+    assert "worked-42-out ***" in (log := file_of(user, first, "stdout.log")) and "message_update" not in log
 
     second = started(user, "resume", first, "--budget-tokens", 50_000, code=1)
     result = user.result(second)

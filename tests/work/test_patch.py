@@ -233,6 +233,7 @@ def test_a_fix_round_can_take_back_what_was_too_large(bench):
     assert (result.status, result.files_changed, result.withheld, result.notes) == ("done", ("data",), (), ())
 
 
+@pytest.mark.whole
 def test_moved_content_does_not_count_against_the_limits(bench, monkeypatch):
     monkeypatch.setattr(snapshot, "MAX_CHANGED_FILES", 2)
     repo = bench.repo({f"old/{number}": os.urandom(9_000_000) for number in range(3)} | {"tool": bytes(21_000_000)})

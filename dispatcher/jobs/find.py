@@ -83,7 +83,10 @@ def in_group(service: Service, group: str) -> list[Entry]:
 
 def retries_in(service: Service, group: str | None) -> dict[str, str]:
     """Return the id of each retry in the group, by the id of the job that it repeats."""
-    entries = service.ledger.select(group=group) if group else []
+    return _retries_among(service.ledger.select(group=group) if group else [])
+
+
+def _retries_among(entries: Sequence[Entry]) -> dict[str, str]:
     return {entry.retry_of: entry.id for entry in entries if entry.retry_of}
 
 
@@ -99,7 +102,7 @@ def tell_if_taken_over(service: Service, entry: Entry) -> None:
         return
     others = service.ledger.select(group=entry.group) if entry.group else []
     others = others or service.ledger.select(thread=entry.thread or entry.id)
-    latest = latest_try(entry.id, {other.retry_of: other.id for other in others if other.retry_of})
+    latest = latest_try(entry.id, _retries_among(others))
     if later := next((other for other in others if other.id == latest != entry.id), None):
         service.tell(f"Job {later.id} has taken over from job {entry.id}, and is {later.status}.")
 

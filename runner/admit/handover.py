@@ -64,11 +64,10 @@ class EarlierJob:
     def accepted_patch(self) -> bytes:
         """For a failed job: the changes that it was given by jobs that are done."""
         job = self.record.job
-        return (
-            self.files.get(ACCEPTED_PATCH, b"")
-            if _follows_failure(job, self.files)
-            else _joined(_given_patches(job, self.files))
-        )
+        before = _last_result(job, self.files)
+        if before and before.status == "failed":
+            return self.files.get(ACCEPTED_PATCH, b"")
+        return _joined(_given_patches(job, self.files))
 
     @property
     def outputs(self) -> dict[str, bytes]:
@@ -196,8 +195,3 @@ def _joined(patches: list[bytes]) -> bytes:
 def _last_result(job: Job, files: Mapping[str, bytes]) -> Result | None:
     data = files.get(earlier_result(job.continues)) if job.continues else None
     return Result.model_validate_json(data) if data else None
-
-
-def _follows_failure(job: Job, files: Mapping[str, bytes]) -> bool:
-    result = _last_result(job, files)
-    return bool(result and result.status == "failed")

@@ -1,6 +1,5 @@
 """One run of an agent's CLI: its folder, its command line, and the session that it leaves."""
 
-import json
 import os
 import tempfile
 import time
@@ -16,7 +15,7 @@ from runner.agents.shell import with_plain_shell
 from runner.agents.streams import Events
 from runner.box.base import Box, Command
 from runner.contract.job import Job, Repo
-from runner.contract.session import Session
+from runner.contract.session import Session, json_line
 from runner.stop import JobFailure
 
 # How long the CLI may take to import or export a session. An export must also follow a cancel or a timeout.
@@ -73,7 +72,7 @@ class Cli:
         events.end_line()
         if not found:
             return None
-        text = json.dumps(found[0]) + "\n"
+        text = json_line(found[0])
         return session_of(self._job, adapter.name, adapter.sessions.files, text, workspace, sandboxed)
 
     def _transfer(

@@ -57,16 +57,12 @@ class Conversation:
             return self._run(agent, prompt.whole, None)
         if self._session:
             outcome = self._run(agent, prompt.news, self._session)
-            if (
-                outcome.was_answered
-                or agent.is_stopped
-                or not outcome.failure
-                or not _may_be_the_session(outcome.failure)
-            ):
+            failure = None if outcome.was_answered or agent.is_stopped else outcome.failure
+            if not (failure and _may_be_the_session(failure)):
                 self._report.history = self._report.history or "session"
                 return outcome
             # Nothing has been paid. A provider may refuse reasoning that was redacted, or that another account made.
-            self._session, self._why_none = None, f"the session did not work ({outcome.failure.summary.rstrip('.')})"
+            self._session, self._why_none = None, f"the session did not work ({failure.summary.rstrip('.')})"
         self._note_replay(self._agent)
         return self._run(agent, prompt.whole, None)
 

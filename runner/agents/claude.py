@@ -57,7 +57,8 @@ def launch(setup: Setup) -> Launch:
     files |= _wrap_up_plugin(setup)
     args += ["--plugin-dir", str(setup.folder / "wrap-up")]
     if setup.session:
-        args += ["--resume", Path(setup.session.origin.name).stem]
+        # By its id it would miss one that was made at another path.
+        args += ["--resume", str(setup.folder / setup.session.origin.name)]
 
     # Naming the tools also leaves out sub-agents, schedules and the like.
     skill = ["Skill"] if setup.skills else []

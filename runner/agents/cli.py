@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.agents.base import Adapter, Event, Launch, Transcript
 from runner.agents.choice import Choice, setup_for
 from runner.agents.repo_settings import RepoFiles
-from runner.agents.saved import folder_name, last_written, session_of
+from runner.agents.saved import folder_name, last_written, session_of, stays_sandboxed
 from runner.agents.shell import with_plain_shell
 from runner.agents.streams import Events
 from runner.box.base import Box, Command
@@ -60,7 +60,8 @@ class Cli:
 
     def session(self, box: Box, transcript: Transcript) -> Session | None:
         """Return the session as the run has left it."""
-        adapter, workspace, sandboxed = self._adapter, self._box.workspace.inside, self._box.sandbox != "none"
+        adapter, workspace = self._adapter, self._box.workspace.inside
+        sandboxed = stays_sandboxed(self._box, self.setup.session)
         if not (adapter.sessions and adapter.sessions.export and transcript.session_id):
             return last_written(self._job, adapter, self._box.home.outside, workspace, sandboxed)
         found: list[Event] = []

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.agents.base import Adapter
+from runner.box.base import Box
 from runner.contract.job import Job
 from runner.contract.session import LARGEST_SESSION, Origin, Session, json_line, json_lines, system_prompt_hash
 
@@ -12,6 +13,11 @@ from runner.contract.session import LARGEST_SESSION, Origin, Session, json_line,
 def folder_name(agent: str) -> str:
     """Name the CLI's folder in the home. It is the same in every job, since prompts show paths in it."""
     return f".{agent}-job"
+
+
+def stays_sandboxed(box: Box, given: Session | None) -> bool:
+    """Return whether all of the session will have been made in a sandbox. Otherwise it may hold any file."""
+    return box.sandbox != "none" and (given is None or given.origin.sandboxed)
 
 
 def session_of(job: Job, agent: str, name: str, text: str, workspace: Path, sandboxed: bool) -> Session:

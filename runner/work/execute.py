@@ -96,6 +96,7 @@ class _Execution:
         self.spool = Spool(self.layout.root / "spool")
         self.report = Report(self.job, assignment.lead)
         self.stage: FailReason = "sandbox"  # What an unforeseen error is put down to.
+        self.given = Session.parse(assignment.files.get(EARLIER_SESSION, b""))
         self.prover: Prover | None = None
 
     def run(self) -> Result:
@@ -109,8 +110,7 @@ class _Execution:
             more += (self.environ.get(name, "") for name in lead.config.secret_names)
         redactor = Redactor.for_job(self.job, self.environ, more)
         self.journal = Journal(self.spool, redactor, self.assignment.say)
-        given = Session.parse(self.assignment.files.get(EARLIER_SESSION, b""))
-        self.conversation = Conversation(self.report, given, self.journal, self.spool)
+        self.conversation = Conversation(self.report, self.given, self.journal, self.spool)
         self.watch = Watch(self.layout.root, self.job.limits.timeout, self.stop, self._refresh)
         if self.report.choice:
             self.layout.root.mkdir(parents=True, exist_ok=True)
@@ -197,7 +197,7 @@ class _Execution:
         hooks: dict[str, Any] = {"on_stdout": journal.stdout.write, "on_stderr": journal.stderr.write}
         hooks |= {"on_deed": journal.transcript.add, "plain_box": plain_box}
         if choice.agent:
-            mark_agent(choice.agent, box, self.layout.root)
+            mark_agent(choice.agent, box, self.given, self.layout.root)
         job = lead.with_tools(box) if lead else self.job
         with ExitStack() as exits:
             self.report.session = exits.enter_context(

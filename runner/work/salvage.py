@@ -10,12 +10,13 @@ from typing import Any
 
 from runner.agents.adapters import ADAPTERS
 from runner.agents.choice import choose
-from runner.agents.saved import last_written
+from runner.agents.saved import last_written, stays_sandboxed
 from runner.box.base import Box
 from runner.box.layout import Layout
 from runner.contract.files import OUTPUT, PATCH
 from runner.contract.job import Job
 from runner.contract.secrets import Redactor, is_redactable
+from runner.contract.session import Session
 from runner.stop import JobFailure
 from runner.work.conversation import keep
 from runner.work.harvest import Harvest, harvest
@@ -41,9 +42,9 @@ def mark_secrets(job: Job, folder: Path, environ: Mapping[str, str]) -> None:
         (folder / MARKS).write_text("\n".join(marks))
 
 
-def mark_agent(agent: str, box: Box, folder: Path) -> None:
+def mark_agent(agent: str, box: Box, given: Session | None, folder: Path) -> None:
     """Note what a rescuer needs to take the agent's session."""
-    (folder / AGENT).write_text(json.dumps([agent, str(box.workspace.inside), box.sandbox != "none"]))
+    (folder / AGENT).write_text(json.dumps([agent, str(box.workspace.inside), stays_sandboxed(box, given)]))
 
 
 def _salvage_session(job: Job, layout: Layout, spool: Spool, redactor: Redactor) -> None:

@@ -232,3 +232,16 @@ def test_a_timeout_names_the_provider_that_did_not_answer(user, model):
     summary = user.result(user.spawn("true", "--timeout", 3, kind="probe", code=1))["summary"]
 
     assert "time limit" in summary and "HTTP 529: Overloaded" in summary and "branchrun resume" in summary
+
+
+def test_a_session_that_began_without_a_sandbox_stays_marked_so(user, model, equip):
+    equip("claude")
+    user.write(user.config / "kinds/bare.yaml", "agent: claude\nsandbox: none\n")
+    first = user.spawn("Look.", kind="bare")
+
+    second = started(user, "continue", first, "Go on.", "--kind", "claude")
+
+    assert (user.result(second)["sandbox"], user.result(second)["history"]) == ("bubblewrap", "session")
+    assert json.loads(file_of(user, second, "session.jsonl").partition("\n")[0])["sandboxed"] is False
+    started(user, "continue", second, "And on.", "--kind", "bare")
+    assert model.requests[-1].turn == 2

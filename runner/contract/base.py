@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 6
+FORMAT = 7
 
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]
@@ -23,6 +23,7 @@ FailReason = Literal[
     "checkout",
     "setup",
     "timeout",
+    "resources",
     "budget",
     "cancelled",
     "dependency",

@@ -13,7 +13,7 @@ from runner.contract.policy import Policy
 from runner.contract.upgrade import TRANSCRIPTS
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.6.0"
+MIN_RUNNER = "0.7.0"
 EXCERPT_LENGTH = 2000
 # A hosted job may last six hours, of which the runner keeps a little for itself.
 LONGEST_TIMEOUT = {"gha": 350 * 60, "local": 30 * 24 * 3600}

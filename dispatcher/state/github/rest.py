@@ -1,6 +1,8 @@
 """The requests that every spawn and poll makes. They skip PyGithub, which takes longer to import than they take."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ from runner.store.remote import patiently
 
 if TYPE_CHECKING:
     import httpx2
+    from github import Github
 
 
 class Paused(Unreachable):
@@ -61,3 +64,11 @@ class Rest:
     def repo(self, name: str) -> Any:
         """Return what GitHub says of OWNER/NAME."""
         return self.get(f"/repos/{name}", f"read {name}", "Metadata: read")
+
+    @contextmanager
+    def admin(self, action: str, permission: str) -> Iterator["Github"]:
+        """Yield a PyGithub client whose errors are ours."""
+        from dispatcher.state.github.admin import admin
+
+        with admin(self.access.api_url, self.access.token(), action, permission) as github:
+            yield github

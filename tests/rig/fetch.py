@@ -36,6 +36,7 @@ from tests.rig.layout import (
     VENV,
     WHEELS,
     WHY_NO_REAL_MODEL,
+    WORKFLOW_PARSER,
 )
 
 CONDA_PINS = ["act==0.2.87", "actionlint==1.7.12", "git-lfs==3.7.1", "nodejs==24.16.0"]
@@ -56,6 +57,13 @@ TOOLCHAIN_PINS = {
 }
 CI_TOOLCHAINS = ("postgres", "maven", "managed-python")
 OPENAPI_PIN = "@octokit/openapi@24.0.0"
+# GitHub's own parser of workflows, and all that it depends on.
+WORKFLOW_PARSER_PINS = [
+    "@actions/workflow-parser@0.3.61",
+    "@actions/expressions@0.3.61",
+    "cronstrue@2.61.0",
+    "yaml@2.9.1",
+]
 # The agents that the loopback npm registry serves.
 SERVED_AGENTS = ("claude", "codex")
 OPERATIONS = ROOT / "tests/rig/github/operations.txt"
@@ -97,6 +105,7 @@ def fetch_all(*, agents: bool) -> None:
             parts.append(pool.submit(_ensure_real_model))
         parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
+        parts.append(pool.submit(_ensure, "workflow-parser", [*WORKFLOW_PARSER_PINS], _install_workflow_parser))
     for part in parts:
         part.result()
 
@@ -128,6 +137,17 @@ def _npm(*args: object) -> str:
     """Run the pinned npm with the user's registry settings."""
     env = {**os.environ, "PATH": f"{CONDA / 'bin'}:/usr/bin:/bin", "npm_config_update_notifier": "false"}
     return _run(CONDA / "bin/npm", *args, env=env)
+
+
+def _install_from_npm(prefix: Path, pins: list[str]) -> None:
+    """Install into an emptied folder, without running any install script."""
+    shutil.rmtree(prefix, ignore_errors=True)
+    prefix.mkdir(parents=True)
+    _npm("install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", *pins)
+
+
+def _install_workflow_parser() -> None:
+    _install_from_npm(WORKFLOW_PARSER, WORKFLOW_PARSER_PINS)
 
 
 def _make_venv() -> None:
@@ -191,9 +211,7 @@ def _ensure_agent(name: str) -> None:
 def _install_agent(name: str) -> None:
     """Install one agent. Only its own install scripts run, none of its dependencies'."""
     prefix = AGENTS / name
-    shutil.rmtree(prefix, ignore_errors=True)
-    prefix.mkdir(parents=True)
-    _npm("install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", PINS[name])
+    _install_from_npm(prefix, [PINS[name]])
     package = prefix / "node_modules" / PINS[name].rpartition("@")[0]
     with tempfile.TemporaryDirectory() as home:
         env = {"PATH": f"{CONDA / 'bin'}:/usr/bin:/bin", "HOME": home, "npm_config_update_notifier": "false"}

@@ -10,11 +10,13 @@ from tests.rig.github.messages import Refusal
 from tests.rig.github.repo import Repo
 
 LEVELS = ("none", "read", "write")
-EVERYTHING = dict.fromkeys(
+FINE_GRAINED = dict.fromkeys(
     ("actions", "administration", "contents", "issues", "pull_requests", "secrets", "workflows"), "write"
 )
+# Only a classic token, an App or a run can be given checks.
+EVERYTHING = {**FINE_GRAINED, "checks": "write"}
 # Anyone may read these in a public repo.
-PUBLIC = ("actions", "contents", "issues", "metadata", "pull_requests")
+PUBLIC = ("actions", "checks", "contents", "issues", "metadata", "pull_requests")
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Token:
         return self.login.endswith("[bot]")
 
     def covers(self, repo: Repo) -> bool:
-        return self.repos is None or repo.full_name in self.repos
+        return self.repos is None or any(map(repo.answers_to, self.repos))
 
     def sees(self, repo: Repo) -> bool:
         return self.covers(repo) or not repo.private
@@ -64,6 +66,11 @@ class App:
     @property
     def slug(self) -> str:
         return f"app-{self.id}"
+
+    @property
+    def grant(self) -> Token:
+        """Return the most that a token of its installation can be."""
+        return Token(f"{self.slug}[bot]", self.permissions, self.repos)
 
 
 def app_that_signed(text: str, apps: dict[int, App]) -> App:

@@ -5,14 +5,17 @@ import tempfile
 import threading
 import time
 import traceback
+from datetime import timedelta
+from email.utils import formatdate
 from itertools import count
 from pathlib import Path
 from typing import Self
 
 from tests.rig.github import lfs, rest, smart_http
 from tests.rig.github.access import EVERYTHING, App, Token
-from tests.rig.github.faults import Fault, Faults
+from tests.rig.github.faults import Fault, Faults, PushRefusal
 from tests.rig.github.messages import API_PREFIX, Refusal, Reply, Request, not_found
+from tests.rig.github.registration import is_registered, workflow_files
 from tests.rig.github.repo import Repo
 from tests.rig.github.run import MODES, Run
 from tests.rig.github.workflow import Workflow
@@ -40,22 +43,33 @@ class FakeGitHub:
         self.stale_lists = False  # Lists of runs come back empty.
         self.returns_run_id = True  # False: a dispatch is answered 204, whatever it asks for.
         self.refuses_run_details = False  # True: 422 for `return_run_details`, as on Enterprise Server 3.19.
+        self.clock_offset = timedelta()  # How far GitHub's clock is ahead of this machine's.
+        self.upload_rate: float | None = None  # Bytes a second at which a push is read.
+        self.minutes_used_up = False
+        self.actions_off = False
+        self.org_secrets: dict[str, dict[str, str]] = {}  # By owner.
+        self.needs_push_trigger = False
+        self.enterprise_version: str | None = None
         self.default_path = clean_path("python3", "bwrap")
         self.runner_env = {"PATH": self.default_path}  # Given to every step.
         self.closed = False
         self.lock = threading.RLock()  # REST calls take turns.
         self.runs_changed = threading.Condition()
         self._mode = "manual"
-        self._faults = Faults()
+        self._registers_workflows = True
+        self.faults = Faults()
         self._run_ids = count(20_000_000_001)  # Past 32 bits, as on GitHub.
         smart_http.install_hook(self.folder)
 
     def __enter__(self) -> Self:
         answer = self._answer
 
+        def upload_rate() -> float | None:
+            return None if self.closed else self.upload_rate
+
         class GitHubHandler(Handler):
             def do_GET(self) -> None:
-                if reply := answer(Request.read(self)):
+                if reply := answer(Request.read(self, upload_rate)):
                     reply.send(self)
                 else:
                     self.close_connection = True
@@ -109,14 +123,46 @@ class FakeGitHub:
     def create_repo(self, full_name: str, private: bool = True) -> Repo:
         """An empty repo. An owner that is no token's login becomes an organization."""
         with self.lock:
-            repo = Repo(len(self.repos) + 1, full_name, self.folder / "repos" / f"{full_name}.git", private)
-            if repo.owner not in {self.login, *(token.login for token in list(self.tokens.values()))}:
-                self.orgs.add(repo.owner)
-            self.repos[full_name] = repo
+            number = len(self.repos) + 1
+            git_dir = self.folder / "repos" / f"{full_name}.git"
+            if git_dir.exists():  # A renamed repo keeps its folder.
+                git_dir = git_dir.with_suffix(f".{number}.git")
+            self._list(repo := Repo(number, full_name, git_dir, private))
         return repo
 
+    def rename(self, old: str, new: str) -> None:
+        with self.lock:
+            repo = self.repos.pop(old)
+            repo.former_names.append(old)
+            repo.full_name = new
+            self._list(repo)
+
     def find_repo(self, full_name: str) -> Repo | None:
-        return next((repo for name, repo in list(self.repos.items()) if name.lower() == full_name.lower()), None)
+        """Return the repo that has this name, or else one that had it."""
+        with self.lock:
+            found = [repo for repo in self.repos.values() if repo.answers_to(full_name)]
+        return max(found, key=lambda repo: repo.is_named(full_name), default=None)
+
+    @property
+    def users(self) -> set[str]:
+        return {self.login, *(token.login for token in list(self.tokens.values()))}
+
+    @property
+    def registers_workflows(self) -> bool:
+        return self._registers_workflows
+
+    @registers_workflows.setter
+    def registers_workflows(self, registers: bool) -> None:
+        with self.lock:
+            for repo in self.repos.values():
+                repo.registered |= {file for file in workflow_files(repo) if is_registered(self, repo, file)}
+            self._registers_workflows = registers
+
+    def register_workflows(self) -> None:
+        """Make known every workflow file that is on a default branch now."""
+        with self.lock:
+            for repo in self.repos.values():
+                repo.registered.update(workflow_files(repo))
 
     def fail(
         self,
@@ -130,14 +176,18 @@ class FakeGitHub:
         message: str | None = None,
     ) -> None:
         """Fail the next requests that match; see `Fault`. The method "*" matches all."""
-        self._faults.add(Fault(method, path_regex, status, times, after, drop, headers, message))
+        self.faults.add(Fault(method, path_regex, status, times, after, drop, headers, message))
+
+    def refuse_pushes(self, reason: str, remark: str = "", times: int | None = 1, when: str | None = None) -> None:
+        """Reject every ref of the next pushes. With `when`, only of pushes with a ref whose full name matches it."""
+        self.faults.add_push_refusal(PushRefusal(reason, remark, times, when))
 
     def chaos(self, rate: float, seed: int) -> None:
         """Fail this share of all requests, before or after their work."""
-        self._faults.chaos(rate, seed)
+        self.faults.chaos(rate, seed)
 
     def heal(self) -> None:
-        self._faults.heal()
+        self.faults.heal()
 
     @property
     def mode(self) -> str:
@@ -178,6 +228,11 @@ class FakeGitHub:
                 logs = "\n".join(f"run {run.id}:\n{run.log}" for run in self._executing())
                 raise TimeoutError(f"still running after {timeout} s:\n{logs}")
 
+    def _list(self, repo: Repo) -> None:
+        if repo.owner not in self.users:
+            self.orgs.add(repo.owner)
+        self.repos[repo.full_name] = repo
+
     def _executing(self) -> list[Run]:
         return [run for repo in list(self.repos.values()) for run in repo.runs if run.executing]
 
@@ -185,14 +240,31 @@ class FakeGitHub:
         """None drops the connection."""
         self.requests.append(request)
         time.sleep(self.latency)
-        fault = self._faults.take(request)
+        fault = self.faults.take(request)
         reply = self._work(request) if not fault or fault.after else None
         if fault:
             reply = fault.reply_to(request)
+        if reply:
+            self._stamp(reply)
         request.status = reply and reply.status
         if request.kind != "rest":
             request.body = request.body[:1024]  # Packs are not worth keeping.
         return reply
+
+    def _stamp(self, reply: Reply) -> None:
+        """Add what every reply has, and put its times on GitHub's clock."""
+        ahead = self.clock_offset.total_seconds()
+        headers = {"Date": formatdate(time.time() + ahead, usegmt=True)}
+        if self.enterprise_version:
+            headers["X-GitHub-Enterprise-Version"] = self.enterprise_version
+        for name, value in reply.headers.items():
+            if name.lower() == "date":
+                headers["Date"] = value
+            elif name.lower() == "x-ratelimit-reset" and str(value).isdigit():
+                headers[name] = str(int(value) + int(ahead))
+            else:
+                headers[name] = value
+        reply.headers = headers
 
     def _work(self, request: Request) -> Reply:
         try:

@@ -28,7 +28,7 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
         return None
     if "Authorization" in request.headers and request.headers["Authorization"] != "signed":
         raise Refusal(400, "Only one way to authenticate is allowed.")
-    stored = github.repos[route[1]].lfs
+    stored = github.find_repo(route[1]).lfs
     if request.method == "PUT":
         assert hashlib.sha256(request.body).hexdigest() == route[2]
         stored[route[2]] = request.body

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.message import Message
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -9,6 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from tests.rig.server import Handler
 
 API_PREFIX = "/api/v3"
+SLOW_READS_A_SECOND = 20
 
 
 @dataclass
@@ -21,11 +24,13 @@ class Request:
     status: int | None = None  # None while it is served, and for good when the connection is dropped.
 
     @classmethod
-    def read(cls, handler: Handler) -> "Request":
+    def read(cls, handler: Handler, upload_rate: Callable[[], float | None]) -> "Request":
+        """Read a request. A push's rate is asked for again and again, so that a test can change it midway."""
+        rate = upload_rate if handler.path.endswith("/git-receive-pack") else lambda: None
         if handler.headers.get("Transfer-Encoding", "").lower() == "chunked":
-            body = _read_chunks(handler)
+            body = _read_chunks(handler, rate)
         else:
-            body = _read_exactly(handler, int(handler.headers.get("Content-Length", 0)))
+            body = _read_exactly(handler, int(handler.headers.get("Content-Length", 0)), rate)
         if handler.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
         target = urlsplit(handler.path)
@@ -55,7 +60,7 @@ class Reply:
         return cls(status, json.dumps(data).encode(), {"Content-Type": "application/json; charset=utf-8", **headers})
 
     def send(self, handler: Handler) -> None:
-        handler.send_response(self.status)
+        handler.send_response_only(self.status)  # The `Date` is among the headers.
         for name, value in {**self.headers, "Content-Length": len(self.body)}.items():
             handler.send_header(name, str(value))
         handler.end_headers()
@@ -80,20 +85,26 @@ def not_found() -> Refusal:
     return Refusal(404, "Not Found")
 
 
-def _read_chunks(handler: Handler) -> bytes:
+def _read_chunks(handler: Handler, rate: Callable[[], float | None]) -> bytes:
     chunks = []
     while True:
         line = handler.rfile.readline()
         if not line:
             raise ConnectionResetError
         size = int(line.partition(b";")[0], 16)
-        chunks.append(_read_exactly(handler, size + 2)[:-2])
+        chunks.append(_read_exactly(handler, size + 2, rate)[:-2])
         if not size:
             return b"".join(chunks)
 
 
-def _read_exactly(handler: Handler, size: int) -> bytes:
-    data = handler.rfile.read(size)
-    if len(data) < size:
-        raise ConnectionResetError
-    return data
+def _read_exactly(handler: Handler, size: int, rate: Callable[[], float | None]) -> bytes:
+    data = bytearray()
+    while missing := size - len(data):
+        if speed := rate():
+            missing = min(missing, max(1, int(speed / SLOW_READS_A_SECOND)))
+            time.sleep(missing / speed)
+        piece = handler.rfile.read(missing)
+        if len(piece) < missing:
+            raise ConnectionResetError
+        data += piece
+    return bytes(data)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,8 +37,8 @@ CONFIG = """
 """
 
 
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def now(offset: timedelta = timedelta()) -> str:
+    return (datetime.now(UTC) + offset).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Repo:
@@ -47,13 +47,14 @@ class Repo:
     def __init__(self, id: int, full_name: str, git_dir: Path, private: bool) -> None:
         self.id = id
         self.full_name = full_name
-        self.owner, self.name = full_name.split("/")
+        self.former_names: list[str] = []
         self.git_dir = git_dir
         self.private = private
         self.key = PrivateKey.generate()
         self.secrets: dict[str, str] = {}
         self.vars: dict[str, str] = {}
         self.disabled: set[str] = set()  # Workflow file names.
+        self.registered: set[str] = set()  # Workflow file names that the API knows, come what may.
         self.runs: list[Run] = []
         self.issues: list[dict] = []
         self.pulls: list[dict] = []
@@ -63,6 +64,20 @@ class Repo:
         self.git("init", "--bare", "--template=", f"--initial-branch={self.default_branch}")
         with (git_dir / "config").open("a") as config:
             config.write(CONFIG)
+
+    @property
+    def owner(self) -> str:
+        return self.full_name.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.full_name.partition("/")[2]
+
+    def is_named(self, full_name: str) -> bool:
+        return full_name.lower() == self.full_name.lower()
+
+    def answers_to(self, full_name: str) -> bool:
+        return self.is_named(full_name) or full_name.lower() in map(str.lower, self.former_names)
 
     def git(self, *args: str, input: str = "", env: dict[str, str] | None = None) -> str:
         """Run git in the bare repo, past all checks. Returns its output without the last line's end."""

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from tests.rig.github.fake import FakeGitHub
 
 MODES = ("manual", "direct", "act")
+NO_MINUTES = (
+    "The job was not started because recent account payments have failed or your spending limit needs to be increased. "
+    "Please check the 'Billing & plans' section in your settings"
+)
 
 
 @dataclass(eq=False)
@@ -40,11 +44,17 @@ class Run:
         self.workflow = self.definition.file
         self.inputs: dict[str, str] = self.payload.get("inputs", {})
         self.number = sum(run.workflow == self.workflow for run in self.repo.runs) + 1
-        self.created_at = self.updated_at = now()
+        self.created_at = self.updated_at = now(self.github.clock_offset)
         self.changed = self.github.runs_changed
         self.machine: Machine | None = None
-        self._secrets = dict(self.repo.secrets)  # GitHub reads them when the run is queued.
+        self.why_not_started: str | None = None
+        self._secrets = self._current_secrets()  # GitHub reads them when the run is queued.
         self.title = render(self.definition.document.get("run-name"), self._contexts()) or self.definition.name
+
+    @property
+    def job_id(self) -> int:
+        """Return the id of the latest attempt's job, which is its check's too."""
+        return self.id * 100 + self.attempt
 
     @property
     def log(self) -> str:
@@ -58,6 +68,9 @@ class Run:
     def start(self, mode: str = "direct") -> Self:
         """Give the run a machine, and return at once. "manual" leaves it waiting."""
         assert mode in MODES, f"the mode must be one of {MODES}"
+        if self.github.minutes_used_up and holds(self.definition.job.get("if"), self._contexts()):
+            self.why_not_started = NO_MINUTES
+            return self.set("completed", "failure")
         if mode == "manual":
             return self
         github, workflow = self.github, self.definition
@@ -83,7 +96,7 @@ class Run:
     def set(self, status: str, conclusion: str | None = None) -> Self:
         """Change what the API says, and nothing else."""
         with self.changed:
-            self.status, self.conclusion, self.updated_at = status, conclusion, now()
+            self.status, self.conclusion, self.updated_at = status, conclusion, now(self.github.clock_offset)
             self.changed.notify_all()
         return self
 
@@ -123,7 +136,7 @@ class Run:
         with self.changed:
             assert self.status == "completed" and not self.executing, f"run {self.id} has not ended"
             self.attempt += 1
-            self.machine, self._secrets = None, dict(self.repo.secrets)
+            self.machine, self.why_not_started, self._secrets = None, None, self._current_secrets()
             return self.set("queued").start(self.github.mode)
 
     def _execute(self, job: ActJob | DirectJob, token: str, minutes: float) -> None:
@@ -142,6 +155,9 @@ class Run:
         with self.changed:
             self.executing = False
             self.set("completed", "failure" if machine.lost else conclusion)
+
+    def _current_secrets(self) -> dict[str, str]:
+        return {**self.github.org_secrets.get(self.repo.owner, {}), **self.repo.secrets}
 
     def _contexts(self) -> dict:
         declared = self.definition.inputs

@@ -39,6 +39,8 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
         return None
     pushing = "git-receive-pack" in (route[2], request.query.get("service"))
     repo, token = admit(github, request, route[1], pushing=pushing)
+    if request.kind == "push" and (refused := _planned_refusal(github, request)):
+        return refused
     if request.kind != "push" or token.may("workflows", "write", repo):
         return _backend(repo, route[2], request)
     reply = _backend(repo, route[2], request, "-c", f"core.hooksPath={github.folder}")
@@ -101,8 +103,23 @@ def _in_githubs_words(body: bytes, token: Token) -> bytes:
         ("GitHub App", "`workflows` permission") if token.is_app else ("Personal Access Token", "`workflow` scope")
     )
     reason = f"refusing to allow a {holder} to create or update workflow `{path}` without {needed}".encode()
-    report = [_packet(line.replace(DECLINED, reason)) for line in _packets(bands[1])]
-    return b"".join(_packet(b"\1" + line) for line in [*report, b"0000"]) + b"0000"
+    return _report([line.replace(DECLINED, reason) for line in _packets(bands[1])])
+
+
+def _planned_refusal(github: "FakeGitHub", request: Request) -> Reply | None:
+    commands = [packet.partition(b"\0")[0].decode().split() for packet in _packets(request.body)]
+    refs = [words[2] for words in commands if words[0] != "shallow"]
+    refusal = github.faults.take_push_refusal(refs)
+    if not refusal:
+        return None
+    remarks = b"".join(_packet(f"\2{line}\n".encode()) for line in refusal.remark.splitlines())
+    report = _report([b"unpack ok\n", *(f"ng {ref} {refusal.reason}\n".encode() for ref in refs)])
+    return Reply(200, remarks + report, {"Content-Type": "application/x-git-receive-pack-result"})
+
+
+def _report(lines: list[bytes]) -> bytes:
+    """Wrap a push's status lines for the first side band."""
+    return b"".join(_packet(b"\1" + packet) for packet in [*map(_packet, lines), b"0000"]) + b"0000"
 
 
 def _packet(data: bytes) -> bytes:

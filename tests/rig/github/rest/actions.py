@@ -3,12 +3,26 @@
 import json
 
 from tests.rig.github.messages import Refusal, not_found
+from tests.rig.github.registration import is_registered, workflow_files
 from tests.rig.github.rest import shapes
 from tests.rig.github.rest.router import VERSIONS, Answer, Call, route
 from tests.rig.github.run import Run
-from tests.rig.github.workflow import FOLDER, Workflow, workflow_id
+from tests.rig.github.workflow import Workflow, workflow_id
 
 INPUT_CHARACTERS = 65_535
+
+
+@route("actions/get-github-actions-permissions-repository", "administration=read")
+def get_permissions(call: Call) -> Answer:
+    return 200, {"enabled": True, "allowed_actions": "all"}  # Even when GitHub itself has turned Actions off.
+
+
+@route("actions/list-repo-workflows", "actions=read")
+def list_workflows(call: Call) -> Answer:
+    github, repo = call.github, call.repo
+    files = [file for file in workflow_files(repo) if is_registered(github, repo, file)]
+    workflows = [Workflow.at(repo, f"refs/heads/{repo.default_branch}", file) for file in call.page(files)]
+    return 200, {"total_count": len(files), "workflows": [shapes.workflow(github, repo, one) for one in workflows]}
 
 
 @route("actions/get-workflow", "actions=read")
@@ -29,6 +43,8 @@ def dispatch(call: Call) -> Answer:
     if "return_run_details" in call.body and (always_details or github.refuses_run_details):
         raise Refusal(422, 'Invalid request.\n\n"return_run_details" is not a permitted key.')
     file = _workflow(call).file
+    if github.actions_off:
+        raise Refusal(422, "Actions has been disabled for this repository.")
     if file in repo.disabled:
         raise Refusal(422, "Cannot trigger a 'workflow_dispatch' on a disabled workflow")
     sha = repo.tip(ref)
@@ -56,20 +72,20 @@ def list_runs(call: Call) -> Answer:
 
 @route("actions/get-workflow-run", "actions=read")
 def get_run(call: Call) -> Answer:
-    return 200, shapes.run(call.github, _run(call))
+    return 200, shapes.run(call.github, find_run(call))
 
 
 @route("actions/cancel-workflow-run", "actions=write")
 @route("actions/force-cancel-workflow-run", "actions=write")
 def cancel_run(call: Call) -> Answer:
-    if not _run(call).cancel(force=call.request.path.endswith("/force-cancel")):
+    if not find_run(call).cancel(force=call.request.path.endswith("/force-cancel")):
         raise Refusal(409, "Cannot cancel a workflow run that is completed.")
     return 202, {}
 
 
 @route("actions/re-run-workflow", "actions=write")
 def rerun(call: Call) -> Answer:
-    run = _run(call)
+    run = find_run(call)
     if run.status != "completed":
         raise Refusal(403, "This workflow is already running")
     run.rerun()
@@ -80,15 +96,15 @@ def _workflow(call: Call) -> Workflow:
     """A workflow is known by its file on the default branch."""
     repo, wanted = call.repo, call.params["workflow_id"]
     branch = f"refs/heads/{repo.default_branch}"
-    if wanted.isdigit() and repo.tip(branch):
-        files = [path.removeprefix(FOLDER) for path in repo.git("ls-tree", "--name-only", branch, FOLDER).splitlines()]
-        wanted = next((file for file in files if workflow_id(file) == int(wanted)), wanted)
-    if workflow := Workflow.at(repo, branch, wanted):
+    if wanted.isdigit():
+        wanted = next((file for file in workflow_files(repo) if workflow_id(file) == int(wanted)), wanted)
+    workflow = Workflow.at(repo, branch, wanted)
+    if workflow and is_registered(call.github, repo, wanted):
         return workflow
     raise not_found()
 
 
-def _run(call: Call) -> Run:
+def find_run(call: Call) -> Run:
     for run in call.repo.runs:
         if str(run.id) == call.params["run_id"] and not run.expired:
             return run

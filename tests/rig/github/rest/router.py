@@ -1,6 +1,7 @@
 """What every REST call goes through: version, credentials, permission, and the schemas of request and reply."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -36,6 +37,10 @@ class Call:
         scheme, _, value = self.request.headers.get("Authorization", "").partition(" ")
         return value if scheme.lower() in ("token", "bearer") else scheme
 
+    @property
+    def repo_name(self) -> str:
+        return "{owner}/{repo}".format(**self.params)
+
     def page(self, items: list) -> list:
         """The page that was asked for. Sets the Link header."""
         query = self.request.query
@@ -69,7 +74,7 @@ def route(operation_id: str, needs: str | None) -> Callable[[Route], Route]:
 
 def serve(github: "FakeGitHub", request: Request) -> Reply | None:
     """None for a route that the rig does not have."""
-    found = find_operation(request.method, request.path.removeprefix(API_PREFIX))
+    found = find_operation(request.method, _by_name(github, request.path.removeprefix(API_PREFIX)))
     if not found:
         return None
     operation, params = found
@@ -77,8 +82,12 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
     call = Call(github, request, params)
     if call.version not in VERSIONS:
         raise Refusal(400, "Bad Request", errors=f'The version "{call.version}" is not a supported version.')
+    if "repo" in params:
+        call.repo = github.find_repo(call.repo_name)
     if needs:
         _authorize(call, needs)
+    if call.repo and not call.repo.is_named(call.repo_name):
+        raise _redirect(call)
     call.body = _body(operation, request)
     with github.lock:
         status, data = function(call)
@@ -88,15 +97,33 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
     return Reply(status) if data is None else Reply.of_json(status, data, call.reply_headers)
 
 
+def _by_name(github: "FakeGitHub", path: str) -> str:
+    """Turn /repositories/ID/..., which the description lacks, into the path that has the repo's name."""
+    by_id = re.fullmatch(r"/repositories/(\d+)(/.*)?", path)
+    if not by_id:
+        return path
+    for repo in list(github.repos.values()):
+        if repo.id == int(by_id[1]):
+            return f"/repos/{repo.full_name}{by_id[2] or ''}"
+    raise not_found()
+
+
+def _redirect(call: Call) -> Refusal:
+    request = call.request
+    rest = request.path.removeprefix(f"{API_PREFIX}/repos/{call.repo_name}")
+    url = f"{call.github.api_url}/repositories/{call.repo.id}{rest}"
+    if request.query:
+        url += f"?{urlencode(request.query)}"
+    return Refusal(301 if request.method == "GET" else 307, "Moved Permanently", {"Location": url}, url=url)
+
+
 def _authorize(call: Call, needs: str) -> None:
     if call.credential:
         call.token = call.github.tokens.get(call.credential)
         if not call.token:
             raise Refusal(401, "Bad credentials")
-    if "repo" in call.params:
-        call.repo = call.github.find_repo("{owner}/{repo}".format(**call.params))
-        if not call.repo or not call.token.sees(call.repo):
-            raise not_found()
+    if "repo" in call.params and not (call.repo and call.token.sees(call.repo)):
+        raise not_found()
     allowed = call.token.may(*needs.split("="), call.repo)
     if call.token is ANONYMOUS and not (call.repo and allowed):
         raise Refusal(401, "Requires authentication")

@@ -68,6 +68,28 @@ def run(github: "FakeGitHub", run: Run) -> dict:
     }
 
 
+def job(github: "FakeGitHub", run: Run) -> dict:
+    with run.changed:
+        state = {"status": run.status, "conclusion": run.conclusion, "run_attempt": run.attempt}
+        steps = list(getattr(run.machine, "steps", []))
+    return {
+        "id": run.job_id,
+        "run_id": run.id,
+        "name": next(iter(run.definition.document["jobs"])),
+        "head_sha": run.sha,
+        "created_at": run.created_at,
+        "started_at": run.created_at,
+        "completed_at": run.updated_at if state["status"] == "completed" else None,
+        "check_run_url": f"{github.api_url}/repos/{run.repo.full_name}/check-runs/{run.job_id}",
+        "steps": [
+            {"number": number, "name": name, "status": "completed", "conclusion": conclusion}
+            for number, (name, conclusion) in enumerate(steps, 1)
+        ],
+        **state,
+        **_urls(github, run.repo, f"/actions/jobs/{run.job_id}", f"/actions/runs/{run.id}/job/{run.job_id}"),
+    }
+
+
 def issue(github: "FakeGitHub", repo: Repo, issue: dict) -> dict:
     number = issue["number"]
     urls = _urls(github, repo, f"/issues/{number}", f"/issues/{number}")

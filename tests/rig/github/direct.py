@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.rig.github.expressions import holds, render
 from tests.rig.github.machine import Machine
 from tests.rig.github.repo import Repo
-from tests.rig.github.workflow import Workflow
+from tests.rig.github.workflow import Workflow, step_name
 from tests.rig.layout import TOOLS, VENV
 
 SHELLS = {None: ["bash", "-e"], "bash": ["bash", "--noprofile", "--norc", "-eo", "pipefail"]}
@@ -68,10 +68,19 @@ class DirectJob:
         for level in (self._workflow.document, job):
             self._contexts["env"] |= self._declared_env(level)
         for number, step in enumerate(job["steps"]):
-            if not step.get("id", "").startswith("setup") and self._is_due(step):
-                succeeded = self._run_step(step, machine.folder / f"step-{number}")
-                self._failed |= not (succeeded or step.get("continue-on-error"))
+            outcome = self._outcome(step, machine.folder / f"step-{number}")
+            self._contexts["steps"].setdefault(step.get("id"), {})["outcome"] = outcome
+            conclusion = "success" if outcome == "failure" and step.get("continue-on-error") else outcome
+            self._failed |= conclusion == "failure"
+            machine.steps.append((step_name(step), conclusion))
         return not self._failed
+
+    def _outcome(self, step: dict, folder: Path) -> str:
+        if not self._is_due(step):
+            return "skipped"
+        if step.get("id", "").startswith("setup") or self._run_step(step, folder):
+            return "success"
+        return "cancelled" if self._machine.cancelled and not self._is_due(step) else "failure"
 
     def _is_due(self, step: dict) -> bool:
         """Asked again of the running step when the run is cancelled, which is how always() steps get to finish."""
@@ -115,8 +124,7 @@ class DirectJob:
                 print(f"##[error]Process completed with exit code {process.returncode}.", file=log)
 
         self._contexts["env"] |= _assignments(files["GITHUB_ENV"])
-        outcome = "success" if succeeded else "failure"
-        self._contexts["steps"][step.get("id")] = {"outputs": _assignments(files["GITHUB_OUTPUT"]), "outcome": outcome}
+        self._contexts["steps"][step.get("id")] = {"outputs": _assignments(files["GITHUB_OUTPUT"])}
         self._env["PATH"] = ":".join([*reversed(files["GITHUB_PATH"].read_text().splitlines()), self._env["PATH"]])
         return succeeded
 

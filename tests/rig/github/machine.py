@@ -28,6 +28,7 @@ class Machine:
         self.cancelled = False
         self.forced = False  # No more steps, not even always() ones.
         self.lost = False
+        self.steps: list[tuple[str, str]] = []  # The name and conclusion of each step that has ended or was skipped.
         self._tracking_id = uuid.uuid4().hex
         self._known: set[psutil.Process] = set()
         self._lock = threading.Lock()

@@ -10,11 +10,15 @@ from tests.rig.github.repo import Repo
 
 FOLDER = ".github/workflows/"
 # What `permissions: write-all` gives. Workflows and secrets are never a run's to write.
-GRANTABLE = ("actions", "contents", "issues", "pull-requests")
+GRANTABLE = ("actions", "checks", "contents", "issues", "pull-requests")
 
 
 def workflow_id(file: str) -> int:
     return zlib.crc32(file.encode())
+
+
+def step_name(step: dict) -> str:
+    return step.get("name") or f"Run {step.get('uses') or step['run'].splitlines()[0]}"
 
 
 @dataclass(frozen=True)

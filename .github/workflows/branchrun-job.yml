@@ -1,7 +1,7 @@
 # Runs jobs of branchrun. `branchrun init` writes this file into a state repo, and overwrites any edit.
 name: branchrun job
 # A poller finds a run by the ticket at the start of its title.
-run-name: "${{ inputs.ticket }}: ${{ inputs.jobs }}"
+run-name: "${{ inputs.jobs && format('{0}: {1}', inputs.ticket, inputs.jobs) || 'Register the workflow' }}"
 
 on:
   workflow_dispatch:
@@ -14,6 +14,10 @@ on:
         description: Names this dispatch
         required: false
         type: string
+  # GitHub can take a day to register a workflow that no event has reached. This one skips the job, so it is free.
+  push:
+    branches-ignore: ["job/**"]
+    paths: [.github/workflows/branchrun-job.yml]
 
 permissions: {}
 
@@ -21,11 +25,13 @@ permissions: {}
 jobs:
   run:
     name: run
+    if: github.event_name != 'push'
     runs-on: ubuntu-24.04
     timeout-minutes: 360
     permissions:
       contents: write # Claims and results.
       actions: write # Starting the jobs that these have unblocked.
+      checks: read # Learning why a run died before its first job.
       issues: write # Asking about held jobs.
     env:
       PYTHONPATH: ${{ github.workspace }}/branchrun/code
@@ -51,16 +57,23 @@ jobs:
           "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
             --requirement branchrun/code/dispatcher/shipped/requirements.txt
 
-      # If this does not help, the runner fails each job as `sandbox` and says why.
+      # `apt-get update` fails or stalls when any one source does, and the install may well work without it.
       - name: Make sure that bubblewrap can start
         id: setup-sandbox
+        timeout-minutes: 5
         run: |
-          works() { bwrap --unshare-all --unshare-user --ro-bind / / true 2>/dev/null; }
-          command -v bwrap >/dev/null || { sudo -n apt-get -qq update && sudo -n apt-get -qq install bubblewrap; } || true
-          works || sudo -n sysctl --write kernel.apparmor_restrict_unprivileged_userns=0 || true
+          works() { bwrap --unshare-all --unshare-user --ro-bind / / --proc /proc --dev /dev true; }
+          if ! command -v bwrap >/dev/null; then
+            sudo -n timeout --kill-after 5 60 apt-get -qq update || true
+            sudo -n timeout --kill-after 5 180 apt-get -qq -o DPkg::Lock::Timeout=90 install bubblewrap
+          fi
+          works 2>/dev/null || sudo -n sysctl --write kernel.apparmor_restrict_unprivileged_userns=0 || true
+          works
 
+      # Without a sandbox the runner claims nothing, and says why.
       # With exec, a cancel's signals reach the runner and not only the shell.
       - name: Run the jobs
+        if: ${{ !cancelled() && steps.setup-python.outcome == 'success' }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
@@ -74,6 +87,7 @@ jobs:
 
       # It needs the secrets to keep them out of a patch that the runner did not live to make.
       - name: Publish whatever is left
+        id: publish
         if: always()
         env:
           GITHUB_TOKEN: ${{ github.token }}
@@ -95,3 +109,9 @@ jobs:
           BRANCHRUN_STATE_REPO: ${{ github.repository }}
           XDG_CONFIG_HOME: ${{ github.workspace }}
         run: BRANCHRUN_HOME="$RUNNER_TEMP/home" "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher poll >/dev/null || true
+
+      - name: Show that a job did not succeed
+        if: ${{ !cancelled() && steps.publish.outputs.red }}
+        run: |
+          echo "The summary of this run says which job, and what to do next."
+          exit 1

@@ -5,20 +5,25 @@ name: branchrun poll
 on:
   # init: schedule
   workflow_dispatch:
+  # GitHub can take a day to register a workflow that no event has reached. This one skips the job, so it is free.
+  push:
+    branches-ignore: ["job/**"]
+    paths: [.github/workflows/branchrun-poll.yml]
 
 permissions: {}
-
-concurrency:
-  group: branchrun-poll
 
 jobs:
   poll:
     name: poll
-    runs-on: ubuntu-24.04
+    if: github.event_name != 'push'
+    runs-on: ubuntu-slim
     timeout-minutes: 15
+    concurrency:
+      group: branchrun-poll
     permissions:
       contents: write # Job branches and the ledger.
       actions: write # Reading runs, and starting jobs.
+      checks: read # Learning why a run died before its first job.
       issues: write # Asking about held jobs.
     env:
       PYTHONPATH: ${{ github.workspace }}/branchrun/code
@@ -41,14 +46,22 @@ jobs:
           "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
             --requirement branchrun/code/dispatcher/shipped/requirements.txt
 
-      - name: Reconcile, remove old jobs and publish the ledger
+      - name: Remove old jobs
+        timeout-minutes: 6
         env:
           GITHUB_TOKEN: ${{ github.token }}
           BRANCHRUN_STATE_REPO: ${{ github.repository }}
           XDG_CONFIG_HOME: ${{ github.workspace }}
           # A heartbeat follows its branch in a private repo with that repo's secret.
           # init: secrets
-        run: |
-          export BRANCHRUN_HOME="$RUNNER_TEMP/home"
-          "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher gc >/dev/null
-          "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher poll --publish
+        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher gc >/dev/null
+
+      # Jobs depend on this, so it runs even if the step before has failed.
+      - name: Reconcile and publish the ledger
+        if: ${{ !cancelled() && steps.setup-python.outcome == 'success' }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          BRANCHRUN_STATE_REPO: ${{ github.repository }}
+          XDG_CONFIG_HOME: ${{ github.workspace }}
+          # init: secrets
+        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher poll --publish

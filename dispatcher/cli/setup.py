@@ -22,7 +22,9 @@ def init(
     schedule: Annotated[
         str | None, Option(metavar="CRON|off", help="When the poll workflow runs. By default hourly.")
     ] = None,
-    runs_on: Annotated[list[str] | None, Option(metavar="LABEL", help="The label of your own runners.")] = None,
+    runs_on: Annotated[
+        list[str] | None, Option(metavar="LABEL", help="The label of your own runners. Enterprise Server needs one.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Create a private state repo or adopt one, and install the workflows. Run it again after an upgrade."""

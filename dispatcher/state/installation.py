@@ -1,13 +1,12 @@
 """What `init` keeps on the state repo's default branch: this version's code, its workflows, and their options."""
 
-import json
-import re
 from pathlib import Path
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 import runner
 from dispatcher.config.disk import locked
+from dispatcher.state import workflows
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.substrates.gha import Gha
 from runner.contract.base import Model
@@ -22,7 +21,7 @@ MANIFEST = "branchrun/install.json"
 # The workflows read it as the user's settings.
 SETTINGS = "branchrun/config.yaml"
 PACKAGE = Path(__file__).parents[1]
-WORKFLOWS = PACKAGE / "shipped/workflows"
+# Only what keeps the YAML whole: a stored schedule that GitHub refuses must open, so that `init` can replace it.
 CRON = r"^(off|[\w*/,-]+( [\w*/,-]+){4})$"
 
 
@@ -31,7 +30,14 @@ class Installation(Model):
     secrets: tuple[VariableName, ...] = Field((), description="Passed to the runner besides the providers' keys.")
     schedule: str = Field("17 * * * *", pattern=CRON)  # Not on the hour, when GitHub drops the most.
     public: bool = Field(False, description="Whether `init --public` has accepted that everybody can read the jobs.")
-    runs_on: tuple[str, ...] = ("ubuntu-24.04",)
+    runs_on: tuple[str, ...] = Field((), description="With no labels, each workflow has its own hosted runner.")
+
+    @field_validator("runs_on")
+    @classmethod
+    def _chosen_labels(cls, labels: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        """Drop the label that versions before 0.7 stored when none was given."""
+        is_early = version_key(info.data.get("version", "0")) < (0, 7)
+        return () if is_early and labels == ("ubuntu-24.04",) else labels
 
     @property
     def all_secrets(self) -> list[str]:
@@ -96,38 +102,19 @@ def files_for(installation: Installation) -> dict[str, bytes]:
     files = {MANIFEST: installation.to_bytes()}
     for package in (Path(runner.__file__).parent, PACKAGE):
         files |= _package_files(package, f"{CODE}/{package.name}")
-    for path in sorted(WORKFLOWS.glob("branchrun-*.yml")):
-        files[f".github/workflows/{path.name}"] = _fill(path.read_text(), installation).encode()
-    return files
+    return files | {f".github/workflows/{name}": text.encode() for name, text in workflows_for(installation).items()}
+
+
+def workflows_for(installation: Installation) -> dict[str, str]:
+    options = installation.model_dump(exclude={"version"})
+    return {name: workflows.fill(template, **options) for name, template in workflows.templates().items()}
 
 
 def _package_files(folder: Path, name: str) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for path in sorted(folder.iterdir()):
-        if path.is_dir() and path.name != "__pycache__" and path != WORKFLOWS:
+        if path.is_dir() and path.name != "__pycache__" and path != workflows.FOLDER:
             files |= _package_files(path, f"{name}/{path.name}")
         elif path.is_file() and not path.name.startswith("."):
             files[f"{name}/{path.name}"] = path.read_bytes()
     return files
-
-
-def _fill(workflow: str, installation: Installation) -> str:
-    """Fill in a workflow as text: a YAML library would turn the key `on` into `true`."""
-    names = [name for name in installation.secrets if name not in KNOWN_SECRETS]
-    inserts = {
-        "secrets": [f"BRANCHRUN_SECRET_NAMES: {','.join(names)}", *(f"{n}: ${{{{ secrets.{n} }}}}" for n in names)]
-        if names
-        else [],
-        "public": ['BRANCHRUN_PUBLIC: "true"'] if installation.public else [],
-        "schedule": ["schedule:", f'  - cron: "{installation.schedule}"'] if installation.schedule != "off" else [],
-    }
-    workflow = re.sub(
-        r"^( *)# init: (\w+)\n",
-        lambda match: "".join(f"{match[1]}{line}\n" for line in inserts[match[2]]),
-        workflow,
-        flags=re.MULTILINE,
-    )
-    labels = installation.runs_on
-    return workflow.replace(
-        "runs-on: ubuntu-24.04", f"runs-on: {json.dumps(labels[0] if len(labels) == 1 else labels)}"
-    )

@@ -10,11 +10,14 @@ from pathlib import Path
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from runner.admit.site import Site
+from runner.box.availability import find_bwrap, sandbox_problem
 from runner.contract.base import FailReason
 from runner.contract.files import PATCH
 from runner.contract.job import is_safe_id
-from runner.errors import BadInput, Unreachable
-from runner.loop import publish
+from runner.contract.record import Record
+from runner.errors import BadInput, BranchrunError, Unreachable
+from runner.loop import outcome, publish
+from runner.loop.outputs import set_output
 from runner.loop.pack import Pack
 from runner.pages.job import job_page
 from runner.pages.markdown import printable
@@ -25,7 +28,17 @@ from runner.store.remote import RemoteBranches
 
 # The workflow's `timeout-minutes`, less the time to set up.
 RUN_SECONDS = 355 * 60
+# GitHub ends a cancelled run after five minutes.
+PUBLISH_SECONDS = 200
 SUMMARY_BYTES = 1_000_000
+SANDBOX_MISSING = (
+    "The runner has no sandbox, so it took no job: bubblewrap is not installed. "
+    "Install it there, or let the workflow do so with apt-get and passwordless sudo."
+)
+SANDBOX_BLOCKED = (
+    "The runner has no sandbox, so it took no job: bubblewrap cannot start. Allow unprivileged user namespaces there, "
+    "or choose a Linux runner that is no container with `branchrun init --runs-on LABEL`."
+)
 
 
 def say(job_id: str, line: str) -> None:
@@ -73,39 +86,61 @@ def job_ids(environ: Mapping[str, str]) -> list[str]:
 
 
 def run(site: Site, ids: Sequence[str]) -> None:
+    _require_sandbox(site.environ)
     pack = Pack(site, ids)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: pack.interrupt())
     pack.run()
 
 
+def _require_sandbox(environ: Mapping[str, str]) -> None:
+    """Stop before any claim on a machine that can run no job, so that the jobs stay queued for another."""
+    if problem := sandbox_problem(environ):
+        # The annotation is what a poller shows. It holds no text from elsewhere, since GitHub obeys this line.
+        print(f"::error::{SANDBOX_BLOCKED if find_bwrap(environ) else SANDBOX_MISSING}", flush=True)
+        raise BranchrunError(problem)
+
+
 def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
-    """End every job that this run claimed. This runs whatever became of the step before."""
-    ids = list(dict.fromkeys([*ids, *(folder.name for folder in site.jobs.glob("*"))]))
-    # GitHub ends a cancelled run after five minutes.
-    again = retry_if_exception_type((Conflict, Unreachable))
-    for attempt in Retrying(
-        retry=again, stop=stop_after_delay(200), wait=wait_random_exponential(max=20), reraise=True
-    ):
-        with attempt:
-            site.store.refresh(ids)
-            records = site.store.load(site.store.tips(ids), on_unreadable=lambda error: say("runner", str(error)))
-            ours = {job_id: record for job_id, record in records.items() if site.made(record.claim)}
-            changes = [
-                publish.leftover(record, site.jobs / record.id, site.environ, *_cause(record.cancel is not None))
-                for record in ours.values()
-            ]
-            ours |= publish.write(site, [change for change in changes if change])
+    """End every job that this run claimed, and say how the run went. This runs whatever became of the step before."""
+    records = _end_claimed(site, list(dict.fromkeys([*ids, *(folder.name for folder in site.jobs.glob("*"))])))
+    ours = {job_id: record for job_id, record in records.items() if site.made(record.claim)}
+    is_rerun = site.identity["run_attempt"] > 1
+    passed_over = {job_id: records.get(job_id) for job_id in ids if is_rerun and job_id not in ours}
+    if any(outcome.makes_red(records.get(job_id), is_passed_over=job_id in passed_over) for job_id in ids):
+        set_output(site.environ, "red", "true")
 
     if summary := site.environ.get("GITHUB_STEP_SUMMARY"):
+        texts = [outcome.rerun_page(passed_over, site.store.web_url)] if passed_over else []
         patches = site.store.branches.read([record.tree for record in ours.values()], [PATCH])
-        pages = [
-            job_page(record, files.get(PATCH), site.store.web_url).encode() + b"\n"
-            for record, files in zip(ours.values(), patches, strict=True)
-        ]
+        for record, files in zip(ours.values(), patches, strict=True):
+            texts.append(job_page(record, files.get(PATCH), site.store.web_url))
+        pages = [text.encode() + b"\n" for text in texts]
         while sum(map(len, pages)) > SUMMARY_BYTES:  # Past the limit GitHub would show none of them.
             pages.pop()
         Path(summary).write_bytes(b"".join(pages))
+
+
+def _end_claimed(site: Site, ids: Sequence[str]) -> dict[str, Record]:
+    """Publish a result for each of these jobs that this run has claimed, and return the records of them all."""
+
+    def once() -> dict[str, Record]:
+        site.store.refresh(ids)
+        records = site.store.load(site.store.tips(ids), on_unreadable=lambda error: say("runner", str(error)))
+        changes = [
+            publish.leftover(record, site.jobs / record.id, site.environ, *_cause(record.cancel is not None))
+            for record in records.values()
+            if site.made(record.claim)
+        ]
+        return records | publish.write(site, [change for change in changes if change])
+
+    retrying = Retrying(
+        retry=retry_if_exception_type((Conflict, Unreachable)),
+        stop=stop_after_delay(PUBLISH_SECONDS),
+        wait=wait_random_exponential(max=20),
+        reraise=True,
+    )
+    return retrying(once)
 
 
 def _cause(cancel_requested: bool) -> tuple[FailReason, str]:

@@ -20,17 +20,17 @@ def hold(user, task="true", *args, **options):
     return user.run("spawn", "--kind", "shell", "--substrate", "gha", "--hold", "--async", *args, task, **options)
 
 
-def comment(github, issue, login, text, mode="direct"):
+def comment(github, issue, login, text, mode="direct", *, association="NONE", fails=False):
     state = github.repos[STATE_REPO]
     state.add_comment(issue, text, login)
     event = {
         "action": "created",
         "issue": {"number": issue["number"], "body": issue["body"], "user": {"login": issue["user"]}},
-        "comment": {"body": text, "user": {"login": login}},
+        "comment": {"body": text, "user": {"login": login}, "author_association": association},
         "sender": {"login": login},
     }
     run = github.trigger(state, "branchrun-approve.yml", "issue_comment", event, mode).wait()
-    assert run.conclusion in ("success", "skipped"), run.log
+    assert (run.conclusion == "failure") == fails, run.log
     return run
 
 
@@ -90,6 +90,8 @@ def test_one_issue_decides_a_group_and_nothing_else(user, github, state):
     assert comment(github, issue, "octo", "Looks fine").conclusion == "skipped"
     assert "no approver" in comment(github, issue, "stranger", "/approve").log
     assert "No held job" in comment(github, copy, "octo", "/approve").log
+    assert [one["user"] for one in issue["comments"]] == ["octo", "stranger"]
+    assert "No held job" in copy["comments"][-1]["body"]
     comment(github, issue, "octo", "/reject too many")
 
     states = {entry["id"]: entry["reason"] for entry in user.run("list", "--json").json}
@@ -101,6 +103,47 @@ def test_one_issue_decides_a_group_and_nothing_else(user, github, state):
     user.run("cancel", later)
 
     assert (second["state"], second["comments"][0]["body"]) == ("closed", "Cancelled by `octo`.")
+
+
+def replies(issue):
+    return [one["body"] for one in issue["comments"] if one["user"] == "github-actions[bot]"]
+
+
+def test_a_comment_that_fails_gets_the_cause_and_the_next_step(user, github, state):
+    job = hold(user).stdout.strip()
+    [issue] = state.issues
+    state.commit({"branchrun/config.yaml": "approvers: [unclosed"})
+    comment(github, issue, "octo", "/approve", association="OWNER", fails=True)
+    [reply] = replies(issue)
+    assert "branchrun/config.yaml" in reply and "comment again" in reply
+
+    state.commit({"branchrun/config.yaml": None})
+    state.disabled.add("branchrun-job.yml")
+    comment(github, issue, "octo", "/approve", fails=True)
+
+    assert "disabled" in replies(issue)[-1] and f"`branchrun retry {job}`" in replies(issue)[-1]
+
+
+def test_a_failed_set_up_gets_a_plain_reply_but_not_for_a_stranger(github, state):
+    issue = state.add_issue("Approve", "", "octo")
+    github.fail("GET", "info/refs", 403, times=None)
+
+    comment(github, issue, "stranger", "/approve", "act", fails=True)
+    assert replies(issue) == []
+    run = comment(github, issue, "mona", "/reject", "act", association="COLLABORATOR", fails=True)
+
+    [reply] = replies(issue)
+    assert f"/actions/runs/{run.id}) failed in its set-up" in reply and "`branchrun reject`" in reply
+    assert [conclusion for _, conclusion in run.machine.steps] == ["failure", "skipped", "skipped", "success"]
+
+
+@pytest.mark.whole
+def test_a_colleague_who_is_no_approver_is_told_so(user, github, state):
+    job = hold(user).stdout.strip()
+
+    comment(github, state.issues[0], "mona", "/approve", association="MEMBER")
+
+    assert "no approver" in replies(state.issues[0])[0] and user.state(job) == "queued/approval"
 
 
 def test_the_poll_workflow_makes_up_for_a_token_without_the_permission(user, github, state):

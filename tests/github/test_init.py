@@ -1,10 +1,13 @@
 """`init`, `secrets` and `doctor`."""
 
 import json
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from dispatcher.features.upkeep import init
 from runner.contract.providers import KNOWN_SECRETS
 from tests.rig.user import STATE_REPO
 
@@ -59,6 +62,8 @@ def test_init_adopts_a_repo_keeps_its_options_and_never_downgrades(user, github)
         "--runs-on",
         "self-hosted",
         "--runs-on",
+        "BIG",
+        "--runs-on",
         "big",
     )
     repo.commit({JOB: "edited by hand"})
@@ -66,7 +71,7 @@ def test_init_adopts_a_repo_keeps_its_options_and_never_downgrades(user, github)
     user.run("init")
 
     job, poll = yaml.safe_load(show(repo, JOB)), yaml.safe_load(show(repo, POLL))
-    assert "DB_URL: ${{ secrets.DB_URL }}" in show(repo, JOB)
+    assert '"DB_URL": ${{ secrets.DB_URL }}' in show(repo, JOB)
     assert job["jobs"]["run"]["runs-on"] == ["self-hosted", "big"]
     assert poll[True]["schedule"] == [{"cron": "*/30 * * * *"}]
     assert (show(repo, "README.md"), show(repo, "notes.txt"), repo.disabled) == ("ours", "kept", set())
@@ -87,10 +92,52 @@ def test_init_refuses_what_would_do_harm(user, github):
     assert "OWNER/NAME" in user.run("init", "../up", code=2).stderr
     assert "cron" in user.run("init", STATE_REPO, "--schedule", 'x"\nevil: 1', code=2).stderr
     assert "reserved" in user.run("init", STATE_REPO, "--secret", "PYTHONPATH", code=2).stderr
+    assert "0 to 59" in user.run("init", STATE_REPO, "--schedule", "60 * * * *", code=2).stderr
+    assert "another name" in user.run("init", STATE_REPO, "--secret", "branchrun_run_status", code=2).stderr
     assert STATE_REPO not in github.repos
     weak = github.add_token({"contents": "write", "actions": "write"})
     assert "Workflows: write" in user.run("init", "octo/open", "--public", env={"GH_TOKEN": weak}, code=4).stderr
     user.run("init", "octo/open", "--public")
+
+
+def test_init_returns_only_when_the_workflows_are_registered(user, github, monkeypatch):
+    user.env |= github.env()
+    github.needs_push_trigger, github.registers_workflows = True, False
+    with monkeypatch.context() as patch:
+        patch.setattr(init, "REGISTRATION_SECONDS", 0)
+        assert f"run `branchrun init {STATE_REPO}` again" in user.run("init", STATE_REPO, code=1).stderr
+    monkeypatch.setattr(
+        init, "time", SimpleNamespace(monotonic=count().__next__, sleep=lambda _: github.register_workflows())
+    )
+
+    assert "Waiting for GitHub" in user.run("init").stderr
+
+
+def test_init_mends_what_an_earlier_version_stored(user, github):
+    user.env |= github.env()
+    repo = github.create_repo(STATE_REPO)
+    stored = {"version": "0.6.0", "schedule": "60 * * * *", "runs_on": ["ubuntu-24.04"]}
+    tip = repo.commit({"branchrun/install.json": json.dumps(stored)})
+
+    assert "--schedule" in user.run("init", STATE_REPO, code=2).stderr
+    assert repo.tip("main") == tip
+    user.run("init", STATE_REPO, "--schedule", "59 * * * *")
+
+    poll = yaml.safe_load(show(repo, POLL))
+    assert (poll[True]["schedule"], poll["jobs"]["poll"]["runs-on"]) == ([{"cron": "59 * * * *"}], "ubuntu-slim")
+
+
+def test_init_with_an_apps_token_on_enterprise_server(user, github):
+    github.orgs.add("acme")
+    github.enterprise_version = "3.19.0"
+    user.env |= github.env() | {"GH_TOKEN": github.add_token(login="app-7[bot]")}
+
+    assert "--runs-on" in user.run("init", "acme/state", code=2).stderr
+    assert "Create it on GitHub" in user.run("init", STATE_REPO, "--runs-on", "ours", code=4).stderr
+    assert github.repos == {}
+
+    assert user.run("init", "acme/state", "--runs-on", "ours", "--json").json["created"]
+    user.run("init")
 
 
 def test_secrets_are_sealed_and_a_missing_one_is_caught_before_dispatch(user, state):

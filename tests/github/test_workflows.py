@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.rig.github import unprivileged
 from tests.rig.model import run, say
 from tests.rig.npm import NpmRegistry
 from tests.rig.tools import clean_path
@@ -13,7 +14,9 @@ GHA = ("--substrate", "gha", "--async")
 
 
 @pytest.mark.slow
-def test_codex_and_claude_are_installed_and_do_a_task_under_act(user, github, state, model):
+def test_codex_and_claude_are_installed_and_do_a_task_under_act_without_root(user, github, state, model):
+    if not unprivileged.is_possible():
+        pytest.skip("this user namespace has no user but root")
     github.mode = "act"
     model.script(run("echo made > note.txt"), say('All done.\n{"status": "done", "summary": "Wrote the note."}'))
     keys = {name: value for name, value in model.env().items() if name.endswith("_KEY")}
@@ -24,6 +27,7 @@ def test_codex_and_claude_are_installed_and_do_a_task_under_act(user, github, st
         github.runner_env |= {
             "PATH": clean_path("python3", "bwrap", "node", "npm"),
             "npm_config_registry": registry.url,
+            "USER": "runner",
         }
 
         jobs = user.run(
@@ -38,6 +42,9 @@ def test_codex_and_claude_are_installed_and_do_a_task_under_act(user, github, st
     assert sum(user.entry(job)["used_tokens"] for job in jobs) == model.usage["budget_tokens"]
     [workflow_run] = state.runs
     assert workflow_run.wait().conclusion == "success"
+    assert [conclusion for _, conclusion in workflow_run.machine.steps] == [*["success"] * 6, "skipped"]
+    owners = {path.lstat().st_uid for path in workflow_run.machine.home.iterdir()}
+    assert owners and 0 not in owners
     assert "Wrote the note." in workflow_run.summary
     everything = state.git("log", "--all", "--patch", "--text", "--not", "main") + workflow_run.log
     assert not [value for value in keys.values() if value in everything]
@@ -65,6 +72,17 @@ def test_the_poll_workflow_works_with_no_dispatcher_alive(user, github, state):
     assert state.git("for-each-ref") == before
 
 
+def test_a_failing_gc_does_not_stop_the_poll(user, github, state):
+    job = user.spawn("true", *GHA)
+    state.commit({"branchrun/code/dispatcher/features/upkeep/removal.py": "raise SystemExit(1)"})
+
+    poll = github.trigger(state, "branchrun-poll.yml", "schedule").wait()
+
+    assert poll.conclusion == "failure"
+    assert [conclusion for _, conclusion in poll.machine.steps[-2:]] == ["failure", "success"]
+    assert job in state.git("show", "ledger:README.md")
+
+
 def test_a_spawn_is_one_push_and_one_request_and_needs_no_model_key(user, github, state):
     job = user.spawn("anything", "--async", kind="codex")
 
@@ -85,15 +103,19 @@ def test_the_log_shows_progress_and_obeys_no_job(user, state):
     assert not [line for line in log.splitlines() if line.strip().startswith("::")]
 
 
-def test_a_duplicate_and_a_rerun_find_the_claim_and_leave(user, state):
-    job = user.spawn("echo $RANDOM$RANDOM", *GHA)
-    state.runs[0].start().wait()
-    tip = state.tip(f"job/{job}")
+def test_a_run_whose_job_failed_is_red_and_a_rerun_starts_nothing(user, state):
+    user.write("batch.jsonl", '{"task": "echo $RANDOM$RANDOM"}\n{"task": "exit 3"}\n')
+    good, bad = user.run("spawn", "--kind", "shell", *GHA, "--batch", "batch.jsonl", "--pack", 2).lines
+    first = state.runs[0].start().wait()
+    tips = state.git("for-each-ref", "refs/heads/job/")
+    assert first.conclusion == "failure"
+    assert [conclusion for _, conclusion in first.machine.steps] == [*["success"] * 6, "failure"]
 
-    state.runs[0].rerun()
-    again = state.runs[0].start().wait()
+    again = first.rerun().start().wait()
 
-    assert (again.attempt, again.conclusion, state.tip(f"job/{job}")) == (2, "success", tip)
+    assert (again.attempt, again.conclusion, state.git("for-each-ref", "refs/heads/job/")) == (2, "failure", tips)
+    assert f"`branchrun retry {bad}`" in again.summary
+    assert (user.state(good), user.state(bad)) == ("done", "failed/agent")
 
 
 def test_a_run_cancelled_on_the_website_publishes_what_it_has(user, state):
@@ -122,14 +144,22 @@ def test_the_last_step_publishes_for_a_runner_that_was_killed(user, state):
     assert (result["reason"], result["files_changed"]) == ("lost", ["work.txt"])
 
 
-def test_without_a_sandbox_nothing_runs_on_gha(user, github, state):
-    github.runner_env["PATH"] = (
-        f"{user.write('bin/bwrap', '#!/bin/sh' + chr(10) + 'exit 1').parent}:{github.runner_env['PATH']}"
-    )
-    (user.project / "bin/bwrap").chmod(0o755)
-    github.mode = "direct"
+def test_a_machine_without_a_sandbox_claims_nothing(user, github, state):
+    bwrap = user.write("bin/bwrap", "#!/bin/sh\nprintf 'no\\n::error::made up' >&2; exit 1")
+    bwrap.chmod(0o755)
+    github.runner_env["PATH"] = f"{bwrap.parent}:{github.default_path}"
+    job = user.spawn("echo ran", *GHA)
+    tip = state.tip(f"job/{job}")
 
-    assert user.state(user.spawn("echo ran", "--substrate", "gha", code=1)) == "failed/sandbox"
+    broken = state.runs[0].start().wait()
+
+    assert (broken.conclusion, state.tip(f"job/{job}")) == ("failure", tip)
+    [annotation] = [line for line in broken.log.splitlines() if line.startswith("::")]
+    assert annotation.startswith("::error::") and "bubblewrap cannot start" in annotation
+
+    github.runner_env["PATH"] = github.default_path
+    assert broken.rerun().start().wait().conclusion == "success"
+    assert user.result(job)["output"] == "ran\n"
 
 
 def test_a_new_sandbox_with_only_the_token_finds_the_jobs(user, new_user, github, state):

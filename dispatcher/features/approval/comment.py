@@ -11,6 +11,7 @@ from dispatcher.features.approval.announced import AnnouncedBranch
 from dispatcher.jobs.approvers import is_among, listed_in
 from dispatcher.jobs.steer import decide_holds
 from dispatcher.reconcile.poll import poll
+from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 
 NOTE_LENGTH = 500
@@ -34,20 +35,18 @@ def read_verdict(text: str) -> Verdict | None:
     return Verdict(match[1].lower() == "approve", note[:NOTE_LENGTH] or None)
 
 
-def act_on_comment(service: Service, issue: int, login: str, text: str) -> str:
-    """Carry out a comment's verdict, and return what was done, for the log of the run."""
-    if not (verdict := read_verdict(text)):
-        return "The comment does not start with /approve or /reject."
-    gha = service.gha()
+def may_decide(service: Service, login: str) -> bool:
+    repo = service.gha().repo
     # Anyone who can read a repo can comment in it, so with no list it takes the owner.
-    if not is_among(login, listed_in(service, gha.repo) or [gha.repo.partition("/")[0]]):
-        return f"{login} is no approver. `approvers` in branchrun/config.yaml lists them."
+    return is_among(login, listed_in(service, repo) or [repo.partition("/")[0]])
+
+
+def carry_out(service: Service, issue: int, login: str, verdict: Verdict) -> list[Entry]:
+    """Apply an approver's verdict to the issue's held jobs, and return those."""
     if stale := poll(service, local=False).stale:
         raise stale[0]
-    announced_branch = AnnouncedBranch(gha)
+    announced_branch = AnnouncedBranch(service.gha())
     announced_branch.refresh()
     ids = [job_id for ask in announced_branch.read().asks.values() if ask.issue == issue for job_id in ask.jobs]
-    if not (held := [entry for entry in service.ledger.get_many(ids).values() if entry.reason == "approval"]):
-        return f"No held job belongs to issue {issue}."
-    decide_holds(service, held, approve=verdict.approve, note=verdict.note, by=login)
-    return f"{login} {'approved' if verdict.approve else 'rejected'} {' '.join(entry.id for entry in held)}."
+    held = [entry for entry in service.ledger.get_many(ids).values() if entry.reason == "approval"]
+    return decide_holds(service, held, approve=verdict.approve, note=verdict.note, by=login) if held else []

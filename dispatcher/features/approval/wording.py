@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from runner.contract.files import PROMPT
 from runner.contract.job import EXCERPT_LENGTH
 from runner.contract.record import Record
-from runner.pages.markdown import block, code
+from runner.pages.markdown import block, code, prose
 
 # GitHub refuses a body of more than 65,536 characters.
 ROOM = 50_000
@@ -78,6 +78,30 @@ def outcome(records: Sequence[Record]) -> str:
     counts = Counter(map(_decision, records))
     lines = [f"{line} ({count} of {len(records)})" if len(counts) > 1 else line for line, count in counts.items()]
     return "\n\n".join(lines)[:ROOM] or "Nothing waits for approval here any more."
+
+
+def no_approver(login: str) -> str:
+    return f"{code(login)} is no approver, so nothing was decided. `approvers` in branchrun/config.yaml lists them."
+
+
+def nothing_held(issue: int) -> str:
+    return f"No held job belongs to issue {issue}, so nothing was decided. `branchrun list` shows which jobs are held."
+
+
+def trouble(cause: str) -> str:
+    """Return the reply to a comment that met an error, whether before or after the decision was recorded."""
+    return (
+        f"That comment met an error:\n\n{prose(_short(cause))}\n\n"
+        "Once that has passed or is mended, comment again, or use `branchrun approve` or `branchrun reject`. "
+        "A decision that was already recorded stands."
+    )
+
+
+def not_started(job_id: str, cause: str) -> str:
+    return (
+        f"The approval is recorded, but job {code(job_id)} could not be started:\n\n{prose(_short(cause))}\n\n"
+        f"Once that is mended, {code(f'branchrun retry {job_id}')} starts it again."
+    )
 
 
 def _decision(record: Record) -> str:

@@ -1,0 +1,122 @@
+"""The workflows' text as `init` fills it in, judged by GitHub's own parser, and the script of the sandbox step."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dispatcher.state.installation import Installation, workflows_for
+from dispatcher.state.workflows import own_variables, schedule_problem
+from tests.rig.github.expressions import holds
+from tests.rig.github.workflow import Workflow
+from tests.rig.layout import WORKFLOW_PARSER
+from tests.rig.tools import require, tool
+
+JOB = "branchrun-job.yml"
+ITEMS = """
+    * 0 1 6 7 12 13 23 24 31 32 59 60 007 -1 1- 1-5 5-1 5-5 0-6 1-7 1-60 1-2-3 *-5 1-* */0 */1 */6 */7 */12 */13 */24
+    */31 */59 */60 */* */ /5 5/2 1-5/2 1/2/3 1/2-3 1,2 1, ,1 1,,2 1,60 1-3,*/2,6 jan DEC sun Sat january mon-fri fri-sun
+    jan-3 mon-5 mon/2 */mon */feb mon,jan ? L 5L 1#2 x ٣
+""".split()  # noqa: SIM905
+SCHEDULES = [
+    *(" ".join(item if place == field else "*" for place in range(5)) for field in range(5) for item in ITEMS),
+    *("* * * *", "* * * * * *", "@hourly", "", "17 */6 1,15 jan-jun mon-fri"),
+]
+OPTIONS = [
+    {},
+    {"schedule": "off", "public": True, "runs_on": ["null"]},
+    {"secrets": ["DB_URL", "OPENAI_API_KEY", "NULL", "TRUE", "_1"], "runs_on": ["self-hosted", "1.0", "größer", "𠀀"]},
+    {"secrets": ["NULL"], "schedule": "*/5 * * * mon-fri"},
+]
+
+
+def parser_errors(texts):
+    command = [tool("node"), Path(__file__).with_name("parse_workflows.mjs"), require(WORKFLOW_PARSER)]
+    done = subprocess.run(command, input=json.dumps(texts), env={}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def filled(**options):
+    return {name: Workflow(name, text) for name, text in workflows_for(Installation(**options)).items()}
+
+
+@pytest.mark.slow
+def test_githubs_parser_takes_the_workflows_but_no_secret_that_init_refuses():
+    good = [workflow.text for options in OPTIONS for workflow in filled(**options).values()]
+    bad = [workflow.text for workflow in filled(secrets=sorted(own_variables())).values()]
+
+    errors = parser_errors(good + bad)
+
+    assert errors[: len(good)] == [[]] * 12
+    named_twice = set(re.findall(r"'(\w+)' is already defined", str(errors[len(good) :])))
+    assert named_twice == own_variables() >= {"BRANCHRUN_RUN_STATUS"}
+
+
+@pytest.mark.slow
+def test_a_schedule_is_refused_exactly_if_githubs_parser_refuses_it():
+    jobs = {"only": {"runs-on": "any", "steps": [{"run": "true"}]}}
+    errors = parser_errors([json.dumps({"on": {"schedule": [{"cron": cron}]}, "jobs": jobs}) for cron in SCHEDULES])
+
+    refused = {cron for cron, found in zip(SCHEDULES, errors, strict=True) if found}
+
+    assert set(filter(schedule_problem, SCHEDULES)) == refused
+    assert "60 * * * *" in refused and "59 * * * *" not in refused
+
+
+@pytest.mark.parametrize(
+    ("stored", "approve_job_poll"),
+    [
+        ({}, ["ubuntu-slim", "ubuntu-24.04", "ubuntu-slim"]),
+        ({"version": "0.6.0", "runs_on": ["ubuntu-24.04"]}, ["ubuntu-slim", "ubuntu-24.04", "ubuntu-slim"]),
+        ({"version": "0.7.0", "runs_on": ["ubuntu-24.04"]}, ["ubuntu-24.04"] * 3),
+        ({"version": "0.6.0", "runs_on": ["ours", "big"]}, [["ours", "big"]] * 3),
+    ],
+)
+def test_only_jobs_get_a_full_machine_unless_labels_were_chosen(stored, approve_job_poll):
+    assert [workflow.job["runs-on"] for workflow in filled(**stored).values()] == approve_job_poll
+
+
+def test_a_push_runs_no_job():
+    for workflow in filled().values():
+        assert workflow.events["push"]["paths"] == [workflow.path]
+        assert not holds(workflow.job.get("if"), {"github": {"event_name": "push", "event": {}}})
+
+
+STAND_INS = {
+    "sudo": 'shift; exec "$@"',
+    # A stall gets a fifth of a second, and all else as long as it takes.
+    "timeout": 'shift 3; case "$* $UPDATE" in *update*sleep*) exec "$TIMEOUT" 0.2 "$@";; esac; exec "$@"',
+    "apt-get": 'case "$*" in *update*) eval "$UPDATE";; *bubblewrap) eval "$INSTALL";; esac',
+    "sysctl": 'eval "$SYSCTL"',
+    "../bwrap": "test -e allowed",
+}
+WORKING = {"UPDATE": ":", "INSTALL": "/bin/cp bwrap bin/", "SYSCTL": ": > allowed"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the step is for Linux runners")
+@pytest.mark.parametrize(
+    ("trouble", "passes"),
+    [
+        ({"UPDATE": "exit 100"}, True),
+        ({"UPDATE": "/bin/sleep 20; : > waited"}, True),
+        ({"INSTALL": "exit 100"}, False),
+        ({"SYSCTL": "exit 1"}, False),
+    ],
+)
+def test_the_sandbox_step_fails_only_if_bubblewrap_cannot_start(tmp_path, trouble, passes):
+    [step] = [step for step in filled()[JOB].job["steps"] if "bwrap" in step["run"]]
+    (tmp_path / "bin").mkdir()
+    for name, script in STAND_INS.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    env = {"PATH": str(tmp_path / "bin"), "TIMEOUT": shutil.which("timeout"), **WORKING, **trouble}
+
+    done = subprocess.run(["/bin/bash", "-ec", step["run"]], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    assert (done.returncode == 0, (tmp_path / "waited").exists()) == (passes, False), done.stderr
+    assert step["timeout-minutes"] <= 5

@@ -10,7 +10,15 @@ print(jobs.result(job).output)
 
 from dispatcher.api import Dispatcher
 from dispatcher.state.ledger.entry import Entry
-from runner.errors import BadInput, BranchrunError, CredentialsError, OverBudget, RecursionRefused, StillPending
+from runner.errors import (
+    BadInput,
+    BranchrunError,
+    CredentialsError,
+    OverBudget,
+    RecursionRefused,
+    StillPending,
+    Unconfirmed,
+)
 
 __all__ = [
     "BadInput",
@@ -21,4 +29,5 @@ __all__ = [
     "OverBudget",
     "RecursionRefused",
     "StillPending",
+    "Unconfirmed",
 ]

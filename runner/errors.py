@@ -31,6 +31,14 @@ class StillPending(BranchrunError):
     exit_code = 8
 
 
+class Unconfirmed(StillPending):
+    """These jobs are taken on, though something failed. The next poll starts them, so do not spawn them again."""
+
+    def __init__(self, message: str, ids: list[str]) -> None:
+        super().__init__(message)
+        self.ids = ids
+
+
 class OverBudget(BranchrunError):
     """Today's budget cannot cover the job's cap."""
 
@@ -43,6 +51,14 @@ class Unreachable(BranchrunError):
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after  # Seconds, when the server said how long to stay away.
+
+
+class PushInDoubt(Unreachable):
+    """A push was sent, and nothing has shown whether it arrived."""
+
+
+class Declined(Unreachable):
+    """GitHub turned a push down, and named no rule that it breaks. Such refusals pass."""
 
 
 class PushRefused(BranchrunError):

@@ -12,12 +12,16 @@ from runner.errors import BranchrunError
 
 # How to trust a server is the machine's business. Every other GIT_* variable belongs to some other repo.
 _KEPT = ("GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_EXEC_PATH")
+SILENT_SECONDS = 60
+# git takes an upload for stalled while it drains from the buffers of this machine and of any proxy, which hold some MB.
+SLOWEST_UPLOAD = 8_000  # Bytes a second.
+BUFFERED_BYTES = 8_000_000
 _FIXED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_HTTP_LOW_SPEED_LIMIT": "1",
-    "GIT_HTTP_LOW_SPEED_TIME": "60",
+    "GIT_HTTP_LOW_SPEED_TIME": str(SILENT_SECONDS),
     "LC_ALL": "C",  # Messages are matched.
 }
 
@@ -38,7 +42,8 @@ def git(
 ) -> subprocess.CompletedProcess[bytes]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in _KEPT}
     location = {"GIT_DIR": str(git_dir)} if git_dir else {}
-    variables = {**inherited, **_FIXED, **location, **(env or {})}
+    upload = upload_env(BUFFERED_BYTES) if args[0] == "push" else {}
+    variables = {**inherited, **_FIXED, **upload, **location, **(env or {})}
     try:
         done = subprocess.run(
             ["git", *args],
@@ -56,6 +61,11 @@ def git(
     if check and done.returncode:
         raise GitError(str(args[0]), done.stderr)
     return done
+
+
+def upload_env(size: int) -> dict[str, str]:
+    """Return variables that let a push of this many bytes go on over a slow line."""
+    return {"GIT_HTTP_LOW_SPEED_TIME": str(SILENT_SECONDS + min(size, BUFFERED_BYTES) // SLOWEST_UPLOAD)}
 
 
 def git_as_user(

@@ -26,7 +26,7 @@ class Narrator:
 
     def __call__(self, entries: list[Entry]) -> None:
         for entry in entries:
-            latest = describe(entry) if _waits_for_limit(entry) else state(entry)  # Its time may move.
+            latest = describe(entry) if _says_why(entry) else state(entry)  # Its time or cause may change.
             if self._states.get(entry.id) != latest:
                 self._states[entry.id] = latest
                 say(f"{entry.id} {describe(entry)}")
@@ -46,7 +46,7 @@ class Narrator:
 def describe(entry: Entry) -> str:
     if entry.reason == "approval":
         return f"{state(entry)}: `branchrun approve {entry.id}` starts it"
-    if _waits_for_limit(entry):
+    if _says_why(entry):
         return f"{state(entry)}: {entry.summary}"
     if not entry.is_final:
         return f"{state(entry)} {entry.run_url or ''}".rstrip()
@@ -56,8 +56,8 @@ def describe(entry: Entry) -> str:
     return f"{ending}{used}: {summary}" if summary else f"{ending}{used}"
 
 
-def _waits_for_limit(entry: Entry) -> bool:
-    return entry.reason == "rate_limit" and not entry.is_final
+def _says_why(entry: Entry) -> bool:
+    return entry.reason in ("rate_limit", "runner") and not entry.is_final and bool(entry.summary)
 
 
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:
@@ -89,7 +89,7 @@ def see_through(jobs: Dispatcher, entries: list[Entry], *, detach: bool, as_json
         say("A local job outlives this terminal, but not this machine. With --substrate gha it would.")
     if detach and (held := [entry for entry in entries if entry.reason == "approval"]):
         say(f"Waiting for approval: `branchrun approve {' '.join(entry.id for entry in held)}`.")
-    for limit, waiting in Counter(entry.summary for entry in entries if _waits_for_limit(entry)).items():
+    for limit, waiting in Counter(entry.summary for entry in entries if _says_why(entry)).items():
         say(f"{count(waiting, 'job')} must wait: {limit}")
     for entry in entries:
         if entry.dry_run:

@@ -30,7 +30,8 @@ def watch(service: Service, entries: Sequence[Entry], timeout: float | None = No
         return polled
 
     # A job that was spawned this instant has nothing new to show, and its runner needs the processor.
-    is_fresh = all((service.clock() - entry.ts_utc).total_seconds() < 1 for entry in entries) and timeout != 0
+    ages = (service.known_now(entry.state_repo) - entry.ts_utc for entry in entries)
+    is_fresh = all(age.total_seconds() < 1 for age in ages) and timeout != 0
     for _ in keep_looking(service, look, timeout, look_first=not is_fresh):
         if size != (size := os.stat(service.home.ledger).st_size):
             found = service.ledger.get_many(ids)
@@ -100,7 +101,7 @@ def log_name(service: Service, entry: Entry, *, stderr: bool, transcript: bool) 
 def read_log(service: Service, entry: Entry, name: str) -> bytes:
     if not entry.commit:
         path = files_of(service, entry) / name
-        if not path.exists():
+        if entry.is_final and not path.exists():
             service.tell(f"Job {entry.id} has been removed, and its logs with it. `branchrun result` still works.")
         return path.read_bytes() if path.exists() else b""
     # The spool comes first: once it is gone, the branch has the log.

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from dispatcher.config.disk import locked
 from dispatcher.reconcile.budget import shared
 from dispatcher.reconcile.budget.allowance import Allowance
-from dispatcher.reconcile.budget.home import DEFAULT_LIMIT, write_budget_file
+from dispatcher.reconcile.budget.home import DEFAULT_LIMIT, charged, write_budget_file
 from dispatcher.reconcile.poll import poll
 from dispatcher.state.editing import edit_branch
 from dispatcher.state.installation import require_installed
@@ -65,7 +65,7 @@ def report(service: Service, days: int = 1) -> BudgetReport:
         pools = [*Allowance(service, service.local).pools]
         pools += [Allowance(service, service.gha(repo)).pools[-1] for repo in polled.state_repos]
     limits = [Limit(p.scope, p.limit_tokens, p.remaining_tokens, p.limit_usd, p.remaining_usd) for p in pools]
-    spends = {day: spend_by_kind(service.ledger.charged_on(day)) for day in (today - timedelta(n) for n in range(days))}
+    spends = {today - timedelta(ago): spend_by_kind(charged(service, ago)) for ago in range(days)}
     return BudgetReport(today, limits, {day: kinds for day, kinds in spends.items() if kinds or day == today})
 
 
@@ -89,6 +89,7 @@ def set_limits(service: Service, tokens: int | None, usd: float | None, *, on_gi
 
     def with_limits(tip: str | None) -> Update:
         budget = shared.read_shared(gha.store.branches)[1] or shared.SharedBudget(daily_limit=DEFAULT_LIMIT)
-        return shared.next_commit(tip, budget.model_copy(update=changes), service.clock().date(), "Set the daily limit")
+        today = service.now(gha.repo).date()
+        return shared.next_commit(tip, budget.model_copy(update=changes), today, "Set the daily limit")
 
     edit_branch(gha, shared.BRANCH, with_limits)

@@ -70,8 +70,12 @@ def decide_holds(
         )
     by = by or who(service, held)
     require_approver(service, held, by)
-    event = Event(ts=service.clock(), type="approved" if approve else "rejected", by=by, detail=_redacted(note))
-    return amend(service, held, lambda record, _: Change(record).with_events(event) if record.held else None)
+    event = Event(type="approved" if approve else "rejected", by=by, detail=_redacted(note))
+    return amend(service, held, lambda record, at: _with_event(service, record, at, event) if record.held else None)
+
+
+def _with_event(service: Service, record: Record, substrate: Substrate, event: Event) -> Change:
+    return Change(record).with_events(event.model_copy(update={"ts": service.now(substrate.state_repo)}))
 
 
 def cancel(
@@ -89,9 +93,11 @@ def cancel(
     service.ledger.append([entry.model_copy(update={"status": "failed", "reason": "cancelled"}) for entry in foreign])
     if all(entry.is_final for entry in entries):
         return list(entries)
-    event = Event(ts=service.clock(), type="cancel", by=by or who(service, entries), detail=_redacted(note))
+    event = Event(type="cancel", by=by or who(service, entries), detail=_redacted(note))
     asked = [entry for entry in entries if not entry.is_final]
-    entries = amend(service, entries, lambda record, _: None if record.cancel else Change(record).with_events(event))
+    entries = amend(
+        service, entries, lambda record, at: None if record.cancel else _with_event(service, record, at, event)
+    )
     _stop_runners(service, asked, force=False)
     if confirm or force:
         entries = wait(service, entries, _patience(entries, force))

@@ -11,12 +11,14 @@ from runner.contract.base import FailReason
 from runner.contract.record import Record
 
 GIVE_UP_AFTER = timedelta(hours=24)
-MAX_DISPATCHES = 5
+# Of a local runner. Runs on GitHub mostly die of something that passes, so they are tried for a day, with pauses.
+MAX_STARTS = 5
 # How long a run may take to show up. It doubles with each dispatch.
 GRACE = timedelta(seconds=60)
 # How long past its timeout a job's runner can still be publishing.
 WRAP_UP = timedelta(minutes=10)
 RETRY = "`branchrun retry` starts it again."
+CUT_SHORT = f"No runner could be asked for it within a day, so it is not started now. {RETRY}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Restart:
+    """Its run on GitHub has died before the claim. Ask for another, when `backoff.py` allows it."""
+
+
+@dataclass(frozen=True)
 class Resend:
     """The dispatch is on record, but was never sent."""
 
@@ -42,7 +49,7 @@ class Await:
     ids: frozenset[str]
 
 
-Decision = End | Start | Resend | Await | None
+Decision = End | Start | Restart | Resend | Await | None
 
 
 def deleted(earlier: str) -> End:
@@ -76,10 +83,17 @@ def decide(
         return Await(frozenset(pending))
     if not record.ticket:
         return Start()
-    returned = record.last("returned")
-    events = record.events[record.events.index(returned) :] if returned else record.events
     ready = [entry.ts_utc for entry in known]
-    return _about_sent(record, seen, [now - max([event.ts, *ready]) for event in events if event.type == "dispatch"])
+    return _about_sent(record, seen, [now - max([event.ts, *ready]) for event in record.dispatches])
+
+
+def _is_given_up(record: Record, seen: RunnerState, age: timedelta) -> bool:
+    """Return whether a job is a day past its timeout.
+
+    A local runner's lock proves that it is alive, however long its machine has slept.
+    """
+    is_proven_alive = seen.state == "alive" and record.job.substrate == "local"
+    return age - timedelta(seconds=record.job.limits.timeout) > GIVE_UP_AFTER and not is_proven_alive
 
 
 def _about_running(record: Record, seen: RunnerState, age: timedelta) -> End | None:
@@ -92,7 +106,7 @@ def _about_running(record: Record, seen: RunnerState, age: timedelta) -> End | N
         return End("lost", f"Its runner ended without a result: see {seen.url}. {RETRY}")
     if seen.state == "absent" and overdue > WRAP_UP:
         return End("lost", f"Its run has expired or was deleted, and left no result. {RETRY}")
-    if overdue > GIVE_UP_AFTER:
+    if _is_given_up(record, seen, age):
         return End("lost", f"No result had come a day after its timeout. {RETRY}")
     return None
 
@@ -102,8 +116,7 @@ def _about_child(record: Record, seen: RunnerState, age: timedelta) -> End | Non
 
     Only its lead's runner may start it, since no other has a budget for it. It has at most the lead's time.
     """
-    overdue = age - timedelta(seconds=record.job.limits.timeout)
-    if seen.state == "ended" or overdue > GIVE_UP_AFTER:
+    if seen.state == "ended" or _is_given_up(record, seen, age):
         return End("cancelled", f"The runner of its lead, {record.job.lead}, ended before the job could start. {RETRY}")
     return None
 
@@ -117,13 +130,18 @@ def _about_sent(record: Record, seen: RunnerState, ages: list[timedelta]) -> Dec
     dispatches = len(ages)
     if seen.state == "ended" and seen.conclusion == "cancelled":
         return End("cancelled", f"Its run ended before the job could start. {RETRY}")
-    if ages[0] - timedelta(seconds=record.job.limits.timeout) > GIVE_UP_AFTER:
+    if _is_given_up(record, seen, ages[0]):
+        causes = [event.detail for event in record.events if event.reason == "runner" and event.detail]
+        if causes:
+            return End("dispatch", f"No runner took it for more than a day. {causes[-1]} {RETRY}")
         if seen.state == "unsent":
-            return End("dispatch", f"Its spawn was cut short more than a day ago, so it is not started now. {RETRY}")
+            return End("dispatch", CUT_SHORT)
         return End("lost", f"No runner took it for more than a day. Check `branchrun doctor`. {RETRY}")
     if seen.state == "unsent":
         return Resend()
-    if seen.state == "ended" and dispatches >= MAX_DISPATCHES:
+    if seen.state == "ended" and record.job.substrate == "gha":
+        return Restart()
+    if seen.state == "ended" and dispatches >= MAX_STARTS:
         return End("dispatch", f"{dispatches} dispatches brought no runner: see {seen.url} and `branchrun doctor`.")
     if seen.state == "ended":
         return Start()

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from dispatcher.reconcile.backoff import kept_back
 from dispatcher.reconcile.budget.allowance import Allowance
-from dispatcher.reconcile.decide import Await, End, Resend, Start, decide, deleted
+from dispatcher.reconcile.decide import Await, End, Resend, Restart, Start, decide, deleted
 from dispatcher.state.ledger.projection import entry_of
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import RunnerState, Substrate
@@ -42,13 +43,17 @@ class Launch:
 def ended(change: Change, end: End, service: Service, substrate: Substrate) -> Change:
     record = change.record
     if not record.claim:
-        result = Result.of(record.job, end.reason, end.summary, usage=Usage.nothing(), finished_at=service.clock())
+        now = service.now(substrate.state_repo)
+        result = Result.of(record.job, end.reason, end.summary, usage=Usage.nothing(), finished_at=now)
         return replace(change, record=replace(record, result=result))
     from runner.loop.publish import leftover
 
     last = leftover(record, substrate.scratch(record.id), os.environ, end.reason, end.summary)
-    assert last
-    return last
+    assert last and last.record.result
+    if not substrate.state_repo:
+        return last
+    result = last.record.result.model_copy(update={"finished_at": service.now(substrate.state_repo)})
+    return replace(last, record=replace(last.record, result=result))
 
 
 class Plan:
@@ -57,8 +62,9 @@ class Plan:
     def __init__(self, service: Service, substrate: Substrate, tickets: ExitStack) -> None:
         self.service = service
         self.substrate = substrate
-        self.allowance = Allowance(service, substrate)
-        self.limits = UsageLimits(substrate.store.branches, service.clock())
+        self.now = service.now(substrate.state_repo)
+        self.allowance = Allowance(service, substrate, self.now)
+        self.limits = UsageLimits(substrate.store.branches, self.now)
         self.changes: list[Change] = []
         self.launches: list[Launch] = []
         self.also: list[Update] = []  # What must be pushed together with the changes.
@@ -75,26 +81,45 @@ class Plan:
         earlier = self._earlier = self.service.ledger.get_many({i for record in records for i in record.job.after})
         unknown = {job_id for record in records for job_id in record.job.after} - earlier.keys()
         unlisted = {record.id for record in records} | self.substrate.store.tips(unknown).keys()
-        now = self.service.clock()
         self._under_way.update(r.job.group for r in [*records, *others] if _takes_a_slot(r))
         waiting = []
         for change in jobs:  # Ends come first, since they free slots and fail the jobs after them.
             record = change.record
-            decision = decide(record, runners.get(record.id, RunnerState()), earlier, unlisted, now)
+            decision = decide(record, runners.get(record.id, RunnerState()), earlier, unlisted, self.now)
             if isinstance(decision, End):
                 self._under_way[record.job.group] -= _takes_a_slot(record)
                 self.changes.append(ended(change, decision, self.service, self.substrate))
                 earlier[record.id] = entry_of(self.changes[-1].record, self.substrate.state_repo, None)
             else:
                 waiting.append((change, decision))
+        died = [change.record for change, decision in waiting if isinstance(decision, Restart)]
+        pausing = self._pausing(died, [change.record for change, _ in waiting], runners)
         for change, decision in waiting:
-            if isinstance(decision, Start):
+            if change.record.id in pausing:
+                change = change.with_events(*pausing[change.record.id])
+            elif isinstance(decision, Start | Restart):
                 change = self._start(change)
             elif isinstance(decision, Await):
                 change = self._await(change, decision)
             elif isinstance(decision, Resend):
                 self._resend(change.record)
             self.changes.append(change)
+
+    def _pausing(
+        self, died: Sequence[Record], others: Sequence[Record], runners: Mapping[str, RunnerState]
+    ) -> dict[str, list[Event]]:
+        """Return the jobs that may not be sent again yet, each with an event that says why, unless it has one."""
+        if not died:
+            return {}
+        last_claim = self.service.ledger.last_start(self.substrate.state_repo)
+        ids = kept_back(died, others, runners, last_claim, self.now)
+        pausing: dict[str, list[Event]] = {job_id: [] for job_id in ids}
+        if untold := [record for record in died if record.id in ids and not record.why_waiting]:
+            latest = max(untold, key=lambda record: record.dispatches[-1].ts)
+            why = f"A run ended before it took any job. {self.substrate.why_ended(runners[latest.id])}"
+            event = Event(ts=self.now, type="waiting", reason="runner", detail=why)
+            pausing |= {record.id: [event] for record in untold}
+        return pausing
 
     def _start(self, change: Change) -> Change:
         job = change.record.job
@@ -127,7 +152,7 @@ class Plan:
         return self._join(released, launch)
 
     def _wait_for_limit(self, change: Change, wait: Wait) -> Change:
-        record, now = change.record, self.service.clock()
+        record, now = change.record, self.now
         if record.released:
             self._under_way[record.job.group] -= 1
             return given_back(change, wait.event(now))
@@ -136,7 +161,7 @@ class Plan:
     def _is_anothers_to_judge(self, record: Record) -> bool:
         """Return whether a job waits for the limit of a key that this command lacks, and so cannot look up."""
         until = record.waits_until
-        return bool(until and self.service.clock() < until and self._lacks_values(record.job))
+        return bool(until and self.now < until and self._lacks_values(record.job))
 
     @cached_property
     def _exposure(self) -> str | None:
@@ -208,7 +233,7 @@ class Plan:
         for record, store in filter(None, map(self._done, job.after)):
             files |= handed_on(job, EarlierJob.read(record, store))
         launch.ids.append(job.id)
-        event = Event(ts=self.service.clock(), type="dispatch", ticket=launch.ticket.name)
+        event = Event(ts=self.now, type="dispatch", ticket=launch.ticket.name)
         return replace(change, files=files).with_events(event)
 
     def _wait(self, change: Change, reason: WaitReason) -> Change:
@@ -216,7 +241,7 @@ class Plan:
         if change.record.reason == reason or (change.record.reason, reason) == ("budget", "slot"):
             return change
         detail = self._missing[change.record.id] if reason == "variables" else None
-        return change.with_events(Event(ts=self.service.clock(), type="waiting", reason=reason, detail=detail))
+        return change.with_events(Event(ts=self.now, type="waiting", reason=reason, detail=detail))
 
 
 def _takes_a_slot(record: Record) -> bool:

@@ -12,7 +12,7 @@ from dispatcher.reconcile.decide import End
 from dispatcher.reconcile.imported import end_foreign_jobs
 from dispatcher.reconcile.plan import Launch, Plan, ended
 from dispatcher.reconcile.react import react
-from dispatcher.reconcile.sync import note, sync
+from dispatcher.reconcile.sync import append, note, sync
 from dispatcher.reconcile.workdir import Placement
 from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
@@ -41,8 +41,18 @@ class Polled:
 def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
     """Fetch everything and note it in the ledger. The caller holds the substrate's lock."""
     substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH, LIMITS_BRANCH, MISSION_BRANCHES)
+    if not (unconfirmed := substrate.state_repo and service.ledger.unconfirmed(substrate.state_repo)):
+        with locked(service.home.locks / "budget"):
+            return sync(service, substrate)
+    from dispatcher.reconcile.unconfirmed import deliver, forget
+
+    ends = deliver(service, substrate, unconfirmed)
     with locked(service.home.locks / "budget"):
-        return sync(service, substrate)
+        append(service, ends)
+        noted = sync(service, substrate, unconfirmed)
+    left = {entry.id for entry in service.ledger.unconfirmed(str(substrate.state_repo))}
+    forget(service, [entry.id for entry in unconfirmed if entry.id not in left])
+    return ends + noted
 
 
 def open_records(service: Service, substrate: Substrate) -> list[Record]:
@@ -86,15 +96,14 @@ def reconcile(service: Service, substrate: Substrate, amend: Amend | None = None
 def launch(
     service: Service, substrate: Substrate, launches: Sequence[Launch]
 ) -> tuple[BranchrunError | None, list[Launch]]:
-    """Ask for each pack's runner. Returns any refusal, and the packs that it or a rate limit has left unsent."""
+    """Ask for each pack's runner. Return any refusal, and the packs that it or an outage has left unsent."""
     for position, pack in enumerate(launches):
         try:
             with pack.ticket:
                 substrate.start(pack.ticket, pack.ids)
         except Unreachable as error:
             service.tell(f"{error} The job stays queued: a later poll finds its run or asks again.")
-            if error.retry_after:
-                return None, list(launches[position:])
+            return None, list(launches[position:])
         except BranchrunError as error:
             return error, list(launches[position:])
     return None, []

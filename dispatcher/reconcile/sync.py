@@ -29,7 +29,7 @@ def note(
     entries, to_mirror = [], []
     for record in records:
         old = before.get(record.id)
-        if old and old.state_repo != substrate.state_repo:
+        if old and old.state_repo != substrate.state_repo and not _is_renamed(service, old.state_repo, substrate):
             service.tell(
                 f"Two state repos hold a job {record.id}. The one in {substrate.state_repo or 'this home'} is ignored."
             )
@@ -43,12 +43,19 @@ def note(
             if record.commit and (record.id in placed or not substrate.state_repo or Path(workdir).is_dir()):
                 to_mirror.append((record, entry))
     mirror(service, substrate.store, to_mirror)  # First, so that a final line means that the files are there.
-    _append(service, entries)
+    append(service, entries)
     service.news += [(before.get(entry.id), entry) for entry in entries]
     return entries
 
 
-def _append(service: Service, entries: Sequence[Entry]) -> None:
+def _is_renamed(service: Service, name: str | None, substrate: Substrate) -> bool:
+    """Return whether this is another name of the state repo that the settings name, to which its jobs then move."""
+    if not (name and substrate.state_repo and substrate.state_repo == service.gha().repo):
+        return False
+    return service.gha(name).repo_id is not None and service.gha(name).repo_id == service.gha().repo_id
+
+
+def append(service: Service, entries: Sequence[Entry]) -> None:
     """Write `budget.json` first: a command that waits for a job returns as soon as it sees the job's last line."""
     try:
         if any(entry.budget_day for entry in entries):
@@ -57,7 +64,7 @@ def _append(service: Service, entries: Sequence[Entry]) -> None:
         service.ledger.append(entries)
 
 
-def sync(service: Service, substrate: Substrate) -> list[Entry]:
+def sync(service: Service, substrate: Substrate, unconfirmed: Sequence[Entry] = ()) -> list[Entry]:
     """Note every branch that has moved, appeared or gone. The caller holds both locks, and has fetched them all."""
     store, noted = substrate.store, []
     tips, seen = store.tips(), service.ledger.tips(substrate.state_repo)
@@ -75,7 +82,8 @@ def sync(service: Service, substrate: Substrate) -> list[Entry]:
 
     archive_tip = store.branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
     is_new = archive_tip and archive_tip != service.ledger.archive_seen(substrate.state_repo)
-    archive = store.archived() if gone or is_new else {}
+    archive = store.archived() if gone or is_new or unconfirmed else {}
+    gone |= {entry.id for entry in unconfirmed if entry.id in archive}
     wanted = list((archive.keys() - service.ledger.ids()) | (archive.keys() & gone)) if archive else []
     for start in range(0, len(wanted), BATCH):
         batch = {job_id: archive[job_id] for job_id in wanted[start : start + BATCH]}
@@ -84,7 +92,7 @@ def sync(service: Service, substrate: Substrate) -> list[Entry]:
         service.ledger.see_archive(substrate.state_repo, archive_tip)
 
     deleted = [without_branch(service, entry) for entry in service.ledger.get_many(gone - archive.keys()).values()]
-    _append(service, deleted)
+    append(service, deleted)
     return noted + deleted
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from runner.admit.first_commit import first_commit
 from runner.admit.handover import EarlierJob
 from runner.admit.leaks import HoldsSecret
 from runner.agents.choice import has_login
+from runner.contract.base import Substrate
 from runner.contract.job import Job, Repo
 from runner.contract.mission import Decision, may_be_run_id
 from runner.contract.mission_run import DECISIONS
@@ -72,6 +74,12 @@ class Admission:
         self._locks = locks
         self._missions: dict[str, OpenMission | None] = {}
         self._earlier_jobs: dict[str, EarlierJob | None] = {}
+
+    def now(self, substrate: Substrate, dry_run: bool = False) -> datetime:
+        """Return the time by the clock of the state repo that a new job goes to."""
+        if substrate == "local" or dry_run or not self.service.access.is_available:
+            return self.service.clock()
+        return self.service.now(self.service.gha().repo)
 
     def admit(
         self,

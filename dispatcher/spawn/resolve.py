@@ -8,7 +8,7 @@ import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ class Resolver:
     def __init__(self, admission: Admission, requests: Sequence[Request]) -> None:
         self._admission = admission
         self._service = admission.service
-        self._created = self._service.clock()
+        self._created = datetime.fromtimestamp(0, UTC)
         self._repos: dict[object, Code] = {}
         self._screens: dict[tuple[str, ...], Screen] = {}
         self._drafted: dict[str, Draft] = {}
@@ -95,7 +95,8 @@ class Resolver:
         caps = {name: value for name, value in request if name in Caps.model_fields}
         if substrate == "local":
             caps["max_parallel"] = request.max_parallel or max_parallel
-        self._created = max(self._created, request.not_before or self._created) + timedelta(microseconds=1)
+        now = self._admission.now(substrate, request.dry_run)
+        self._created = max(self._created, now, request.not_before or now) + timedelta(microseconds=1)
 
         # A field of the request that is named like one of the description passes as it is, unless it is settled here.
         fields: dict[str, Any] = {name: value for name, value in request if name in Description.model_fields}

@@ -49,9 +49,11 @@ def retry(
     new_ids = retries_in(service, entry.group) | answered(service, failed)
     again = _affected(entry, [other for other in failed if other.id not in new_ids])
     new_ids |= {other.id: new_id() for other in again} | {entry.id: as_id or new_id()}
+    substrates = {other.substrate for other in again}
 
     def draft(admission: Admission, other: Entry, position: int) -> Draft:
-        record, wanted = copy_of(service, other, new_ids[other.id], service.clock() + timedelta(microseconds=position))
+        now = max(admission.now(substrate) for substrate in substrates)
+        record, wanted = copy_of(service, other, new_ids[other.id], now + timedelta(microseconds=position))
         fields: dict[str, Any] = {
             "retry_of": other.id,
             "after": tuple(latest_try(earlier, new_ids) for earlier in wanted.after),

@@ -2,36 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
-from threading import Thread
 
 from dispatcher.config import trust
 from dispatcher.config.disk import locked
 from dispatcher.config.settings import risky_settings
 from dispatcher.config.userfiles import suggestion
 from dispatcher.jobs.find import find, latest_try, record_of, retries_in
-from dispatcher.reconcile import workdir
-from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.plan import Plan
-from dispatcher.reconcile.poll import catch_up, commit, fail_unsent, launch, open_records, poll, reconcile
+from dispatcher.reconcile.poll import fail_unsent, launch, poll, reconcile
 from dispatcher.reconcile.react import react
 from dispatcher.spawn.admission import Admission, Draft
-from dispatcher.spawn.repeats import place_again, require_same
+from dispatcher.spawn.recording import Part, record_part
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.resolve import Resolver
 from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
-from dispatcher.state.missions import MissionMoved, joining
+from dispatcher.state.ledger.projection import entry_of
+from dispatcher.state.missions import MissionMoved
 from dispatcher.state.service import Service
-from dispatcher.state.substrates.base import Substrate
-from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
 from runner.contract.files import ATTACHMENTS, MEMBERS, SKILLS, is_code
 from runner.contract.job import new_id
-from runner.errors import BadInput, BranchrunError, CredentialsError, OverBudget, Unreachable
-from runner.store.branches import Conflict, Update
+from runner.errors import BadInput, CredentialsError, PushInDoubt, Unconfirmed
+from runner.pages.words import some
 
 MAX_JOBS = 2000
 OnDurable = Callable[[list[Entry]], None]
@@ -126,14 +120,6 @@ def _existing(service: Service, job_id: str, requests: Sequence[Request]) -> str
     return entry.id
 
 
-@dataclass
-class _Part:
-    """The drafts that go to one state repo."""
-
-    substrate: Substrate
-    drafts: list[Draft]
-
-
 def submit(
     service: Service, make: Callable[[Admission], list[Draft]], on_durable: OnDurable | None, *, wait_for_budget: bool
 ) -> list[Entry]:
@@ -143,12 +129,17 @@ def submit(
             with attempt, ExitStack() as locks:
                 drafts = make(Admission(service, locks))
                 parts = _parts(service, drafts, wait_for_budget)
-                plans = [_record(service, part, tickets.enter_context(ExitStack()), wait_for_budget) for part in parts]
+                plans = [
+                    record_part(service, part, tickets.enter_context(ExitStack()), wait_for_budget) for part in parts
+                ]
         ids = _ids_of(service, drafts, plans)
-        entries = service.ledger.get_many(ids)
+        entries = _entries(service, ids, parts, plans)
         if on_durable:
             on_durable([entries[job_id] for job_id in ids])
-        refusals = [(plan.substrate, *launch(service, plan.substrate, plan.launches)) for plan in plans]
+        sound = [plan for plan, part in zip(plans, parts, strict=True) if not part.trouble]
+        refusals = [(plan.substrate, *launch(service, plan.substrate, plan.launches)) for plan in sound]
+    if trouble := next(filter(None, (part.trouble for part in parts)), None):
+        raise _unconfirmed(trouble, ids) from trouble
     for substrate, refusal, unsent in refusals:
         if refusal:
             fail_unsent(service, substrate, unsent, refusal)
@@ -167,7 +158,7 @@ def submit(
     return [entries[job_id] for job_id in ids]
 
 
-def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> list[_Part]:
+def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> list[Part]:
     """Sort the drafts by state repo, and check what could refuse any of them."""
     remote = [draft for draft in drafts if draft.job.substrate == "gha" and not draft.job.dry_run]
     local = [draft for draft in drafts if draft.job.substrate == "local" or draft.job.dry_run]
@@ -177,12 +168,12 @@ def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> 
     parts = []
     if remote:  # GitHub comes first, because it is the one that may refuse.
         _before_pushing(service, remote)
-        parts.append(_Part(service.gha(), remote))
+        parts.append(Part(service.gha(), remote))
     if local:
-        parts.append(_Part(service.local, local))
+        parts.append(Part(service.local, local))
     for part in parts[1:]:  # Once the first is committed, a refusal could no longer keep its jobs from starting.
         with ExitStack() as unused:
-            _record(service, part, unused, wait_for_budget, check_only=True)
+            record_part(service, part, unused, wait_for_budget, check_only=True)
     return parts
 
 
@@ -213,54 +204,23 @@ def _brings_code(draft: Draft) -> bool:
     return bool(draft.job.repo or has_files) and not draft.change.record.cancel
 
 
-def _record(
-    service: Service, part: _Part, tickets: ExitStack, wait_for_budget: bool, *, check_only: bool = False
-) -> Plan:
-    """Commit the drafts that are new, in one step. Most spawns on GitHub need no fetch for that."""
-    substrate, jobs = part.substrate, [draft.job for draft in part.drafts]
-    branches = substrate.store.branches
-    spends = any(job.limits.budget_tokens and not job.dry_run for job in jobs)
-    look_first = any(draft.may_exist or draft.job.after or draft.mission for draft in part.drafts) or (
-        spends and not substrate.state_repo
-    )
-    for attempt in until_no_conflict():
-        tickets.close()
-        with attempt, locked(substrate.lock):
-            if look_first:
-                catch_up(service, substrate)
-            elif spends and not branches.tips(BUDGET_BRANCH):
-                branches.refresh(BUDGET_BRANCH, LIMITS_BRANCH)
-            new, repeats = _sorted_out(service, part.drafts)
-            others = (
-                open_records(service, substrate) if look_first and any(job.limits.max_parallel for job in jobs) else []
-            )
-            with locked(service.home.locks / "budget"):
-                plan = Plan(service, substrate, tickets)
-                plan.also = _mission_updates(substrate, new)
-                plan.add([draft.change for draft in new], {}, others)
-                short = [change.record.job for change in plan.changes if change.record.reason == "budget"]
-                starting = (draft.job for draft in new if not (draft.job.dry_run or draft.change.record.cancel))
-                never = [job for job in starting if plan.allowance.shortfall(job, ever=True)]
-                is_limited = any(change.record.waits_until for change in plan.changes)
-                if (short or never or is_limited) and not look_first:
-                    look_first = True  # Jobs may have ended since we last looked, and freed budget or lifted a limit.
-                    raise Conflict
-                if never or (short and not wait_for_budget):
-                    raise OverBudget(str(plan.allowance.shortfall((never or short)[0])))
-                for draft in new:
-                    workdir.prepare(draft.placement, draft.change.files)
-                if not check_only:
-                    place_again(service, substrate, repeats)
-                    _commit(service, plan, new)
-    return plan
+def _entries(service: Service, ids: Sequence[str], parts: Sequence[Part], plans: Sequence[Plan]) -> dict[str, Entry]:
+    """Return the jobs' lines. After trouble, the ledger may lack them."""
+    entries = {
+        change.record.id: entry_of(change.record, plan.substrate.state_repo, None)
+        for plan, part in zip(plans, parts, strict=True)
+        for change in plan.changes
+        if part.trouble
+    }
+    return entries | service.ledger.get_many(job_id for job_id in ids if job_id not in entries)
 
 
-def _sorted_out(service: Service, drafts: Sequence[Draft]) -> tuple[list[Draft], list[tuple[Draft, Entry]]]:
-    """Return the drafts that are new, and those that repeat a user's earlier command, each with its job."""
-    existing = service.ledger.get_many(draft.job.id for draft in drafts)
-    repeats = [(draft, existing[draft.job.id]) for draft in drafts if draft.must_match and draft.job.id in existing]
-    require_same(service, repeats)
-    return [draft for draft in drafts if draft.job.id not in existing], repeats
+def _unconfirmed(trouble: Exception, ids: list[str]) -> Unconfirmed:
+    state = "The push may have arrived, and if not, the next poll here repeats it."
+    if not isinstance(trouble, PushInDoubt):
+        state = "The record was written first, and the next poll starts it."
+    advice = f"Do not spawn it again: `branchrun wait` follows {some(ids)}."
+    return Unconfirmed(f"{str(trouble).rstrip('.')}. {state} {advice}", ids)
 
 
 def _ids_of(service: Service, drafts: Sequence[Draft], plans: Sequence[Plan]) -> list[str]:
@@ -270,33 +230,3 @@ def _ids_of(service: Service, drafts: Sequence[Draft], plans: Sequence[Plan]) ->
     for group in {draft.job.group for draft in drafts if draft.job.id not in new}:
         retries |= retries_in(service, group)
     return [latest_try(draft.job.id, retries) for draft in drafts]
-
-
-def _mission_updates(substrate: Substrate, drafts: Sequence[Draft]) -> list[Update]:
-    updates = []
-    for run_id, mission in {draft.job.mission: draft.mission for draft in drafts if draft.mission}.items():
-        ids = [draft.job.id for draft in drafts if draft.job.mission == run_id]
-        updates.append(joining(substrate, mission.rules.run, mission.tips, ids))
-    return updates
-
-
-def _commit(service: Service, plan: Plan, new: Sequence[Draft]) -> None:
-    if plan.substrate.state_repo and plan.launches:
-        Thread(target=lambda: service.rest.client, daemon=True).start()  # Loads while the push waits for GitHub.
-    try:
-        entries = commit(service, plan, plan.changes, {draft.job.id: draft.placement for draft in new})
-    except (BranchrunError, OSError) as error:
-        # Whoever takes this for "nothing happened" and spawns again would pay twice.
-        job_id = new[0].job.id
-        if plan.substrate.store.tips([job_id]):
-            service.tell(f"Job {job_id} is recorded in spite of the error below, and the next poll will start it.")
-        elif isinstance(error, Unreachable):
-            service.tell(f"The push may have arrived. Before you spawn again, run `branchrun status {job_id}`.")
-        raise
-    given = {draft.job.id: draft.change.files for draft in new}
-    for entry in entries:
-        if entry.workdir and not entry.is_final:
-            try:
-                workdir.write_files(Path(entry.workdir), given[entry.id])
-            except OSError as error:
-                service.tell(f"Cannot write the files of job {entry.id}: {error}.")

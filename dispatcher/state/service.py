@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -63,6 +63,27 @@ class Service:
         if self._tell and notice not in self._told:
             self._told.add(notice)
             self._tell(notice)
+
+    def now(self, state_repo: str | None) -> datetime:
+        """Return the time that this state repo's records go by: GitHub's, or for the embedded repo this machine's."""
+        if not state_repo:
+            return self.clock()
+        skew = self.gha(state_repo).branches.skew()
+        if skew != self.known_skew():
+            replace_file(self._skew_file, str(skew.total_seconds()).encode())
+        return self.clock() + skew
+
+    def known_skew(self) -> timedelta:
+        """Return how far GitHub's clock was ahead when this home last asked. It needs no network."""
+        return timedelta(seconds=float(self._skew_file.read_text() or 0) if self._skew_file.exists() else 0)
+
+    def known_now(self, state_repo: str | None) -> datetime:
+        """Return what `now` would, as far as is known without asking."""
+        return self.clock() + (self.known_skew() if state_repo else timedelta(0))
+
+    @property
+    def _skew_file(self) -> Path:
+        return self.home.remotes / "clock-skew"
 
     def refuse_inside_job(self) -> None:
         if job_id := os.environ.get("BRANCHRUN_JOB_ID"):

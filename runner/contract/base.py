@@ -1,6 +1,7 @@
 """What all models of the contract share."""
 
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -52,5 +53,14 @@ class Manifest(Model):
     model_config = ConfigDict(extra="forbid")
 
 
+_skew = timedelta(0)
+
+
 def now() -> datetime:
-    return datetime.now(UTC)
+    return datetime.fromtimestamp(time.time(), UTC) + _skew
+
+
+def set_skew(skew: timedelta) -> None:
+    """Put this process's clock forward. It is for a runner on GitHub, all of whose times go to one state repo."""
+    global _skew
+    _skew = skew

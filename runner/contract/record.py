@@ -101,6 +101,13 @@ class Record:
         return sum(event.gives_back for event in self.events)
 
     @property
+    def dispatches(self) -> list[Event]:
+        """The requests for a runner since one last gave the job back, oldest first."""
+        returned = self.last("returned")
+        events = self.events[self.events.index(returned) :] if returned else self.events
+        return [event for event in events if event.type == "dispatch"]
+
+    @property
     def ticket(self) -> str | None:
         """Names the runner that has the job or is expected to take it."""
         source = self.claim or self.last("dispatch", "returned")

@@ -11,9 +11,11 @@ from runner.contract.base import FailReason
 from runner.contract.files import LATE, LIVE_FILES, PATCH, PROGRESS, RESULT, SESSION
 from runner.contract.record import Record
 from runner.contract.result import Progress, Result, Usage
-from runner.errors import PushRefused
+from runner.errors import BranchrunError, Declined, PushRefused
 from runner.store.jobs import Change, JobStore
 from runner.work.spool import Spool
+
+Refusals = tuple[type[BranchrunError], ...]
 
 
 def _spooled(spool: Spool) -> dict[str, bytes]:
@@ -66,23 +68,37 @@ def leftover(
     )
 
 
-def write(site: Site, changes: Sequence[Change]) -> dict[str, Record]:
+def write(site: Site, changes: Sequence[Change], *, last_try: bool = False) -> dict[str, Record]:
     """Write the changes, in one push if GitHub takes it.
 
-    What it refuses of one job must keep no other job's result back.
+    What it refuses of one job must keep no other job's result back. A refusal that names no rule is raised, for a
+    later try, and only at the last try is anything left out for it.
     """
     store = site.store
     if any(map(_may_show_code, changes)) and (exposure := site.exposure()):
         changes = list(filter(None, (_unexposed(each, exposure) if _may_show_code(each) else each for each in changes)))
-    with suppress(PushRefused):
-        return store.write(changes)
+    if len(changes) > 1:
+        with suppress(PushRefused, Declined):
+            return store.write(changes)
+    final: Refusals = (PushRefused, Declined) if last_try else (PushRefused,)
     written: dict[str, Record] = {}
+    declined: list[Declined] = []
     for change in changes:
         try:
-            written |= store.write([change])
-        except PushRefused as refusal:
-            written |= _write_less(store, change, refusal)
+            written |= _write_one(store, change, final)
+        except Declined as refusal:
+            if not change.record.progress:  # A checkpoint is dropped, since another follows.
+                declined.append(refusal)
+    if declined:
+        raise declined[0]
     return written
+
+
+def _write_one(store: JobStore, change: Change, final: Refusals) -> dict[str, Record]:
+    try:
+        return store.write([change])
+    except final as refusal:
+        return _write_less(store, change, refusal, final)
 
 
 def _may_show_code(change: Change) -> bool:
@@ -100,7 +116,7 @@ def _unexposed(change: Change, why: str) -> Change | None:
     return Change(replace(record, claim=None, result=Result.of(record.job, "dispatch", why, usage=Usage.nothing())))
 
 
-def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[str, Record]:
+def _write_less(store: JobStore, change: Change, refusal: BranchrunError, final: Refusals) -> dict[str, Record]:
     """Write a refused result without its session, its files, or even the agent's words. A checkpoint is dropped."""
     record = change.record
     if not (result := record.late_result or record.result):
@@ -109,10 +125,10 @@ def _write_less(store: JobStore, change: Change, refusal: PushRefused) -> dict[s
         raise refusal
     if SESSION in change.files:  # It holds all that the agent has read, and the job is whole without it.
         change = replace(change, files={name: data for name, data in change.files.items() if name != SESSION})
-        with suppress(PushRefused):
+        with suppress(*final):
             return store.write([change])
     facts = _without_files(result, change, str(refusal))
-    with suppress(PushRefused):
+    with suppress(*final):
         return store.write([_with_fields(record, result, facts)])
     return store.write([_with_fields(record, result, facts | _without_words(result))])
 

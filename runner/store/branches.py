@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -27,6 +28,9 @@ CONFIG = """\
 """
 # git holds a ref's lock for milliseconds. An older lock file was left by a git that was killed.
 STALE_LOCK_SECONDS = 2
+
+# Each branch with its expected commit and its new one. None stands for no branch.
+Moves = Mapping[str, tuple[str | None, str | None]]
 
 
 class Conflict(Exception):
@@ -93,11 +97,12 @@ class Branches:
         if not updates:
             return {}
         commits = self._commit([update for update in updates if not update.delete])
-        self.move({update.branch: (update.expected, commits.get(update.branch)) for update in updates})
+        size = sum(len(content or b"") for update in updates for content in update.files.values())
+        self.move({update.branch: (update.expected, commits.get(update.branch)) for update in updates}, size)
         return commits
 
-    def move(self, moves: Mapping[str, tuple[str | None, str | None]]) -> None:
-        """Take each branch from its expected commit to a new one. None stands for no branch."""
+    def move(self, moves: Moves, size: int = 0) -> None:
+        """Take each branch from its expected commit to a new one. `size` is how many bytes those bring."""
         absent = "0" * 40
         lines = [f"update {self.namespace}{name} {new or absent} {old or absent}" for name, (old, new) in moves.items()]
         # Without its last line, as when this process is killed while writing, git drops the whole transaction.
@@ -150,10 +155,12 @@ class Branches:
     def _commit(self, updates: Sequence[Update]) -> dict[str, str]:
         """Write the commits with one process, and leave every ref as it is."""
         stream: list[bytes] = []
+        # Two writers who decide the same in one second would make one commit, and each would take it for their own.
+        trailer = f"\n\nWrite-Id: {secrets.token_hex(8)}\n"
         for mark, update in enumerate(updates, 1):
             stream.append(b"commit refs/scratch\nmark :%d\n" % mark)
             stream.append(b"committer branchrun <branchrun@localhost> %d +0000\n" % int(time.time()))
-            stream += _data(update.message.encode())
+            stream += _data((update.message + trailer).encode())
             if update.expected and update.keep_history:
                 stream.append(f"from {update.expected}\n".encode())
             for path, content in update.files.items():

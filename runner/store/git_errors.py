@@ -3,11 +3,14 @@
 import re
 from typing import Literal
 
-from runner.errors import BadInput, BranchrunError, CredentialsError, PushRefused, Unreachable
+from runner.errors import BadInput, BranchrunError, CredentialsError, Declined, PushRefused, Unreachable
+from runner.store.mends import mend_for
 
 Action = Literal["read", "write to"]
 
 RATE_LIMIT_SECONDS = 60
+# GitHub marks what its rules refuse with a code such as GH013. Any other refusal may be gone at the next try.
+POLICY = r"\bGH0\d\d\b|rule violations|protected branch"
 
 
 def refusals_in(output: str) -> list[str]:
@@ -15,18 +18,24 @@ def refusals_in(output: str) -> list[str]:
     return re.findall(r"^ ?!.*\[(?:remote )?rejected\].*? \((.*)\)$", output, re.MULTILINE)
 
 
+def may_have_sent(stderr: bytes) -> bool:
+    """Return whether a push that failed with no verdict on its refs got past the first request, which only reads."""
+    stopped_at_first = rb"fatal: (unable to access|could not read Username|Authentication failed|repository .* not f)"
+    return b"RPC failed" in stderr or not re.search(stopped_at_first, stderr)
+
+
 def explain(output: str, action: Action, repo: str, *, is_state_repo: bool) -> BranchrunError:
     """Return the error for what git printed. Any repo but the state repo is one that the user named for a job."""
+    remarks = re.findall(r"remote: (.*\S)", output)
     if action == "write to" and (refusals := refusals_in(output)):
-        return _refused_push(refusals, re.findall(r"remote: (.*\S)", output), repo)
+        return _refused_push(refusals, remarks, repo)
     said = " ".join(word for line in output.splitlines() if "--negotiation-tip" not in line for word in line.split())
     if re.search(r"could not read Username|Authentication failed|(error:|HTTP) 401", said):
         return _bad_token(action, repo, is_state_repo)
     if re.search(r"(error:|HTTP) 429|rate limit", said):  # Before 403, which a rate limit may also come as.
         return Unreachable(f"GitHub is rate-limiting git requests to {repo}.", retry_after=RATE_LIMIT_SECONDS)
     if re.search(r"(error:|HTTP) 403", said):
-        permission = "Contents: read" if action == "read" else "Contents: write"
-        return CredentialsError(f"The token may not {action} {repo}. Give it `{permission}` on that repo.")
+        return _forbidden(action, repo, " ".join(remarks))
     if re.search(r"repository .* not found", said):
         return _not_found(repo, is_state_repo)
     # In a state repo this means that a branch was replaced during the fetch, so another try helps.
@@ -37,15 +46,24 @@ def explain(output: str, action: Action, repo: str, *, is_state_repo: bool) -> B
 
 def _refused_push(refusals: list[str], remarks: list[str], repo: str) -> BranchrunError:
     said = " ".join([*dict.fromkeys(refusals), *remarks])
-    if re.search(r"Internal Server Error|\bfailure\b|unpacker error|timed out", said, re.IGNORECASE):
-        return Unreachable(f"GitHub failed to take a push to {repo}: {said}")
     if re.search("refusing to allow .* workflow", said):
         return CredentialsError(
             f"The token may not write workflow files in {repo}. Give it `Workflows: write` "
             f"(classic tokens: the `workflow` scope). GitHub said: {said}"
         )
-    advice = "Somebody else has pushed that branch." if "stale info" in refusals else "Check the repo's rulesets."
-    return PushRefused(f"GitHub refused a push to {repo}: {said}. {advice}")
+    if "stale info" in refusals:
+        return PushRefused(f"GitHub refused a push to {repo}: {said}. Somebody else has pushed that branch.")
+    if re.search(POLICY, said, re.IGNORECASE):
+        mend = mend_for(said) or "Check the repo's rulesets."
+        return PushRefused(f"GitHub refused a push to {repo}: {said}. {mend}")
+    return Declined(f"GitHub failed to take a push to {repo}: {said}. Such a refusal usually passes.")
+
+
+def _forbidden(action: Action, repo: str, said: str) -> BranchrunError:
+    permission = "Contents: read" if action == "read" else "Contents: write"
+    mend = mend_for(said) or f"Give it `{permission}` on that repo."
+    cause = f" GitHub said: {said}" if said else ""
+    return CredentialsError(f"The token may not {action} {repo}. {mend}{cause}")
 
 
 def _bad_token(action: Action, repo: str, is_state_repo: bool) -> BranchrunError:

@@ -4,14 +4,17 @@ import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from runner.errors import BranchrunError, Unreachable
-from runner.git import GitError, git, token_env
-from runner.store.branches import Branches, Conflict
-from runner.store.git_errors import Action, explain, refusals_in
+from runner.contract.base import now
+from runner.errors import BranchrunError, Declined, PushInDoubt, PushRefused, Unreachable
+from runner.git import GitError, git, token_env, upload_env
+from runner.store.branches import Branches, Conflict, Moves
+from runner.store.git_errors import Action, explain, may_have_sent, refusals_in
+from runner.store.server_clock import ServerClock
 
 # Records come with their commits. Logs and patches are larger, and are fetched when somebody reads them.
 FILTER = "blob:limit=16k"
@@ -23,6 +26,7 @@ CONFIG = """\
     partialclonefilter = {filter}
 """
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
+FIRST_PAUSE_SECONDS = 0.2
 
 
 def patiently() -> Retrying:
@@ -30,7 +34,7 @@ def patiently() -> Retrying:
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, Unreachable) and error.retry_after is None),
         stop=stop_after_attempt(4),
-        wait=wait_random_exponential(multiplier=0.2),
+        wait=wait_random_exponential(multiplier=FIRST_PAUSE_SECONDS),
         reraise=True,
     )
 
@@ -46,6 +50,21 @@ class RemoteBranches(Branches):
         self.repo = repo
         self._server_url = server_url
         self._token = token
+        self._clock = ServerClock(self.url, self._env)
+
+    def skew(self) -> timedelta:
+        """Return how far the server's clock is ahead of this machine's."""
+
+        def once() -> timedelta:
+            try:
+                return self._clock.skew()
+            except GitError as error:
+                raise self._explain(error.stderr.encode(), "read") from error
+
+        return patiently()(once)
+
+    def now(self) -> datetime:
+        return now() + self.skew()
 
     def refresh(self, *prefixes: str) -> None:
         if len(prefixes) > 100:
@@ -74,34 +93,53 @@ class RemoteBranches(Branches):
             return False
         return True
 
-    def move(self, moves: Mapping[str, tuple[str | None, str | None]]) -> None:
-        # The lease makes a second push harmless, and shows whether one whose reply was lost had arrived.
-        patiently()(self._push, moves)
+    def move(self, moves: Moves, size: int = 0) -> None:
+        """Push, and raise PushInDoubt if it is not known whether that took effect."""
+        unanswered: list[object] = []
+        try:
+            # The lease makes a second push harmless, and shows whether one whose reply was lost had arrived.
+            patiently()(self._push, moves, size, unanswered)
+        except BranchrunError as error:
+            if not unanswered or isinstance(error, PushRefused):
+                raise
+            with suppress(BranchrunError):
+                self.refresh(*moves)
+                if self._arrived(moves, self.tips(*moves)):
+                    return
+            raise PushInDoubt(str(error), getattr(error, "retry_after", None)) from error
 
     def exchange(self, git_dir: Path, *args: str) -> subprocess.CompletedProcess[bytes]:
         """Run a git command that names `url` in another repo. A push's refusals are left to the caller."""
 
         def once() -> subprocess.CompletedProcess[bytes]:
             done = git(*args, git_dir=git_dir, env=self._env(), check=False)
+            said = (done.stdout + done.stderr).decode(errors="replace")
+            if "[remote rejected]" in said and isinstance(error := self._explain(said.encode(), "write to"), Declined):
+                raise error
             if done.returncode and b"rejected]" not in done.stdout:
                 raise self._explain(done.stderr, "write to" if args[0] == "push" else "read")
             return done
 
         return patiently()(once)
 
-    def _push(self, moves: Mapping[str, tuple[str | None, str | None]]) -> None:
+    def _push(self, moves: Moves, size: int, unanswered: list[object]) -> None:
+        """Push once. A push that was sent and got no verdict is added to `unanswered`."""
         leases = [f"--force-with-lease=refs/heads/{name}:{old or ''}" for name, (old, _) in moves.items()]
         refspecs = [f"{new or ''}:refs/heads/{name}" for name, (_, new) in moves.items()]
         # Pushing to a named remote rewrites the whole file of refs for each one deleted. A fetch prunes them at once.
         deletes = any(new is None for _, new in moves.values())
         remote = self.url if deletes else "origin"
         # A thin pack would make git download the large blobs that we skipped, to compare with.
-        done = self.git("push", "--atomic", "--porcelain", "--no-thin", *leases, remote, *refspecs, check=False)
+        push = ("push", "--atomic", "--porcelain", "--no-thin", *leases, remote, *refspecs)
+        done = git(*push, git_dir=self.git_dir, cwd=self.git_dir, env={**self._env(), **upload_env(size)}, check=False)
         if done.returncode == 0:
             if self._unlock(done.stderr) or deletes:
+                unanswered.append(done)  # Should the fetch fail, the push must not pass for undone.
                 self.refresh(*moves)
             return
         if not refusals_in(done.stdout.decode(errors="replace")):
+            if may_have_sent(done.stderr):
+                unanswered.append(done)
             raise self._explain(done.stderr, "write to")
         self.refresh(*moves)
         tips = self.tips(*moves)
@@ -111,10 +149,10 @@ class RemoteBranches(Branches):
             raise Conflict
         raise self._explain(done.stdout + done.stderr, "write to")
 
-    def _arrived(self, moves: Mapping[str, tuple[str | None, str | None]], tips: Mapping[str, str]) -> bool:
+    def _arrived(self, moves: Moves, tips: Mapping[str, str]) -> bool:
         """Return whether an earlier try of this push took effect.
 
-        It is atomic, so one commit on its branch proves it.
+        It is atomic, and no other writer makes the same commits, so one of them on its branch proves it.
         """
         ours = [(new, tips[name]) for name, (_, new) in moves.items() if new and name in tips][:2]
         return all(name not in tips for name, (_, new) in moves.items() if not new) and (

@@ -34,16 +34,61 @@ def claimed(user, state):
     return job, run
 
 
-@pytest.mark.parametrize("drop", [False, True])
-@pytest.mark.parametrize("has_run", [False, True])
-def test_a_dispatch_with_no_answer_is_repeated_only_when_no_run_shows(user, github, state, has_run, drop):
+@pytest.mark.parametrize(("has_run", "drop"), [(False, False), (True, True)])
+def test_a_dispatch_with_no_answer_is_repeated_at_once_unless_its_run_shows(user, github, state, has_run, drop):
     github.fail("POST", "/dispatches$", 502, after=has_run, drop=drop)
 
-    ran = user.run("spawn", "--kind", "shell", *GHA, "true")
+    job = user.spawn("true", *GHA)
+
+    assert [run.inputs["jobs"] for run in state.runs] == [job]
+    assert (state_after(user, job, minutes=2), len(state.runs)) == ("queued/runner", 1)
+
+
+def test_an_outage_costs_three_dispatches_and_leaves_the_jobs_for_a_later_poll(user, github, state):
+    github.fail("POST", "/dispatches$", 502, times=None)
+    user.write("batch.yaml", "- a\n- b\n")
+
+    ran = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", *GHA)
 
     assert "stays queued" in ran.stderr
-    assert (user.state(ran.stdout.strip()), len(state.runs)) == ("queued/runner", has_run)
-    assert (state_after(user, ran.stdout.strip(), minutes=2), len(state.runs)) == ("queued/runner", 1)
+    assert sum(request.path.endswith("/dispatches") for request in github.requests) == 3
+    github.heal()
+    assert state_after(user, ran.lines[0], minutes=2) == "queued/runner"
+    assert [run.inputs["jobs"] for run in state.runs] == ran.lines
+
+
+def test_a_502_on_a_runs_last_dispatch_does_not_stall_the_batch(user, github, state):
+    user.write("batch.yaml", "- echo a\n- echo b\n")
+    ids = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", "--max-parallel", 1, *GHA).lines
+    github.fail("POST", "/dispatches$", 502)
+
+    state.runs[0].start().wait()
+
+    assert [run.inputs["jobs"] for run in state.runs] == ids
+
+
+def test_a_404_leaves_the_job_queued_only_while_the_workflow_is_there(user, github, state):
+    github.fail("POST", "/dispatches$", 404)
+    ran = user.run("spawn", "--kind", "shell", *GHA, "true")
+    assert "not registered" in ran.stderr and state.runs == []
+    assert (user.state(ran.lines[0]), len(state.runs)) == ("queued/runner", 1)
+
+    state.commit({".github/workflows/branchrun-job.yml": None})
+
+    ran = user.run("spawn", "--kind", "shell", *GHA, "true", code=1)
+    assert (user.state(ran.lines[0]), "branchrun init" in ran.stderr) == ("failed/dispatch", True)
+
+
+def test_a_home_may_go_over_to_a_state_repos_new_name(user, github, state):
+    ended, queued = user.spawn("true", *GHA), user.spawn("true", *GHA)
+    user.run("cancel", ended)
+    github.rename(state.full_name, "octo/jobs")
+    user.env["BRANCHRUN_STATE_REPO"] = "octo/jobs"
+
+    assert user.run("poll").stderr == ""
+
+    assert [user.entry(job)["state_repo"] for job in (ended, queued)] == ["octo/jobs"] * 2
+    assert len(state.runs) == 2
 
 
 @pytest.mark.parametrize("quirk", ["returns_run_id", "refuses_run_details"])
@@ -66,15 +111,6 @@ def test_a_run_that_does_not_start_is_waited_for_until_a_day_after_the_timeout(u
     assert (state_after(user, job, hours=24, minutes=50), len(state.runs)) == ("queued/runner", 1)
     assert state_after(user, job, hours=25, minutes=10) == "failed/lost"
     assert user.entry(job)["used_tokens"] == 0
-
-
-def test_a_run_that_dies_before_its_claim_is_sent_again_but_not_for_ever(user, state):
-    job = user.spawn("x", *GHA, kind="codex")
-
-    while user.state(job) == "queued/runner":
-        state.runs[-1].set("completed", "startup_failure")
-
-    assert (user.state(job), len(state.runs), user.entry(job)["used_tokens"]) == ("failed/dispatch", 5, 0)
 
 
 @pytest.mark.parametrize(
@@ -272,21 +308,3 @@ def test_a_batch_that_is_refused_in_part_starts_nothing(user, state):
     user.run("spawn", "--batch", "batch.yaml", code=77)
 
     assert (user.run("list", "--json").json, state.runs) == ([], [])
-
-
-def test_what_github_refuses_of_one_job_keeps_no_result_back(user, github, state):
-    protection = "#!/bin/sh\nwhile read old new ref; do ! git grep -q FORBIDDEN $new || exit 1; done\n"
-    (github.folder / "pre-receive").write_text(protection)
-    tasks = ["echo fine", "printf FORBID%s DEN > $BRANCHRUN_OUTPUT/key; echo kept", "printf FORBID%s DEN"]
-    user.write("batch.yaml", json.dumps(tasks))
-    ids = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", "--pack", 3, *GHA).lines
-
-    state.runs[0].start().wait()
-
-    results = [user.result(job) for job in ids]
-    assert [(result["reason"], result["output"]) for result in results] == [
-        (None, "fine\n"),
-        ("output", "kept\n"),
-        ("output", ""),
-    ]
-    assert "output/key" in results[1]["withheld"]

@@ -2,12 +2,15 @@
 
 import pytest
 
-from runner.errors import BadInput, BranchrunError, CredentialsError, PushRefused, Unreachable
-from runner.store.git_errors import explain
+from runner.errors import BadInput, BranchrunError, CredentialsError, Declined, PushRefused, Unreachable
+from runner.store.git_errors import explain, may_have_sent
 
 URL = "https://github.com/octo/app.git/"
 NO_WORKFLOWS = (
     "refusing to allow a Personal Access Token to create or update workflow `ci.yml` without `workflow` scope"
+)
+WORKFLOW_TIMEOUT = (
+    "Unable to determine if workflow can be created or updated due to timeout; `workflows` scope may be required."
 )
 
 either_repo = pytest.mark.parametrize("is_state_repo", [True, False])
@@ -50,7 +53,11 @@ def test_a_rate_limit_asks_for_a_pause(output, is_state_repo):
     ("reason", "expected", "advice"),
     [
         (NO_WORKFLOWS, CredentialsError, "`Workflows: write`"),
-        ("Internal Server Error", Unreachable, "failed to take"),
+        ("Internal Server Error", Declined, "usually passes"),
+        (WORKFLOW_TIMEOUT, Declined, "usually passes"),
+        ("failed to update ref", Declined, "usually passes"),
+        ("a reason that nobody has seen", Declined, "usually passes"),
+        ("protected branch hook declined", PushRefused, "rulesets"),
         ("push declined due to repository rule violations", PushRefused, "rulesets"),
         ("stale info", PushRefused, "Somebody else"),
     ],
@@ -63,6 +70,51 @@ def test_a_refused_push_is_explained_by_its_reason(line, reason, expected, advic
     assert type(error) is expected
     assert advice in str(error)
     assert f"{reason} See rate limit.txt" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("remark", "advice"),
+    [
+        ("error: GH001: Large files detected.", "large file"),
+        ("error: GH008: Your push referenced at least 1 unknown Git LFS object", "rulesets"),
+        ("error: GH013: Repository rule violations found. Push cannot contain secrets", "the secret"),
+    ],
+)
+def test_a_policy_is_known_by_its_code(remark, advice):
+    output = f"remote: {remark}\n ! [remote rejected] abc -> job/a (pre-receive hook declined)\n"
+
+    error = explain(output, "write to", "octo/app", is_state_repo=True)
+
+    assert (type(error), advice in str(error), remark in str(error)) == (PushRefused, True, True)
+
+
+@pytest.mark.parametrize(
+    ("remark", "advice"),
+    [
+        ("The 'octo' organization has enabled or enforced SAML SSO.", "single sign-on"),
+        ("This repository was archived so it is read-only.", "Unarchive"),
+        ("The repository owner has an IP allow list enabled.", "allow list."),
+        ("Write access to repository not granted.", "`Contents: write`"),
+    ],
+)
+def test_a_403_keeps_its_cause_and_gets_only_the_mend_that_fits(remark, advice):
+    said = str(explain(f"remote: {remark}\n{http(403)}", "write to", "octo/app", is_state_repo=True))
+
+    assert (remark in said, advice in said, "Contents" in said) == (True, True, "Contents" in advice)
+
+
+@pytest.mark.parametrize(
+    ("stderr", "expected"),
+    [
+        (http(502), False),
+        (f"fatal: unable to access '{URL}': Could not resolve host: github.com", False),
+        (f"fatal: Authentication failed for '{URL}'", False),
+        ("error: RPC failed; HTTP 502 curl 22\nfatal: the remote end hung up unexpectedly", True),
+        ("error: git-remote-https died of signal 9", True),
+    ],
+)
+def test_only_a_push_that_stopped_at_its_first_request_is_sure_not_to_have_arrived(stderr, expected):
+    assert may_have_sent(stderr.encode()) is expected
 
 
 def test_a_missing_repo_has_a_next_step_for_its_kind():

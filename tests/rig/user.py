@@ -18,6 +18,7 @@ import sys
 import time
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -30,6 +31,7 @@ from tests.rig.tools import clean_path
 
 BRANCHRUN = str(VENV / "bin/branchrun")
 STATE_REPO = "octo/branchrun-state"
+SKEWED = "import time; t = time.time; time.time = lambda: t() + {}; from dispatcher.cli import main; main()"
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,10 @@ class User:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         command = [*program, *map(str, args)]
         return subprocess.Popen(command, env=self.env | (env or {}), cwd=self.project, **(pipes | options))
+
+    def start_skewed(self, skew: timedelta, *args) -> subprocess.Popen:
+        """Start a command on a machine whose clock is that much ahead."""
+        return self.start(*args, program=(sys.executable, "-P", "-c", SKEWED.format(skew.total_seconds())))
 
     def spawn(self, task: str, *args, kind: str = "shell", **options) -> str:
         return self.run("spawn", "--kind", kind, *args, "--", task, **options).stdout.strip()

@@ -20,7 +20,7 @@ MOST_JOBS = 10
 def is_worth_telling(service: Service, old: Entry | None, entry: Entry) -> bool:
     if entry.status != "failed":
         return entry.reason == "approval"
-    is_recent = service.clock() - entry.ts_utc < (FOLLOWED if old else FOUND)
+    is_recent = service.known_now(entry.state_repo) - entry.ts_utc < (FOLLOWED if old else FOUND)
     return is_recent and entry.reason not in EXPECTED and not (old and old.is_final)
 
 

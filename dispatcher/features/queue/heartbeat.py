@@ -80,8 +80,11 @@ def _keep_report(service: Service, beat: Entry) -> None:
 
 
 def _start_if_due(service: Service, beat: Entry) -> None:
-    late = service.clock() - next_due(beat)
-    if not beat.is_final or is_stopped(beat) or late < timedelta(0) or os.environ.get("BRANCHRUN_JOB_ID"):
+    if not beat.is_final or is_stopped(beat) or os.environ.get("BRANCHRUN_JOB_ID"):
+        return
+    if service.known_now(beat.state_repo) < next_due(beat):  # Most polls stop here, with no request.
+        return
+    if (late := service.now(beat.state_repo) - next_due(beat)) < timedelta(0):
         return
     # A round counts as created when it fell due, so that late polls do not make the heartbeat drift.
     created = next_due(beat) + late - late % timedelta(seconds=beat.every or 1)
@@ -135,8 +138,8 @@ def stop(service: Service, name: str) -> Entry:
             if not all(entry.is_final for entry in cancel(service, opened, note=note)):
                 raise StillPending(f"Job {opened[0].id} has not confirmed its cancel yet. Run this again in a minute.")
         else:
-            event = Event(ts=service.clock(), type="cancel", by=who(service, [beat]), detail=note)
-            _start_round(service, beat, service.clock(), event)
+            event = Event(ts=service.now(beat.state_repo), type="cancel", by=who(service, [beat]), detail=note)
+            _start_round(service, beat, event.ts, event)
     if not beat:
         known = [str(other.thread) for other in service.ledger.heartbeats()]
         raise BadInput(f"There is no heartbeat `{thread}`{suggestion(thread, known)}. `branchrun queue list` has them.")

@@ -71,11 +71,14 @@ def collect_garbage(
     # The next round of a lasting thread is made from the branch of its latest.
     lasting = {beat.id for beat in service.ledger.heartbeats() if beat.reason != "cancelled"}
     lasting |= {*{entry.thread: entry.id for entry in entries if entry.thread_type == "ask"}.values()}
-    needed, now = _needed(service).keys() | lasting, service.clock()
+    needed = _needed(service).keys() | lasting
+    now = {state_repo: service.now(state_repo) for state_repo in (None, *polled.state_repos)}
     old = [
         entry
         for entry in entries
-        if entry.is_final and entry.id not in needed and now - entry.ts_utc >= timedelta(days=days[entry.status])
+        if entry.is_final
+        and entry.id not in needed
+        and now[entry.state_repo] - entry.ts_utc >= timedelta(days=days[entry.status])
     ]
     if kept := only_copies(service, old, entries):
         service.tell(

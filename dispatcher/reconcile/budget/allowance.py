@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 from dispatcher.reconcile.budget import home, shared
@@ -52,10 +53,11 @@ class Pool:
 class Allowance:
     """Lives for one decision. Its owner holds the budget lock until the reservations are in the ledger."""
 
-    def __init__(self, service: Service, substrate: Substrate) -> None:
+    def __init__(self, service: Service, substrate: Substrate, now: datetime | None = None) -> None:
+        """`now` is the state repo's time, freshly asked. One that only shows figures can do without."""
         self._service = service
         self._substrate = substrate
-        self._now = service.clock()
+        self._now = now or service.known_now(substrate.state_repo)
         self._reserved: dict[str, shared.Charge] = {}
 
     @cached_property
@@ -77,7 +79,7 @@ class Allowance:
         pools = []
         tokens, usd = self._limits
         if not self._substrate.state_repo or self._limits != (None, None):
-            entries = home.counted(self._service.ledger.charged_on(self._now.date()), self._limits)
+            entries = home.counted(home.charged(self._service), self._limits)
             used = sum(entry.charged_tokens for entry in entries), sum(entry.charged_usd for entry in entries)
             pools.append(Pool("local", home.DEFAULT_LIMIT if tokens is None else tokens, usd, *used))
         if self._substrate.state_repo:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from datetime import timedelta
 
 from pydantic import Field
 
@@ -50,6 +51,15 @@ def _chosen(service: Service, kept: Kept) -> tuple[int | None, float | None]:
     return kept.tokens if tokens is None else tokens, kept.home_limit_usd if usd is None else usd
 
 
+def charged(service: Service, days_ago: int = 0, coming: Sequence[Entry] = ()) -> list[Entry]:
+    """Return the jobs that count against a day. For those in a state repo, it is that day by GitHub's clock."""
+    moment = service.clock() - timedelta(days=days_ago)
+    here, there = moment.date(), (moment + service.known_skew()).date()
+    noted = [entry for day in {here, there} for entry in service.ledger.charged_on(day)]
+    latest = {entry.id: entry for entry in (*noted, *coming)}
+    return [entry for entry in latest.values() if entry.budget_day == (there if entry.state_repo else here)]
+
+
 def counted(entries: list[Entry], limits: tuple[int | None, float | None]) -> list[Entry]:
     """Return the jobs that count against the home's limit.
 
@@ -74,8 +84,7 @@ def write_budget_file(
     limit = DEFAULT_LIMIT if limits[0] is None else limits[0]
     today = service.clock().date()
     spent: Counter[str] = Counter()
-    latest = {entry.id: entry for entry in (*service.ledger.charged_on(today), *coming)}
-    for entry in counted([entry for entry in latest.values() if entry.budget_day == today], limits):
+    for entry in counted(charged(service, coming=coming), limits):
         spent[entry.kind] += entry.charged_tokens
     figures = {
         "date_utc": str(today),

@@ -54,7 +54,7 @@ def settled(budget: SharedBudget, day: date, ledger: Ledger) -> dict[str, Charge
 
 
 def next_commit(tip: str | None, budget: SharedBudget, day: date, message: str) -> Update:
-    # Yesterday stays for a dispatcher whose clock is behind. No history: every new sandbox fetches this branch.
+    # Yesterday stays for whoever decided before midnight. No history: every new sandbox fetches this branch.
     days = {other: charges for other, charges in budget.days.items() if other >= day - timedelta(days=1)}
     content = budget.model_copy(update={"days": days}).model_dump_json().encode() + b"\n"
     return Update(BRANCH, tip, message, {"budget.json": content}, keep_history=False)

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,16 @@ class Ledger:
 
     def without_branch(self) -> list[Entry]:
         return self._entries("tip IS NULL ORDER BY created")
+
+    def unconfirmed(self, state_repo: str) -> list[Entry]:
+        """Return the open jobs whose first push to this state repo has not been seen to arrive."""
+        return self._entries("status = 'queued' AND tip IS NULL AND state_repo = ?", state_repo)
+
+    def last_start(self, state_repo: str | None) -> datetime | None:
+        """Return when a runner last claimed a job of this state repo."""
+        sql = "SELECT max(started) FROM jobs WHERE state_repo = ? AND started IS NOT NULL"
+        [(started,)] = self._query(sql, state_repo or "")
+        return datetime.fromtimestamp(started, UTC) if started else None
 
     def charged_on(self, day: date) -> list[Entry]:
         return self._entries("day = ?", str(day))

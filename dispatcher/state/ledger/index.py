@@ -12,13 +12,14 @@ from dispatcher.state.ledger.entry import Entry
 SCHEMA = """
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY, status TEXT, kind TEXT, project TEXT, grp TEXT, thread TEXT, created REAL,
-    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, line BLOB
+    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, started REAL, line BLOB
 );
 CREATE INDEX by_status ON jobs (status);
 CREATE INDEX by_group ON jobs (grp) WHERE grp IS NOT NULL;
 CREATE INDEX by_thread ON jobs (thread, created) WHERE thread IS NOT NULL;
 CREATE INDEX beats ON jobs (thread, created) WHERE every IS NOT NULL;
 CREATE INDEX by_age ON jobs (created);
+CREATE INDEX by_start ON jobs (state_repo, started) WHERE started IS NOT NULL;
 CREATE INDEX by_day ON jobs (day);
 CREATE INDEX with_branch ON jobs (state_repo, id, tip) WHERE tip IS NOT NULL;
 CREATE TABLE archives (state_repo TEXT PRIMARY KEY, tip TEXT);
@@ -68,6 +69,7 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
                     entry.commit,
                     str(entry.budget_day or ""),
                     entry.every,
+                    entry.started_at and entry.started_at.timestamp(),
                     line,
                 )
 
@@ -76,7 +78,7 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
             index.execute("DELETE FROM jobs")
             index.execute("DELETE FROM archives")
             position = damaged = 0
-        index.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
+        index.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
         index.execute(
             "UPDATE position SET bytes = ?, mark = ?, damaged = ?", (position, _mark(ledger, position), damaged)
         )

@@ -10,7 +10,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
     job, result, claim = record.job, record.result, record.claim
     released = record.released
     times = [job.created, *(event.ts for event in record.events), *([claim.started_at] if claim else [])]
-    waiting = record.why_waiting if record.reason in ("variables", "rate_limit") else None
+    waiting = record.why_waiting if record.reason in ("variables", "rate_limit", "runner") else None
     return Entry(
         format=job.format,
         id=job.id,

@@ -39,6 +39,9 @@ class Substrate(Protocol):
     def observe(self, records: Sequence[Record]) -> Mapping[str, RunnerState]:
         """Return the runners of these jobs, all of which have a ticket or a claim."""
 
+    def why_ended(self, runner: RunnerState) -> str:
+        """Return what is known of why a runner ended before it claimed anything."""
+
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:
         """End a runner whose jobs are all cancelled."""
 

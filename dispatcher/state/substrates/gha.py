@@ -1,11 +1,14 @@
 """Runners as runs of branchrun-job.yml in the state repo."""
 
 import random
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
-from dispatcher.config.disk import replace_file
+from dispatcher.config.disk import locked, replace_file
 from dispatcher.config.home import Home
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.github.rest import Paused, Rest
@@ -13,7 +16,7 @@ from dispatcher.state.github.runs import JOB_WORKFLOW, Run, Runs
 from dispatcher.state.substrates.base import RunnerState
 from dispatcher.state.substrates.tickets import Ticket, look_up
 from runner.contract.record import Record
-from runner.errors import CredentialsError
+from runner.errors import CredentialsError, Unreachable
 from runner.store.jobs import JobStore
 from runner.store.remote import RemoteBranches
 
@@ -22,6 +25,13 @@ FEW = 3
 MOST_PAGES = 30
 CLOCK_SKEW = timedelta(minutes=10)
 UNDER_WAY = ("requested", "queued", "pending", "in_progress")
+# A dispatch that fails may still make a run, and each run is billed. A claim keeps a second one from doing harm.
+MOST_SENDS = 3
+LISTED_SECONDS = 5  # How long a new run usually takes to be listed.
+
+
+class Unregistered(Unreachable):
+    """The workflow has been pushed, and GitHub's API does not know it yet."""
 
 
 class Gha:
@@ -47,7 +57,28 @@ class Gha:
     def set_default_branch(self, name: str) -> None:
         replace_file(self._default_branch, name.encode())
 
+    @cached_property
+    def repo_id(self) -> int | None:
+        """What stays the same when the repo is renamed. None if it is gone."""
+        try:
+            return int(self.runs.rest.repo(self.repo)["id"])
+        except Refused:
+            return None
+
     def start(self, ticket: Ticket, ids: Sequence[str]) -> None:
+        """Ask for a run. With no answer, look for it and ask again, since no poll may come for an hour."""
+        for sends_left in reversed(range(MOST_SENDS)):
+            try:
+                return self._send(ticket, ids)
+            except Unreachable as error:
+                if isinstance(error, Paused | Unregistered) or not sends_left:
+                    raise
+            time.sleep(min(LISTED_SECONDS, self.runs.rest.access.settings.poll_interval))
+            if run := next((run for run in self.runs.newest_first(1) if run.ticket == ticket.name), None):
+                return ticket.note(str(run.id))
+        return None
+
+    def _send(self, ticket: Ticket, ids: Sequence[str]) -> None:
         ref = self.default_branch()
         ticket.note("sent")
         try:
@@ -59,11 +90,17 @@ class Gha:
             ticket.note("")
             self._default_branch.unlink(missing_ok=True)
             if "No ref found" in str(refusal) and self.default_branch() != ref:
-                return self.start(ticket, ids)
-            cause = "is disabled" if "disabled" in str(refusal) else "is missing or out of date"
-            message = f"The workflow {JOB_WORKFLOW} {cause}. Run `branchrun init {self.repo}`. {refusal}"
-            raise Refused(message, refusal.status) from refusal
+                return self._send(ticket, ids)
+            if refusal.status == 404 and self._has_workflow(ref):
+                raise Unregistered(f"GitHub has not registered {JOB_WORKFLOW} in {self.repo} yet.") from refusal
+            raise
         return None
+
+    def _has_workflow(self, branch: str) -> bool:
+        with locked(self.lock):
+            self.branches.refresh(branch)
+        tip = self.branches.tips(branch).get(branch)
+        return bool(tip and self.branches.listing(tip, f".github/workflows/{JOB_WORKFLOW}"))
 
     def observe(self, records: Sequence[Record]) -> Mapping[str, RunnerState]:
         runners: dict[str, RunnerState] = {}
@@ -83,6 +120,12 @@ class Gha:
             if (key := wanted.get(record.id)) in runs:
                 runners[record.id] = _runner_state(record, runs[key])
         return runners
+
+    def why_ended(self, runner: RunnerState) -> str:
+        cause = None
+        with suppress(Unreachable):
+            cause = runner.run_id and self.runs.why_failed(runner.run_id)
+        return f"{cause} See {runner.url}" if cause else f"See {runner.url} and `branchrun doctor`."
 
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:
         if runner.run_id:

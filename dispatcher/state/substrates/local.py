@@ -46,6 +46,9 @@ class Local:
     def observe(self, records: Sequence[Record]) -> Mapping[str, RunnerState]:
         return {record.id: self._runner_state(record.ticket or "") for record in records}
 
+    def why_ended(self, runner: RunnerState) -> str:
+        return f"See {runner.url}."
+
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:
         # The runner sees a cancel request by itself. While its ticket is held, the claim's process id is still its own.
         if force and record.claim and record.claim.pid and self._runner_state(record.ticket or "").state == "alive":

@@ -9,7 +9,7 @@ from runner.contract.base import now
 from runner.contract.job import Job
 from runner.contract.record import Record
 from runner.contract.result import Result
-from runner.errors import PushRefused
+from runner.errors import Declined, PushRefused
 from runner.store.jobs import Change
 
 
@@ -55,5 +55,5 @@ class LimitKeeper:
         """Write what this round has noted. It goes before the results, since they free slots for the next jobs."""
         try:
             self._site.store.branches.write(self._limits.updates())
-        except PushRefused as refusal:  # That must not keep a result back.
+        except (PushRefused, Declined) as refusal:  # That must not keep a result back.
             self._site.say("runner", str(refusal))

@@ -105,8 +105,12 @@ def test_a_restored_home_has_every_job_result_and_todays_spend(user, new_user, g
     assert (heir.state(held), heir.state(running)) == ("queued/approval", "failed/lost")
     assert heir.run("budget", "--json").json["limits"][0]["remaining_tokens"] == 50_000 - 2 * USED
     assert [path.name for path in (heir.home / "memory").iterdir()] == ["2026-01-02.md"]
+    assert "not fetched again" in heir.run("restore").stderr
+    heir.spawn("true", "--hold", "--async")
     assert "already has local jobs" in heir.run("restore", code=2).stderr
 
+    github.refuse_pushes("push declined due to repository rule violations", "error: GH013: Secrets found")
+    assert "GH013: Secrets found" in heir.run("backup", code=1).stderr
     heir.run("backup")
     assert "Nothing was overwritten" in user.run("backup", code=1).stderr
     (user.home / "state.git/home-id").unlink()

@@ -4,23 +4,27 @@ A backup is the embedded repo's branches under `backup/<home-id>/`, where no pol
 the files that no job branch can rebuild.
 """
 
+import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dispatcher.config.disk import locked, replace_file
+from dispatcher.features.upkeep.staging import clear_staging, publish, staging
 from dispatcher.reconcile.poll import poll
 from dispatcher.reconcile.workdir import write_files
 from dispatcher.state.editing import edit_branch
 from dispatcher.state.installation import require_installed
 from dispatcher.state.ledger.index import parse_line
 from dispatcher.state.service import Service
+from runner.contract.base import Model
 from runner.contract.job import new_id
 from runner.contract.result import Result
 from runner.contract.secrets import Redactor
 from runner.errors import BadInput, BranchrunError
 from runner.store.branches import Branches, Update, blob_id
+from runner.store.git_errors import explain
 from runner.store.jobs import Change, JobStore
 
 BRANCH = "home"
@@ -38,10 +42,24 @@ class Backup:
     files: int
 
 
-class Staged(Branches):
-    """Fetched into the embedded repo, but not yet where its reconciler would see them."""
+class Receipt(Model):
+    """What `restore` notes in the embedded repo before it changes the home, so that it knows its own work again."""
 
-    namespace = "refs/restore/"
+    home_id: str
+    tip: str  # Of the backup's `home` branch. Once that is in the home, so is everything else.
+    files: int
+    jobs_at_end: str | None = None  # A digest of the local jobs' ids when the command ended.
+
+    @staticmethod
+    def path(local: Branches) -> Path:
+        return local.git_dir / "restored.json"
+
+    @classmethod
+    def of(cls, local: Branches) -> "Receipt | None":
+        return cls.model_validate_json(cls.path(local).read_bytes()) if cls.path(local).exists() else None
+
+    def save(self, local: Branches) -> None:
+        replace_file(self.path(local), self.to_bytes(), sync=True)
 
 
 def backup(service: Service) -> Backup:
@@ -71,6 +89,8 @@ def backup(service: Service) -> Backup:
     done = gha.branches.exchange(
         branches.git_dir, "push", "--atomic", "--prune", "--porcelain", gha.branches.url, refspec
     )
+    if b"[remote rejected]" in done.stdout:
+        raise explain((done.stdout + done.stderr).decode(errors="replace"), "write to", gha.repo, is_state_repo=True)
     if done.returncode:
         raise BranchrunError(
             f"{gha.repo} refused backup {home_id}, most likely because a home restored from it has backed up since. "
@@ -106,33 +126,65 @@ def _durable_files(service: Service) -> Iterator[tuple[str, bytes]]:
 
 
 def restore(service: Service, home_id: str | None = None) -> Backup:
-    """Fill an empty home from a backup.
+    """Fill an empty home from a backup, or finish doing so.
 
     The home takes over the backup's id, so its next backup carries on from there.
     """
     service.refuse_inside_job()
-    gha, local = service.gha(), service.local.store.branches
+    store = service.local.store
+    local = store.branches
     with locked(service.local.lock):
-        if local.tips(""):
+        receipt = Receipt.of(local)
+        is_same_backup = not receipt or home_id in (None, receipt.home_id)
+        if not local.tips(""):
+            if receipt and not is_same_backup:
+                raise BadInput(
+                    f"{service.home.path} holds a part of backup {receipt.home_id}. "
+                    "Finish that with `branchrun restore`, or point BRANCHRUN_HOME at an empty folder."
+                )
+            receipt = _fill(service, _choose(service, receipt.home_id if receipt else home_id))
+        elif receipt and is_same_backup and _holds_only(store, receipt):
+            service.tell(f"An earlier `restore` has filled {service.home.path}, so the backup is not fetched again.")
+            clear_staging(local)
+        else:
             raise BadInput(f"{service.home.path} already has local jobs. Point BRANCHRUN_HOME at an empty folder.")
-        home_id = _choose(service, home_id)
-        staged = JobStore(Staged(local.git_dir))
-        refspec = f"+refs/heads/backup/{home_id}/*:{Staged.namespace}*"
-        gha.branches.exchange(local.git_dir, "fetch", "--quiet", "--no-tags", "--prune", gha.branches.url, refspec)
-        _end_open_jobs(service, staged)
+    poll(service)
+    receipt.model_copy(update={"jobs_at_end": _digest_of_ids(store)}).save(local)
+    return Backup(service.gha().repo, receipt.home_id, len(store.tips()), receipt.files)
 
-        tips = staged.branches.tips("")
-        files = {name.removeprefix(FOLDER): data for name, data in local.read([tips[BRANCH]])[0].items()}
+
+def _holds_only(store: JobStore, receipt: Receipt) -> bool:
+    """Return whether the home's branches came from this restore, and no job has come or gone since it ended.
+
+    Until then new jobs prove nothing, since its own poll may start a heartbeat's next round.
+    """
+    has_arrived = store.branches.tips(BRANCH).get(BRANCH) == receipt.tip
+    return has_arrived and receipt.jobs_at_end in (None, _digest_of_ids(store))
+
+
+def _digest_of_ids(store: JobStore) -> str:
+    return hashlib.sha256(" ".join(sorted(store.tips())).encode()).hexdigest()
+
+
+def _fill(service: Service, home_id: str) -> Receipt:
+    """Bring a backup into a home that has no branch. They come last, and every step before that can be repeated."""
+    remote, local = service.gha().branches, service.local.store.branches
+    with staging(local) as staged:
+        refspec = f"+refs/heads/backup/{home_id}/*:refs/heads/*"
+        remote.exchange(staged.git_dir, "fetch", "--quiet", "--no-tags", remote.url, refspec)
+        _end_open_jobs(service, JobStore(staged))
+
+        tip = staged.tips(BRANCH)[BRANCH]
+        files = {name.removeprefix(FOLDER): data for name, data in staged.read([tip])[0].items()}
+        receipt = Receipt(home_id=home_id, tip=tip, files=len(files))
+        receipt.save(local)
         entries = [entry for line in files.pop(LEDGER).splitlines() if (entry := parse_line(line))]
         known = service.ledger.ids()
         service.ledger.append([entry for entry in entries if entry.id not in known])
         write_files(service.home.path, {n: data for n, data in files.items() if not n.startswith("state.git/")})
         replace_file(local.git_dir / "home-id", home_id.encode(), sync=True)
-        # Last, so that a restore that was cut short can simply be run again.
-        local.move({name: (None, commit) for name, commit in tips.items()})
-        staged.branches.move({name: (commit, None) for name, commit in tips.items()})
-    poll(service)
-    return Backup(gha.repo, home_id, len(service.local.store.tips()), len(files) + 1)
+        publish(staged, local)
+    return receipt
 
 
 def _choose(service: Service, home_id: str | None) -> str:

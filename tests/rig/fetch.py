@@ -54,8 +54,9 @@ TOOLCHAIN_PINS = {
     "pnpm": ["pnpm==10.33.0", "yarn==1.22.22", "nodejs==24.16.0"],
     "berry": ["yarn==4.13.0", "nodejs==24.16.0"],
     "poetry": ["poetry==2.5.1", "python==3.12.12"],
+    "gitea": ["gitea==1.25.5"],
 }
-CI_TOOLCHAINS = ("postgres", "maven", "managed-python")
+CI_TOOLCHAINS = ("postgres", "maven", "managed-python", "gitea")
 OPENAPI_PIN = "@octokit/openapi@24.0.0"
 # GitHub's own parser of workflows, and all that it depends on.
 WORKFLOW_PARSER_PINS = [

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from dispatcher.state.github.errors import Refused
 from dispatcher.state.installation import installed
 from dispatcher.state.service import Service
 from runner.errors import BadInput, CredentialsError
@@ -26,8 +27,6 @@ def secret_name(name: str) -> str:
 
 def set_secret(service: Service, name: str, value: str) -> str:
     """Seal the value with the repo's public key, and store it."""
-    from dispatcher.state.github.admin import admin
-
     service.refuse_inside_job()
     name, gha = secret_name(name), service.gha()
     if not value.strip():
@@ -35,9 +34,7 @@ def set_secret(service: Service, name: str, value: str) -> str:
     if len(value.encode()) > LARGEST:
         raise BadInput(f"The value of {name} is over GitHub's limit of 48 KB. Pass a key to it instead.")
     _, installation = installed(gha)
-    with admin(
-        service.access.api_url, service.access.token(), f"set secrets in {gha.repo}", "Secrets: write"
-    ) as github:
+    with service.rest.admin(f"set secrets in {gha.repo}", "Secrets: write") as github:
         github.get_repo(gha.repo).create_secret(name, value.strip())
     if not installation or name not in installation.all_secrets:
         service.tell(f"The workflow does not pass {name} to jobs yet. Run `branchrun init --secret {name}`.")
@@ -45,11 +42,28 @@ def set_secret(service: Service, name: str, value: str) -> str:
 
 
 def list_secrets(service: Service) -> list[str]:
+    """Return the names of all that the state repo's workflows can use."""
+    return sorted(own_secrets(service) | organisation_secrets(service))
+
+
+def own_secrets(service: Service) -> set[str]:
+    return _names(service, "secrets")
+
+
+def organisation_secrets(service: Service) -> set[str]:
+    """Return those that the state repo's organisation shares with it."""
+    try:
+        return _names(service, "organization-secrets")
+    except Refused as refusal:
+        if refusal.status not in (404, 422):  # The repo is a user's.
+            raise
+        return set()
+
+
+def _names(service: Service, listing: str) -> set[str]:
     repo = service.gha().repo
-    reply = service.rest.get(
-        f"/repos/{repo}/actions/secrets", f"list the secrets of {repo}", "Secrets: read", per_page=100
-    )
-    return sorted(secret["name"] for secret in reply["secrets"])
+    path, action = f"/repos/{repo}/actions/{listing}", f"list the secrets of {repo}"
+    return {secret["name"] for secret in service.rest.items(path, action, "Secrets: read", key="secrets")}
 
 
 def require_secrets(service: Service, names: Collection[str]) -> None:
@@ -62,10 +76,11 @@ def require_secrets(service: Service, names: Collection[str]) -> None:
             f"Run `branchrun secrets set {unknown[0]}` and `branchrun init --secret {unknown[0]}`."
         )
     try:
-        unset = sorted(set(names) - set(list_secrets(service)))
+        unset = set(names) - own_secrets(service)
+        if unset:
+            unset -= organisation_secrets(service)
     except CredentialsError:  # A token that may only spawn cannot tell. The runner checks before it spends anything.
         return
     if unset:
-        raise BadInput(
-            f"The job needs the secret {unset[0]}, which {gha.repo} lacks. Run `branchrun secrets set {unset[0]}`."
-        )
+        name = min(unset)
+        raise BadInput(f"The job needs the secret {name}, which {gha.repo} lacks. Run `branchrun secrets set {name}`.")

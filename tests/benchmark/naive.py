@@ -9,13 +9,12 @@ import tempfile
 import uuid
 from pathlib import Path
 
-import httpx2
+from ghapi.core import GhApi
 
 REPO = os.environ["BRANCHRUN_STATE_REPO"]
 URL = f"{os.environ['GITHUB_SERVER_URL']}/{REPO}.git"
-ACTIONS = f"{os.environ['GITHUB_API_URL']}/repos/{REPO}/actions"
 CREDENTIALS = base64.b64encode(f"x-access-token:{os.environ['GH_TOKEN']}".encode()).decode()
-client = httpx2.Client(headers={"Authorization": f"Bearer {os.environ['GH_TOKEN']}"})
+api = GhApi(*REPO.split("/"), token=os.environ["GH_TOKEN"], gh_host=os.environ["GITHUB_API_URL"])
 
 
 def git(folder, *args):
@@ -39,8 +38,7 @@ def submit(count):
             git(folder, "add", "task.txt")
             git(folder, "commit", "-m", job)
             git(folder, "push", "origin", f"HEAD:refs/heads/job/{job}")
-        body = {"ref": "main", "inputs": {"jobs": job}}
-        client.post(f"{ACTIONS}/workflows/branchrun-job.yml/dispatches", json=body).raise_for_status()
+        api.actions.create_workflow_dispatch("branchrun-job.yml", ref="main", inputs={"jobs": job})
 
 
 def poll(path):
@@ -49,7 +47,7 @@ def poll(path):
     for job, run_id in json.loads(Path(path).read_text()).items():
         git(folder, "fetch", URL, f"job/{job}")
         if not git(folder, "ls-tree", "FETCH_HEAD", "result.json"):
-            client.get(f"{ACTIONS}/runs/{run_id}").raise_for_status()
+            api.actions.get_workflow_run(run_id)
 
 
 {"submit": submit, "poll": poll}[sys.argv[1]](sys.argv[2])

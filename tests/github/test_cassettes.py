@@ -6,15 +6,17 @@ After changing a request on purpose, delete its cassette and run this file to re
 
 import json
 import os
+import re
 from pathlib import Path
 from unittest import mock
 
 import pytest
 import vcr
 
-from dispatcher.state.github.admin import admin
+from dispatcher.state.secrets import list_secrets
 from dispatcher.state.service import Service
 from dispatcher.wiring import HOOKS
+from tests.github.apps import as_app
 from tests.rig.user import STATE_REPO
 
 CASSETTES = Path(__file__).parent / "cassettes"
@@ -24,17 +26,32 @@ HEADERS = ("accept", "x-github-api-version", "content-type")
 def same_request(sent, recorded):
     def essence(request):
         body = json.loads(request.body or "{}")
-        body |= {"encrypted_value": "sealed"} if "encrypted_value" in body else {}  # Sealing is random.
+        if "encrypted_value" in body:  # Sealing is random.
+            body["encrypted_value"] = "sealed"
         return request.method, request.path, request.query, body, [request.headers.get(name) for name in HEADERS]
 
     assert essence(sent) == essence(recorded)
 
 
+def without_tokens(response):
+    response["body"]["string"] = re.sub(rb"ghs_\w+", lambda token: b"x" * len(token[0]), response["body"]["string"])
+    return response
+
+
 @pytest.fixture
-def service(request, user):
+def rig(request):
+    """The loopback GitHub while recording, and otherwise None."""
+    return None if cassette_of(request).exists() else request.getfixturevalue("github")
+
+
+def cassette_of(request):
+    return CASSETTES / f"{request.node.name.removeprefix('test_')}.yaml"
+
+
+@pytest.fixture
+def service(request, user, rig):
     """Talks to the rig while there is no cassette, and to nothing but the cassette once there is one."""
-    path = CASSETTES / f"{request.node.name.removeprefix('test_')}.yaml"
-    recording = not path.exists()
+    path, recording = cassette_of(request), bool(rig)
     assert not (recording and os.environ.get("CI") == "true"), f"{path} is missing"
     if recording:
         request.getfixturevalue("state")
@@ -45,7 +62,10 @@ def service(request, user):
             "BRANCHRUN_STATE_REPO": STATE_REPO,
         }
     recorder = vcr.VCR(
-        filter_headers=["authorization", "user-agent"], match_on=["same"], record_mode="all" if recording else "none"
+        before_record_response=without_tokens,
+        filter_headers=["authorization", "user-agent"],
+        match_on=["same"],
+        record_mode="all" if recording else "none",
     )
     recorder.register_matcher("same", same_request)
     with mock.patch.dict(os.environ, user.env, clear=True), recorder.use_cassette(str(path)) as cassette:
@@ -63,8 +83,38 @@ def test_runs(service):
     assert runs.get(run_id).conclusion == "cancelled"
 
 
+def test_failure(service, rig):
+    runs = service.gha().runs
+    run_id = runs.dispatch("main", "0a1b2c3d", ["one"])
+    if rig:
+        rig.minutes_used_up = True
+        rig.repos[STATE_REPO].runs[0].start()
+
+    assert "spending limit needs to be increased" in runs.why_failed(run_id)
+
+
+def test_secret_lists(service):
+    assert list_secrets(service) == []
+
+
+def test_app(service, rig, user):
+    os.environ |= as_app(user, rig)
+
+    assert service.rest.repo(STATE_REPO)["private"]
+
+
+def test_pull_request(service, rig):
+    if rig:
+        rig.repos[STATE_REPO].git("branch", "change", "main")
+        rig.repos[STATE_REPO].commit({"a.txt": "a"}, branch="change")
+    with service.rest.admin("open a pull request", "") as github:
+        repo = github.get_repo(STATE_REPO)
+        assert not list(repo.get_pulls(state="all", head="octo:change"))
+        assert repo.create_pull(base="main", head="change", title="Title", body="Body", draft=True).number == 1
+
+
 def test_set_up(service):
-    with admin(service.access.api_url, service.access.token(), "set up", "") as github:
+    with service.rest.admin("set up", "") as github:
         repo = github.get_user().create_repo("other", private=True, description="Jobs of branchrun")
         secret = github.get_repo(STATE_REPO).create_secret("OPENAI_API_KEY", "made-up")
 

@@ -30,7 +30,7 @@ def announce(service: Service, news: Sequence[News]) -> None:
 def _tend_issues(service: Service, announced_branch: AnnouncedBranch, state_repo: str, *, has_changed: bool) -> None:
     from dispatcher.features.approval.issues import Issues
 
-    digest = hashlib.sha256(f"{state_repo} {service.access.token()}".encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{state_repo} {service.rest.access.token()}".encode()).hexdigest()[:16]
     refused = service.home.cache / f"issues-refused-{digest}"
     if has_changed:
         announced_branch.refresh()

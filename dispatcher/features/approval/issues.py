@@ -6,15 +6,13 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from itertools import count
 from typing import Any
 
 from dispatcher.config.disk import locked
 from dispatcher.features.approval import wording
 from dispatcher.features.approval.announced import Announced, AnnouncedBranch, Ask
 from dispatcher.jobs.approvers import listed_in
-from dispatcher.state.github.errors import Refused
-from dispatcher.state.github.runs import PAGE
+from dispatcher.state.github.errors import Paused, Refused
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.gha import CLOCK_SKEW
@@ -82,7 +80,7 @@ class Issues:
             issue = service.rest.request(
                 "POST", self._path, f"open issues in {self._gha.repo}", PERMISSION, json=fields
             )
-        except (CredentialsError, Refused):  # There is no issue, so a home with a better token need not wait.
+        except (CredentialsError, Paused, Refused):  # There is no issue, so a home with a better token need not wait.
             self._forget(key, "Give up asking")
             raise
         self._bind(key, issue["number"])
@@ -109,12 +107,7 @@ class Issues:
 
     def _issues_since(self, ask: Ask) -> Iterator[dict[str, Any]]:
         query = {"state": "all", "direction": "asc", "since": f"{ask.at - CLOCK_SKEW:%Y-%m-%dT%H:%M:%SZ}"}
-        for page in count(1):
-            action = f"read issues in {self._gha.repo}"
-            issues = self._service.rest.get(self._path, action, PERMISSION, per_page=PAGE, page=page, **query)
-            yield from issues
-            if len(issues) < PAGE:
-                return
+        return self._service.rest.items(self._path, f"read issues in {self._gha.repo}", PERMISSION, **query)
 
     def _close(self, key: str, ask: Ask) -> None:
         rest, path, action = self._service.rest, f"{self._path}/{ask.issue}", f"close issues in {self._gha.repo}"

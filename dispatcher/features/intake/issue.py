@@ -37,7 +37,7 @@ def read_issue(service: Service, reference: str) -> Letter:
     try:
         issue = service.rest.get(path, action, "Issues: read")
     except Refused as refusal:
-        raise BadInput(f"{refusal}. Check the number, and that the token can see {repo}.") from refusal
+        raise BadInput(str(refusal)) from refusal
     comments = service.rest.get(f"{path}/comments", action, "Issues: read", per_page=MAX_COMMENTS)
     parts = [issue.get("body") or "", *(f"Comment by {_author(c)}:\n{c.get('body') or ''}" for c in comments)]
     if issue["comments"] > MAX_COMMENTS:

@@ -11,7 +11,6 @@ from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import Conflicts, open_scratch_repo
 from dispatcher.jobs.find import current
 from dispatcher.jobs.taken import mark_taken
-from dispatcher.state.github.admin import admin
 from dispatcher.state.service import Service
 from runner.errors import BadInput, BranchrunError
 from runner.pages.markdown import plain
@@ -42,10 +41,9 @@ def open_pull_request(service: Service, job_id: str, base: str | None, *, draft:
     hosted = Hosted.of(service, name, job.repo.server if job.repo.name else None)
     # Users choose ids too, and two of them may choose the same.
     branch = f"branchrun/{job.id}-{job.fingerprint[:6]}"
+    name = service.rest.repo(name)["full_name"]  # After a transfer, only the new owner's name finds the branch.
 
-    with admin(
-        service.access.api_url, service.access.token(), f"open a pull request in {name}", "Pull requests: write"
-    ) as github:
+    with service.rest.admin(f"open a pull request in {name}", "Pull requests: write") as github:
         target = github.get_repo(name)
         for pull in target.get_pulls(state="all", head=f"{name.partition('/')[0]}:{branch}"):
             return PullRequest(pull.html_url, pull.number, branch, created=False)

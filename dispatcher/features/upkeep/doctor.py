@@ -5,16 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from dispatcher.config.disk import locked
+from dispatcher.features.upkeep.trial import run_trial
 from dispatcher.jobs.follow import results_of, wait
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import spawn
 from dispatcher.state.exposure import exposure
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.installation import files_for, installed
-from dispatcher.state.secrets import list_secrets
+from dispatcher.state.secrets import organisation_secrets, own_secrets
 from dispatcher.state.service import Service
 from runner import __version__
 from runner.admit.description import Caps, Description, Earlier, Rules
@@ -32,6 +34,7 @@ from runner.store.branches import blob_id
 
 OLDEST_GIT = (2, 38)
 E2E_SECONDS = 600
+RECENT = timedelta(days=1)
 
 Outcome = Literal["ok", "note", "problem"]
 Finding = tuple[Outcome, str]
@@ -59,10 +62,12 @@ def examine(service: Service, *, e2e: bool = False) -> Iterator[Check]:
         yield repo if wanted else Check(repo.name, "note", f"Only local jobs can run. {repo.detail}")
         return
     yield repo
-    for name, test in {"token": _token, "workflows": _workflows, "secrets": _secrets}.items():
+    yield _token(service)
+    for name, test in {"workflows": _workflows, "secrets": _secrets}.items():
         yield from run(name, test)
     if e2e:
         yield from run("end to end", _end_to_end)
+    yield from run("minutes", _minutes)
 
 
 def _is_set_up_for_gha(service: Service) -> bool:
@@ -82,7 +87,8 @@ def _git(_: Service) -> Iterator[Finding]:
 
 def _sandbox(service: Service) -> Iterator[Finding]:
     if not (problem := sandbox_problem(os.environ)):
-        yield "ok", "bubblewrap starts."
+        trouble = run_trial(service)
+        yield ("problem", trouble) if trouble else ("ok", "A trial job ran in bubblewrap.")
     elif service.settings.unconfined:
         yield "note", f"Local jobs run without one, as the setting `unconfined` allows. {problem}"
     else:
@@ -147,6 +153,8 @@ def _state_repo(service: Service) -> Iterator[Finding]:
     try:
         found = service.rest.repo(repo)
     except Refused as refusal:
+        if refusal.status != 404:
+            raise
         raise BranchrunError(
             f"{repo} does not exist, or the token cannot see it. Run `branchrun init {repo}`."
         ) from refusal
@@ -159,14 +167,31 @@ def _state_repo(service: Service) -> Iterator[Finding]:
     yield ("problem", problem) if problem else ("note", f"{repo} is public, and so is every job.")
 
 
-def _token(service: Service) -> Iterator[Finding]:
-    """Check the token's permissions. GitHub does not list them, so each is tried in a way that changes nothing."""
+def _token(service: Service) -> Check:
+    """Check that the token can start jobs. GitHub does not say, so each step is tried in a way that changes nothing."""
     gha, nowhere = service.gha(), f"doctor-{new_id()}"
-    gha.branches.exchange(gha.branches.git_dir, "push", "--dry-run", gha.branches.url, f":refs/heads/{nowhere}")
     try:
+        gha.branches.exchange(gha.branches.git_dir, "push", "--dry-run", gha.branches.url, f":refs/heads/{nowhere}")
         gha.runs.dispatch(nowhere, "doctor", [nowhere])
-    except Refused:  # There is no such branch, but the token was allowed to ask.
-        yield "ok", "It may push, and start workflows."
+    except Refused as refusal:
+        if "No ref found" not in refusal.said:  # Only that shows that nothing but the branch was lacking.
+            return Check("actions", "problem", str(refusal))
+    except BranchrunError as error:
+        return Check("token", "problem", str(error))
+    return Check("token", "ok", "It may push, and start workflows.")
+
+
+def _minutes(service: Service) -> Iterator[Finding]:
+    """Say so if the latest run got no minutes. Only a run shows that, so an old one proves little."""
+    runs = service.gha().runs
+    try:
+        run = next((run for run in runs.newest_first(pages=1) if run.conclusion in ("success", "failure")), None)
+    except (Refused, CredentialsError):  # The check of the workflows has said why.
+        return
+    failure = runs.failure(run.id) if run and run.conclusion == "failure" else None
+    if run and failure and failure.lacks_minutes:
+        outcome: Outcome = "problem" if service.clock() - run.created < RECENT else "note"
+        yield outcome, f"The latest run failed: {run.url} {failure.why} `branchrun doctor --e2e` tries again."
 
 
 def _workflows(service: Service) -> Iterator[Finding]:
@@ -193,12 +218,12 @@ def _workflows(service: Service) -> Iterator[Finding]:
 
 def _secrets(service: Service) -> Iterator[Finding]:
     try:
-        stored = set(list_secrets(service))
-    except CredentialsError:
-        yield "note", "The token may not list them, which spawning does not need. `Secrets: read` allows it."
+        own, shared = own_secrets(service), organisation_secrets(service)
+    except CredentialsError as error:
+        yield "note", f"Spawning works without this check. {error}"
         return
     installation = installed(service.gha())[1]
-    passed = stored & set(installation.all_secrets if installation else ())
+    passed = (own | shared) & set(installation.all_secrets if installation else ())
     ready, lacking = list[str](), defaultdict[str, list[str]](list)
     for kind in _usable_kinds(service):
         if isinstance(kind, Kind):
@@ -212,7 +237,7 @@ def _secrets(service: Service) -> Iterator[Finding]:
     yield "ok", f"These can run on gha: {', '.join(ready)}."
     for names, kinds in lacking.items():
         yield "note", f"For {', '.join(kinds)}, store {names} with `branchrun secrets set`."
-    for name in sorted(stored - passed):
+    for name in sorted(own - passed):
         yield "note", f"The workflow does not pass {name} to jobs. `branchrun init --secret {name}` makes it."
 
 

@@ -43,7 +43,7 @@ class Hosted:
     @classmethod
     def of(cls, service: Service, name: str, server: str | None = None) -> "Hosted":
         """Return the repo of this name. `server` is the one that a job has recorded for it."""
-        access = service.access
+        access = service.rest.access
         if server and server != access.server_url:
             raise BadInput(
                 f"The job's {name} is on {server}, but this command is for {access.server_url}. Set GH_HOST."

@@ -8,6 +8,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from dispatcher.config.settings import Settings
+from dispatcher.state.github.pause import Pause
 from runner.errors import CredentialsError
 from runner.git import server_in
 
@@ -23,18 +24,23 @@ class Access:
         hosted = self.host == "github.com" or self.host.endswith(".ghe.com")
         usual = f"https://api.{self.host}" if hosted else f"{self.server_url}/api/v3"
         self.api_url = (usual if host else os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
-        self._app_token = ("", 0.0)
+        self.pause: Pause | None = None  # `Rest` sets it, so that getting an App's token obeys it too.
+        self._app_token = ("", 0.0)  # With the time when it was made.
+
+    @property
+    def is_app(self) -> bool:
+        return bool(self.settings.app_id)
 
     @property
     def is_available(self) -> bool:
-        return bool(self.settings.app_id or self._user_token)
+        return self.is_app or bool(self._user_token)
 
     def token(self) -> str:
-        if self.settings.app_id:
-            if time.time() > self._app_token[1]:
+        if self.is_app:
+            if not 0 <= time.time() - self._app_token[1] < APP_TOKEN_SECONDS:
                 from dispatcher.state.github.admin import installation_token
 
-                self._app_token = (installation_token(self.settings, self.api_url), time.time() + APP_TOKEN_SECONDS)
+                self._app_token = (installation_token(self), time.time())
             return self._app_token[0]
         if not self._user_token:
             raise CredentialsError("This needs a GitHub token. Set GH_TOKEN, or run `gh auth login`.")

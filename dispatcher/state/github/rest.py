@@ -1,65 +1,69 @@
-"""The requests that every spawn and poll makes. They skip PyGithub, which takes longer to import than they take."""
+"""GitHub's REST API. Spawns and polls go through ghapi, and what is rare through PyGithub, which is slow to import."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
-from dispatcher.config.disk import replace_file
-from dispatcher.state.github import API_VERSION
 from dispatcher.state.github.access import Access
-from dispatcher.state.github.errors import explain
-from runner.errors import Unreachable
+from dispatcher.state.github.errors import Paused as Paused
+from dispatcher.state.github.exchange import exchange
+from dispatcher.state.github.pause import Pause
+from dispatcher.state.github.reply import Request
 from runner.store.remote import patiently
 
 if TYPE_CHECKING:
-    import httpx2
     from github import Github
 
+    from dispatcher.state.github.client import Client
 
-class Paused(Unreachable):
-    """The request had no effect, because GitHub's rate limit asks for a pause."""
+PAGE = 100
 
 
 class Rest:
-    """One pooled connection, our errors, and a rate-limit pause that all of a home's processes share."""
+    """`action` and `permission` are for the error message, as in `Request`."""
 
     def __init__(self, access: Access, cache: Path) -> None:
         self.access = access
-        self._pause_file = cache / "paused-until"
+        self._pause = access.pause = Pause(cache)
 
     @cached_property
-    def client(self) -> "httpx2.Client":
-        import httpx2
+    def client(self) -> "Client":
+        from dispatcher.state.github.client import Client
 
-        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
-        return httpx2.Client(headers=headers, follow_redirects=True, timeout=30)
+        return Client(self.access.api_url)
 
-    def request(self, method: str, path: str, action: str, permission: str, **options: Any) -> Any:
-        """Send a request, once. `action` and `permission` are for the error message."""
-        import httpx2
-
-        if self._pause_file.exists() and (left := float(self._pause_file.read_text()) - time.time()) > 0:
-            raise Paused("GitHub's rate limit is reached, and the pause that it asked for is not over.", left)
-        headers = {"Authorization": f"Bearer {self.access.token()}"}
-        try:
-            reply = self.client.request(method, self.access.api_url + path, headers=headers, **options)
-            body = reply.json() if reply.content and "json" in reply.headers.get("content-type", "") else None
-        except (httpx2.HTTPError, ValueError) as error:
-            raise explain(action, None, str(error) or type(error).__name__, {}, permission) from error
-        if reply.is_success and (body is not None or method != "GET"):
-            return body
-        status = None if reply.is_success else reply.status_code
-        problem = explain(action, status, body.get("message", "") if body else "no JSON", reply.headers, permission)
-        if isinstance(problem, Unreachable) and problem.retry_after:
-            replace_file(self._pause_file, str(time.time() + problem.retry_after).encode())
-            raise Paused(str(problem), problem.retry_after)
-        raise problem
+    def request(
+        self,
+        method: str,
+        path: str,
+        action: str,
+        permission: str,
+        *,
+        json: dict[str, Any] | None = None,
+        params: Mapping[str, object] | None = None,
+    ) -> Any:
+        """Send a request, once, and return the reply's JSON."""
+        url = self.access.api_url + path
+        if params:
+            url += f"?{urlencode(params)}"
+        request = Request(method, url, action, permission, self.access.is_app)
+        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json), self._pause).data
 
     def get(self, path: str, action: str, permission: str, **query: object) -> Any:
         return patiently()(self.request, "GET", path, action, permission, params=query)
+
+    def items(self, path: str, action: str, permission: str, key: str | None = None, **query: object) -> Iterator[Any]:
+        """Yield a list's items, asking for each page when it is needed. `key` names the list within a reply."""
+        for page in count(1):
+            reply = self.get(path, action, permission, per_page=PAGE, page=page, **query)
+            found = reply[key] if key else reply
+            yield from found
+            if len(found) < PAGE:
+                return
 
     def repo(self, name: str) -> Any:
         """Return what GitHub says of OWNER/NAME."""
@@ -67,8 +71,8 @@ class Rest:
 
     @contextmanager
     def admin(self, action: str, permission: str) -> Iterator["Github"]:
-        """Yield a PyGithub client whose errors are ours."""
-        from dispatcher.state.github.admin import admin
+        """Yield a PyGithub client that obeys the same rules, and whose errors are ours."""
+        from dispatcher.state.github.admin import pygithub
 
-        with admin(self.access.api_url, self.access.token(), action, permission) as github:
+        with pygithub(self.access, action, permission) as github:
             yield github

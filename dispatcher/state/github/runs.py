@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any, Self
 
 from dispatcher.state.github.errors import Refused
-from dispatcher.state.github.rest import Rest
+from dispatcher.state.github.failures import Failure, failure_of
+from dispatcher.state.github.rest import PAGE, Rest
+from runner.errors import BranchrunError
 from runner.store.remote import patiently
 
 JOB_WORKFLOW = "branchrun-job.yml"
 POLL_WORKFLOW = "branchrun-poll.yml"
 APPROVE_WORKFLOW = "branchrun-approve.yml"
-PAGE = 100
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Runs:
         self.rest = rest
         self.repo = repo
         self._actions = f"/repos/{repo}/actions"
+        self._reading = (f"read workflow runs in {repo}", "Actions: read")
 
     def dispatch(self, ref: str, ticket: str, ids: Sequence[str]) -> int | None:
         """Ask for a run, and return its id where the server tells.
@@ -59,7 +62,7 @@ class Runs:
         try:
             reply = self.rest.request(*call, json=body | {"return_run_details": True})
         except Refused as refusal:
-            if "return_run_details" not in str(refusal):  # Enterprise Server does not know the flag.
+            if "return_run_details" not in refusal.said:  # Enterprise Server does not know the flag.
                 raise
             reply = self.rest.request(*call, json=body)
         return int(reply["workflow_run_id"]) if reply else None
@@ -74,11 +77,22 @@ class Runs:
 
     def newest_first(self, pages: int) -> Iterator[Run]:
         """Yield the runs unfiltered, because filtered lists come from a search index that can lag by days."""
-        for page in range(1, pages + 1):
-            runs = self._read(f"/workflows/{JOB_WORKFLOW}/runs", per_page=PAGE, page=page)["workflow_runs"]
-            yield from map(Run.parse, runs)
-            if len(runs) < PAGE:
-                return
+        path = f"{self._actions}/workflows/{JOB_WORKFLOW}/runs"
+        runs = self.rest.items(path, *self._reading, key="workflow_runs")
+        return map(Run.parse, islice(runs, pages * PAGE))
+
+    def why_failed(self, run_id: int) -> str | None:
+        """Return a sentence or two on why a run ended as `failure`, if GitHub tells."""
+        failure = self.failure(run_id)
+        return failure.why if failure else None
+
+    def failure(self, run_id: int) -> Failure | None:
+        try:
+            jobs = self._read(f"/runs/{run_id}/jobs")["jobs"]
+        except BranchrunError:
+            return None
+        job = next((job for job in jobs if job["conclusion"] == "failure"), None)
+        return failure_of(job, self._annotations(job)) if job else None
 
     def cancel(self, run_id: int, *, force: bool) -> None:
         path = f"{self._actions}/runs/{run_id}/{'force-cancel' if force else 'cancel'}"
@@ -94,9 +108,18 @@ class Runs:
         for name in (JOB_WORKFLOW, POLL_WORKFLOW, APPROVE_WORKFLOW):
             try:
                 states[name] = self._read(f"/workflows/{name}")["state"]
-            except Refused:
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
                 states[name] = None
         return states
 
-    def _read(self, path: str, **query: object) -> Any:
-        return self.rest.get(self._actions + path, f"read workflow runs in {self.repo}", "Actions: read", **query)
+    def _annotations(self, job: dict[str, Any]) -> Any:
+        path = f"/repos/{self.repo}/check-runs/{job['check_run_url'].rpartition('/')[2]}/annotations"
+        try:
+            return self.rest.get(path, f"read checks in {self.repo}", "Checks: read")
+        except BranchrunError:  # No fine-grained token may read them.
+            return []
+
+    def _read(self, path: str) -> Any:
+        return self.rest.get(self._actions + path, *self._reading)

@@ -1,79 +1,74 @@
 interactions:
 - request:
-    body: '{"ref":"main","inputs":{"jobs":"one two","ticket":"0a1b2c3d"},"return_run_details":true}'
+    body: '{"ref": "main", "inputs": {"jobs": "one two", "ticket": "0a1b2c3d"}, "return_run_details":
+      true}'
     headers:
-      accept:
+      Accept:
       - application/vnd.github+json
-      accept-encoding:
-      - gzip, deflate
-      connection:
-      - keep-alive
-      content-length:
-      - '88'
-      content-type:
+      Connection:
+      - close
+      Content-Length:
+      - '96'
+      Content-Type:
       - application/json
-      host:
-      - 127.0.0.1:44783
-      x-github-api-version:
+      Host:
+      - 127.0.0.1:34257
+      X-Github-Api-Version:
       - '2022-11-28'
     method: POST
-    uri: http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/workflows/branchrun-job.yml/dispatches
+    uri: http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/workflows/branchrun-job.yml/dispatches
   response:
     body:
-      string: '{"workflow_run_id": 20000000001, "run_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001",
-        "html_url": "http://127.0.0.1:44783/octo/branchrun-state/actions/runs/20000000001"}'
+      string: '{"workflow_run_id": 20000000001, "run_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001",
+        "html_url": "http://127.0.0.1:34257/octo/branchrun-state/actions/runs/20000000001"}'
     headers:
-      content-length:
+      Content-Length:
       - '212'
-      content-type:
+      Content-Type:
       - application/json; charset=utf-8
-      date:
-      - Sat, 26 Dec 2026 07:35:58 GMT
-      server:
-      - BaseHTTP/0.6 Python/3.11.7
+      Date:
+      - Thu, 31 Dec 2026 13:04:35 GMT
     status:
       code: 200
       message: OK
 - request:
-    body: ''
+    body: null
     headers:
-      accept:
+      Accept:
       - application/vnd.github+json
-      accept-encoding:
-      - gzip, deflate
-      connection:
-      - keep-alive
-      host:
-      - 127.0.0.1:44783
-      x-github-api-version:
+      Connection:
+      - close
+      Host:
+      - 127.0.0.1:34257
+      X-Github-Api-Version:
       - '2022-11-28'
     method: GET
-    uri: http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/workflows/branchrun-job.yml/runs?per_page=100&page=1
+    uri: http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/workflows/branchrun-job.yml/runs?per_page=100&page=1
   response:
     body:
       string: '{"total_count": 1, "workflow_runs": [{"id": 20000000001, "name": "branchrun
         job", "display_title": "0a1b2c3d: one two", "path": ".github/workflows/branchrun-job.yml",
         "workflow_id": 3991206359, "run_number": 1, "event": "workflow_dispatch",
-        "head_branch": "main", "head_sha": "8c8349dd24f0aae90b3650df16b70ae218b484f2",
-        "actor": {"login": "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:44783/api/v3/users/octo",
+        "head_branch": "main", "head_sha": "dbfb677528f09d1016059f38d2971642443f9c9e",
+        "actor": {"login": "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:34257/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
-        "", "subscriptions_url": "https://example.invalid/"}, "created_at": "2026-12-26T07:35:58Z",
-        "run_started_at": "2026-12-26T07:35:58Z", "updated_at": "2026-12-26T07:35:58Z",
+        "", "subscriptions_url": "https://example.invalid/"}, "created_at": "2026-12-31T13:04:35Z",
+        "run_started_at": "2026-12-31T13:04:35Z", "updated_at": "2026-12-31T13:04:35Z",
         "repository": {"id": 1, "name": "branchrun-state", "full_name": "octo/branchrun-state",
-        "owner": {"login": "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:44783/api/v3/users/octo",
+        "owner": {"login": "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:34257/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
         "", "subscriptions_url": "https://example.invalid/"}, "private": true, "visibility":
-        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:44783/octo/branchrun-state.git",
-        "url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state", "html_url":
-        "http://127.0.0.1:44783/octo/branchrun-state", "archive_url": "", "assignees_url":
+        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:34257/octo/branchrun-state.git",
+        "url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state", "html_url":
+        "http://127.0.0.1:34257/octo/branchrun-state", "archive_url": "", "assignees_url":
         "", "blobs_url": "", "branches_url": "", "collaborators_url": "", "comments_url":
         "", "commits_url": "", "compare_url": "", "contents_url": "", "contributors_url":
         "https://example.invalid/", "deployments_url": "https://example.invalid/",
@@ -88,16 +83,16 @@ interactions:
         "https://example.invalid/", "tags_url": "https://example.invalid/", "teams_url":
         "https://example.invalid/", "trees_url": ""}, "head_repository": {"id": 1,
         "name": "branchrun-state", "full_name": "octo/branchrun-state", "owner": {"login":
-        "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:44783/api/v3/users/octo",
+        "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:34257/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
         "", "subscriptions_url": "https://example.invalid/"}, "private": true, "visibility":
-        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:44783/octo/branchrun-state.git",
-        "url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state", "html_url":
-        "http://127.0.0.1:44783/octo/branchrun-state", "archive_url": "", "assignees_url":
+        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:34257/octo/branchrun-state.git",
+        "url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state", "html_url":
+        "http://127.0.0.1:34257/octo/branchrun-state", "archive_url": "", "assignees_url":
         "", "blobs_url": "", "branches_url": "", "collaborators_url": "", "comments_url":
         "", "commits_url": "", "compare_url": "", "contents_url": "", "contributors_url":
         "https://example.invalid/", "deployments_url": "https://example.invalid/",
@@ -111,131 +106,115 @@ interactions:
         "statuses_url": "", "subscribers_url": "https://example.invalid/", "subscription_url":
         "https://example.invalid/", "tags_url": "https://example.invalid/", "teams_url":
         "https://example.invalid/", "trees_url": ""}, "pull_requests": [], "status":
-        "queued", "conclusion": null, "run_attempt": 1, "url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001",
-        "html_url": "http://127.0.0.1:44783/octo/branchrun-state/actions/runs/20000000001",
-        "cancel_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/cancel",
-        "rerun_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/rerun",
-        "jobs_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/jobs",
-        "logs_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/logs",
+        "queued", "conclusion": null, "run_attempt": 1, "url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001",
+        "html_url": "http://127.0.0.1:34257/octo/branchrun-state/actions/runs/20000000001",
+        "cancel_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/cancel",
+        "rerun_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/rerun",
+        "jobs_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/jobs",
+        "logs_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/logs",
         "node_id": "", "head_commit": null, "check_suite_url": "", "artifacts_url":
         "", "workflow_url": ""}]}'
     headers:
-      content-length:
+      Content-Length:
       - '5811'
-      content-type:
+      Content-Type:
       - application/json; charset=utf-8
-      date:
-      - Sat, 26 Dec 2026 07:35:59 GMT
-      server:
-      - BaseHTTP/0.6 Python/3.11.7
+      Date:
+      - Thu, 31 Dec 2026 13:04:35 GMT
     status:
       code: 200
       message: OK
 - request:
-    body: ''
+    body: null
     headers:
-      accept:
+      Accept:
       - application/vnd.github+json
-      accept-encoding:
-      - gzip, deflate
-      connection:
-      - keep-alive
-      content-length:
-      - '0'
-      host:
-      - 127.0.0.1:44783
-      x-github-api-version:
+      Connection:
+      - close
+      Host:
+      - 127.0.0.1:34257
+      X-Github-Api-Version:
       - '2022-11-28'
     method: POST
-    uri: http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/cancel
+    uri: http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/cancel
   response:
     body:
       string: '{}'
     headers:
-      content-length:
+      Content-Length:
       - '2'
-      content-type:
+      Content-Type:
       - application/json; charset=utf-8
-      date:
-      - Sat, 26 Dec 2026 07:35:59 GMT
-      server:
-      - BaseHTTP/0.6 Python/3.11.7
+      Date:
+      - Thu, 31 Dec 2026 13:04:35 GMT
     status:
       code: 202
       message: Accepted
 - request:
-    body: ''
+    body: null
     headers:
-      accept:
+      Accept:
       - application/vnd.github+json
-      accept-encoding:
-      - gzip, deflate
-      connection:
-      - keep-alive
-      content-length:
-      - '0'
-      host:
-      - 127.0.0.1:44783
-      x-github-api-version:
+      Connection:
+      - close
+      Host:
+      - 127.0.0.1:34257
+      X-Github-Api-Version:
       - '2022-11-28'
     method: POST
-    uri: http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/force-cancel
+    uri: http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/force-cancel
   response:
     body:
       string: '{"message": "Cannot cancel a workflow run that is completed.", "documentation_url":
         "https://docs.github.com/rest", "status": "409"}'
     headers:
-      content-length:
+      Content-Length:
       - '132'
-      content-type:
+      Content-Type:
       - application/json; charset=utf-8
-      date:
-      - Sat, 26 Dec 2026 07:35:59 GMT
-      server:
-      - BaseHTTP/0.6 Python/3.11.7
+      Date:
+      - Thu, 31 Dec 2026 13:04:35 GMT
     status:
       code: 409
       message: Conflict
 - request:
-    body: ''
+    body: null
     headers:
-      accept:
+      Accept:
       - application/vnd.github+json
-      accept-encoding:
-      - gzip, deflate
-      connection:
-      - keep-alive
-      host:
-      - 127.0.0.1:44783
-      x-github-api-version:
+      Connection:
+      - close
+      Host:
+      - 127.0.0.1:34257
+      X-Github-Api-Version:
       - '2022-11-28'
     method: GET
-    uri: http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001
+    uri: http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001
   response:
     body:
       string: '{"id": 20000000001, "name": "branchrun job", "display_title": "0a1b2c3d:
         one two", "path": ".github/workflows/branchrun-job.yml", "workflow_id": 3991206359,
         "run_number": 1, "event": "workflow_dispatch", "head_branch": "main", "head_sha":
-        "8c8349dd24f0aae90b3650df16b70ae218b484f2", "actor": {"login": "octo", "id":
-        2664336651, "type": "User", "url": "http://127.0.0.1:44783/api/v3/users/octo",
+        "dbfb677528f09d1016059f38d2971642443f9c9e", "actor": {"login": "octo", "id":
+        2664336651, "type": "User", "url": "http://127.0.0.1:34257/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
-        "", "subscriptions_url": "https://example.invalid/"}, "created_at": "2026-12-26T07:35:58Z",
-        "run_started_at": "2026-12-26T07:35:58Z", "updated_at": "2026-12-26T07:35:59Z",
+        "", "subscriptions_url": "https://example.invalid/"}, "created_at": "2026-12-31T13:04:35Z",
+        "run_started_at": "2026-12-31T13:04:35Z", "updated_at": "2026-12-31T13:04:35Z",
         "repository": {"id": 1, "name": "branchrun-state", "full_name": "octo/branchrun-state",
-        "owner": {"login": "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:44783/api/v3/users/octo",
+        "owner": {"login": "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:34257/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
         "", "subscriptions_url": "https://example.invalid/"}, "private": true, "visibility":
-        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:44783/octo/branchrun-state.git",
-        "url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state", "html_url":
-        "http://127.0.0.1:44783/octo/branchrun-state", "archive_url": "", "assignees_url":
+        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:34257/octo/branchrun-state.git",
+        "url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state", "html_url":
+        "http://127.0.0.1:34257/octo/branchrun-state", "archive_url": "", "assignees_url":
         "", "blobs_url": "", "branches_url": "", "collaborators_url": "", "comments_url":
         "", "commits_url": "", "compare_url": "", "contents_url": "", "contributors_url":
         "https://example.invalid/", "deployments_url": "https://example.invalid/",
@@ -250,16 +229,16 @@ interactions:
         "https://example.invalid/", "tags_url": "https://example.invalid/", "teams_url":
         "https://example.invalid/", "trees_url": ""}, "head_repository": {"id": 1,
         "name": "branchrun-state", "full_name": "octo/branchrun-state", "owner": {"login":
-        "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:44783/api/v3/users/octo",
+        "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:34257/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
         "", "subscriptions_url": "https://example.invalid/"}, "private": true, "visibility":
-        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:44783/octo/branchrun-state.git",
-        "url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state", "html_url":
-        "http://127.0.0.1:44783/octo/branchrun-state", "archive_url": "", "assignees_url":
+        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:34257/octo/branchrun-state.git",
+        "url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state", "html_url":
+        "http://127.0.0.1:34257/octo/branchrun-state", "archive_url": "", "assignees_url":
         "", "blobs_url": "", "branches_url": "", "collaborators_url": "", "comments_url":
         "", "commits_url": "", "compare_url": "", "contents_url": "", "contributors_url":
         "https://example.invalid/", "deployments_url": "https://example.invalid/",
@@ -273,23 +252,21 @@ interactions:
         "statuses_url": "", "subscribers_url": "https://example.invalid/", "subscription_url":
         "https://example.invalid/", "tags_url": "https://example.invalid/", "teams_url":
         "https://example.invalid/", "trees_url": ""}, "pull_requests": [], "status":
-        "completed", "conclusion": "cancelled", "run_attempt": 1, "url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001",
-        "html_url": "http://127.0.0.1:44783/octo/branchrun-state/actions/runs/20000000001",
-        "cancel_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/cancel",
-        "rerun_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/rerun",
-        "jobs_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/jobs",
-        "logs_url": "http://127.0.0.1:44783/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/logs",
+        "completed", "conclusion": "cancelled", "run_attempt": 1, "url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001",
+        "html_url": "http://127.0.0.1:34257/octo/branchrun-state/actions/runs/20000000001",
+        "cancel_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/cancel",
+        "rerun_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/rerun",
+        "jobs_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/jobs",
+        "logs_url": "http://127.0.0.1:34257/api/v3/repos/octo/branchrun-state/actions/runs/20000000001/logs",
         "node_id": "", "head_commit": null, "check_suite_url": "", "artifacts_url":
         "", "workflow_url": ""}'
     headers:
-      content-length:
+      Content-Length:
       - '5782'
-      content-type:
+      Content-Type:
       - application/json; charset=utf-8
-      date:
-      - Sat, 26 Dec 2026 07:35:59 GMT
-      server:
-      - BaseHTTP/0.6 Python/3.11.7
+      Date:
+      - Thu, 31 Dec 2026 13:04:35 GMT
     status:
       code: 200
       message: OK

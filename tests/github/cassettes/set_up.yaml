@@ -15,19 +15,19 @@ interactions:
       X-GitHub-Api-Version:
       - '2022-11-28'
     method: POST
-    uri: http://127.0.0.1:45171/api/v3/user/repos
+    uri: http://127.0.0.1:42427/api/v3/user/repos
   response:
     body:
       string: '{"id": 2, "name": "other", "full_name": "octo/other", "owner": {"login":
-        "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:45171/api/v3/users/octo",
+        "octo", "id": 2664336651, "type": "User", "url": "http://127.0.0.1:42427/api/v3/users/octo",
         "avatar_url": "https://example.invalid/", "events_url": "", "followers_url":
         "https://example.invalid/", "following_url": "", "gists_url": "", "gravatar_id":
         null, "html_url": "https://example.invalid/", "node_id": "", "organizations_url":
         "https://example.invalid/", "received_events_url": "https://example.invalid/",
         "repos_url": "https://example.invalid/", "site_admin": false, "starred_url":
         "", "subscriptions_url": "https://example.invalid/"}, "private": true, "visibility":
-        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:45171/octo/other.git",
-        "url": "http://127.0.0.1:45171/api/v3/repos/octo/other", "html_url": "http://127.0.0.1:45171/octo/other",
+        "private", "default_branch": "main", "has_issues": true, "clone_url": "http://127.0.0.1:42427/octo/other.git",
+        "url": "http://127.0.0.1:42427/api/v3/repos/octo/other", "html_url": "http://127.0.0.1:42427/octo/other",
         "archive_url": "", "assignees_url": "", "blobs_url": "", "branches_url": "",
         "collaborators_url": "", "comments_url": "", "commits_url": "", "compare_url":
         "", "contents_url": "", "contributors_url": "https://example.invalid/", "deployments_url":
@@ -54,9 +54,7 @@ interactions:
       Content-Type:
       - application/json; charset=utf-8
       Date:
-      - Sat, 26 Dec 2026 07:36:00 GMT
-      Server:
-      - BaseHTTP/0.6 Python/3.11.7
+      - Thu, 31 Dec 2026 13:03:39 GMT
     status:
       code: 201
       message: Created
@@ -72,24 +70,22 @@ interactions:
       X-GitHub-Api-Version:
       - '2022-11-28'
     method: GET
-    uri: http://127.0.0.1:45171/api/v3/repos/octo/branchrun-state/actions/secrets/public-key
+    uri: http://127.0.0.1:42427/api/v3/repos/octo/branchrun-state/actions/secrets/public-key
   response:
     body:
-      string: '{"key_id": "1", "key": "s6bltIoMbEO9VVxE/vCn624n6h0eB5+/dPs4/7e6u2g="}'
+      string: '{"key_id": "1", "key": "CO2LPxtbtPR8E1NRYGBpM+uMaxSWpO1e5YbGPKQbTUU="}'
     headers:
       Content-Length:
       - '70'
       Content-Type:
       - application/json; charset=utf-8
       Date:
-      - Sat, 26 Dec 2026 07:36:00 GMT
-      Server:
-      - BaseHTTP/0.6 Python/3.11.7
+      - Thu, 31 Dec 2026 13:03:39 GMT
     status:
       code: 200
       message: OK
 - request:
-    body: '{"key_id": "1", "encrypted_value": "qkeL4IoNo7NBlMeSaFxeVbQw1pXLwwSYtV41kTmO9SAdgS/Sfr/evadJ0q8ZND7y0kk5P4ZcQw=="}'
+    body: '{"key_id": "1", "encrypted_value": "kQqU0wWTB1ka09L6L3Uufkj5ekXCCcUrGk73pPRdii4K+rbXLhB0wSxf+gfd9skfCxpOTo03ow=="}'
     headers:
       Accept:
       - '*/*'
@@ -104,7 +100,7 @@ interactions:
       X-GitHub-Api-Version:
       - '2022-11-28'
     method: PUT
-    uri: http://127.0.0.1:45171/api/v3/repos/octo/branchrun-state/actions/secrets/OPENAI_API_KEY
+    uri: http://127.0.0.1:42427/api/v3/repos/octo/branchrun-state/actions/secrets/OPENAI_API_KEY
   response:
     body:
       string: '{}'
@@ -114,9 +110,7 @@ interactions:
       Content-Type:
       - application/json; charset=utf-8
       Date:
-      - Sat, 26 Dec 2026 07:36:01 GMT
-      Server:
-      - BaseHTTP/0.6 Python/3.11.7
+      - Thu, 31 Dec 2026 13:03:40 GMT
     status:
       code: 201
       message: Created

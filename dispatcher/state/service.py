@@ -108,13 +108,13 @@ class Service:
     def access(self) -> Access:
         from dispatcher.state.github.access import Access
 
-        return Access(self.settings)
+        return Access(self.settings, self.home.remotes)
 
     @cached_property
     def rest(self) -> Rest:
         from dispatcher.state.github.rest import Rest
 
-        return Rest(self.access, self.home.remotes / self.access.host)
+        return Rest(self.access)
 
     @cached_property
     def local(self) -> Local:

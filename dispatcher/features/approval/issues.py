@@ -63,7 +63,7 @@ class Issues:
         if not records:
             return
         mark = secrets.token_hex(16)
-        key, ask = _hash(mark), Ask(jobs=tuple(record.id for record in records), at=service.clock())
+        key, ask = _hash(mark), Ask(jobs=tuple(record.id for record in records), at=service.now(self._gha.repo))
         text = wording.question(records, self._task_of, listed_in(service, self._gha.repo), str(store.web_url))
 
         def is_free(announced: Announced) -> bool:
@@ -102,7 +102,7 @@ class Issues:
         }
         if len(marked) == 1:
             self._bind(key, marked.pop())
-        elif self._service.clock() - ask.at > GRACE:
+        elif self._service.now(self._gha.repo) - ask.at > GRACE:
             self._forget(key, "Drop an ask that has no issue")
 
     def _issues_since(self, ask: Ask) -> Iterator[dict[str, Any]]:

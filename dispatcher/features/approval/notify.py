@@ -28,7 +28,7 @@ def notify(service: Service, announced_branch: AnnouncedBranch, entries: Sequenc
     """Send one message for those of these jobs that no home has told of yet."""
     if not find_spec("apprise"):
         raise BranchrunError("The `notify` setting needs Apprise. Install it with `pip install apprise`.")
-    now = service.clock()
+    now = service.known_now(announced_branch.substrate.state_repo)
     wanted = {f"{'failed' if entry.is_final else 'held'}/{entry.id}": entry for entry in entries}
 
     def record(announced: Announced) -> None:

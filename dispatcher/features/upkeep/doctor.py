@@ -190,7 +190,7 @@ def _minutes(service: Service) -> Iterator[Finding]:
         return
     failure = runs.failure(run.id) if run and run.conclusion == "failure" else None
     if run and failure and failure.lacks_minutes:
-        outcome: Outcome = "problem" if service.clock() - run.created < RECENT else "note"
+        outcome: Outcome = "problem" if service.now(service.gha().repo) - run.created < RECENT else "note"
         yield outcome, f"The latest run failed: {run.url} {failure.why} `branchrun doctor --e2e` tries again."
 
 

@@ -12,6 +12,7 @@ from dispatcher.state.service import Service
 from runner.errors import BadInput, BranchrunError
 from runner.git import GitError, git, token_env, token_settings
 from runner.store.git_errors import explain
+from runner.store.remote import patiently
 from runner.work.lfs import LfsServer, Pointer
 
 
@@ -107,7 +108,9 @@ class Hosted:
                 raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
 
     def create_branch(self, scratch: ScratchRepo, branch: str, commit: str) -> None:
-        ref = f"refs/heads/{branch}"
+        patiently()(self._push_new, scratch, f"refs/heads/{branch}", commit)
+
+    def _push_new(self, scratch: ScratchRepo, ref: str, commit: str) -> None:
         try:
             scratch.git(
                 "push", "--quiet", f"--force-with-lease={ref}:", "--", self.url, f"{commit}:{ref}", env=self._env

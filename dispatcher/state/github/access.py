@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from dispatcher.config.settings import Settings
@@ -16,7 +17,7 @@ APP_TOKEN_SECONDS = 50 * 60  # They last an hour.
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, remotes: Path) -> None:
         self.settings = settings
         host = os.environ.get("GH_HOST", "").strip()
         self.server_url = server_in(os.environ)
@@ -24,7 +25,7 @@ class Access:
         hosted = self.host == "github.com" or self.host.endswith(".ghe.com")
         usual = f"https://api.{self.host}" if hosted else f"{self.server_url}/api/v3"
         self.api_url = (usual if host else os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
-        self.pause: Pause | None = None  # `Rest` sets it, so that getting an App's token obeys it too.
+        self.pause = Pause(remotes / self.host)
         self._app_token = ("", 0.0)  # With the time when it was made.
 
     @property

@@ -11,17 +11,15 @@ TIMEOUT_SECONDS = 30
 MOST_REDIRECTS = 5
 
 
-def exchange(request: Request, send: Callable[[str], Reply], pause: Pause | None) -> Reply:
+def exchange(request: Request, send: Callable[[str], Reply], pause: Pause) -> Reply:
     """Return the successful reply to a request, or raise. `send` sends it, once, to the URL that it is given."""
-    if pause:
-        pause.refuse_while_on()
+    pause.refuse_while_on()
     try:
         reply = _follow(request, send)
     except NoReply as error:
         raise unanswered(request, quote(str(error))) from error
     if seconds := pause_asked(reply):
-        if pause:
-            pause.begin(seconds)
+        pause.begin(seconds)
         raise Paused(f"GitHub's rate limit is reached. It asks for a pause of {seconds:.0f} s.", seconds)
     if reply.status >= 400:
         raise explain(request, reply)

@@ -4,14 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from dispatcher.state.github.access import Access
-from dispatcher.state.github.errors import Paused as Paused
 from dispatcher.state.github.exchange import exchange
-from dispatcher.state.github.pause import Pause
 from dispatcher.state.github.reply import Request
 from runner.store.remote import patiently
 
@@ -26,9 +23,8 @@ PAGE = 100
 class Rest:
     """`action` and `permission` are for the error message, as in `Request`."""
 
-    def __init__(self, access: Access, cache: Path) -> None:
+    def __init__(self, access: Access) -> None:
         self.access = access
-        self._pause = access.pause = Pause(cache)
 
     @cached_property
     def client(self) -> "Client":
@@ -51,7 +47,8 @@ class Rest:
         if params:
             url += f"?{urlencode(params)}"
         request = Request(method, url, action, permission, self.access.is_app)
-        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json), self._pause).data
+        pause = self.access.pause
+        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json), pause).data
 
     def get(self, path: str, action: str, permission: str, **query: object) -> Any:
         return patiently()(self.request, "GET", path, action, permission, params=query)

@@ -3,15 +3,14 @@
 import random
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 
 from dispatcher.config.disk import locked, replace_file
 from dispatcher.config.home import Home
-from dispatcher.state.github.errors import Refused
-from dispatcher.state.github.rest import Paused, Rest
+from dispatcher.state.github.errors import Paused, Refused
+from dispatcher.state.github.rest import Rest
 from dispatcher.state.github.runs import JOB_WORKFLOW, Run, Runs
 from dispatcher.state.substrates.base import RunnerState
 from dispatcher.state.substrates.tickets import Ticket, look_up
@@ -89,7 +88,7 @@ class Gha:
         except Refused as refusal:
             ticket.note("")
             self._default_branch.unlink(missing_ok=True)
-            if "No ref found" in str(refusal) and self.default_branch() != ref:
+            if "No ref found" in refusal.said and self.default_branch() != ref:
                 return self._send(ticket, ids)
             if refusal.status == 404 and self._has_workflow(ref):
                 raise Unregistered(f"GitHub has not registered {JOB_WORKFLOW} in {self.repo} yet.") from refusal
@@ -122,9 +121,7 @@ class Gha:
         return runners
 
     def why_ended(self, runner: RunnerState) -> str:
-        cause = None
-        with suppress(Unreachable):
-            cause = runner.run_id and self.runs.why_failed(runner.run_id)
+        cause = runner.run_id and self.runs.why_failed(runner.run_id)
         return f"{cause} See {runner.url}" if cause else f"See {runner.url} and `branchrun doctor`."
 
     def stop(self, record: Record, runner: RunnerState, *, force: bool) -> None:

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 
 from dispatcher.reconcile.poll import poll
 from dispatcher.state.service import Service
@@ -14,7 +15,8 @@ from runner.loop.pack import Pack
 
 
 def say(job_id: str, line: str) -> None:
-    print(f"[{job_id}] {line}", flush=True)
+    with suppress(OSError):  # The log is on a disk that a job can fill.
+        print(f"[{job_id}] {line}", flush=True)
 
 
 def main(ticket: str, ids: list[str]) -> None:

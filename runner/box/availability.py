@@ -14,7 +14,7 @@ from runner.stop import JobFailure
 ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "box"),
-    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm", "--tmpfs", "/tmp"),
 )
 _INSTALL = "Install it, for example with `sudo apt install bubblewrap`."
 _APPARMOR = (
@@ -27,20 +27,35 @@ _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _APPARMOR_SIGNS = ("setting up uid map: Permission denied", "Failed RTM_NEWADDR")
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io")
 
-_working: set[str] = set()  # Only successes are remembered: a problem may be mended while a process lives.
+# Whether each bubblewrap takes `--size`. Only successes are remembered: a problem may be mended while a process lives.
+_working: dict[str, bool] = {}
 
 
 def find_bwrap(environ: Mapping[str, str]) -> str | None:
     return shutil.which("bwrap", path=os.pathsep.join(path_folders(environ)))
 
 
+def with_sizes(command: list[str], size: int | None) -> list[str]:
+    """Return bubblewrap's command with this size for each tmpfs. One that is older than 0.7 or setuid takes none."""
+    if not (size and _working.get(command[0])):
+        return command
+    return [part for word in command for part in (("--size", str(size), word) if word == "--tmpfs" else (word,))]
+
+
 def _start_problem(bwrap: str) -> str | None:
     """Return what bubblewrap says when it cannot make a sandbox on this machine."""
+    said = _complaint(bwrap, "--size", "4096")
+    takes_size = "--size" not in (said or "")
+    if not (said := said if takes_size else _complaint(bwrap)):
+        _working[bwrap] = takes_size
+    return said
+
+
+def _complaint(bwrap: str, *options: str) -> str | None:
     system = [word for path in ("/usr", "/bin", "/lib", "/lib64", "/nix") for word in ("--ro-bind-try", path, path)]
     try:
-        done = subprocess.run(
-            [bwrap, *ISOLATION, *system, "/bin/sh", "-c", ":"], env={}, stdin=subprocess.DEVNULL, capture_output=True
-        )
+        command = [bwrap, *ISOLATION, *system, *options, "--tmpfs", "/run", "/bin/sh", "-c", ":"]
+        done = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError as error:
         return str(error)
     return (done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}") if done.returncode else None
@@ -52,7 +67,6 @@ def sandbox_problem(environ: Mapping[str, str]) -> str | None:
         return "The sandbox needs Linux. Run the job there, with --substrate gha."
     bwrap, said = find_bwrap(environ), None
     if bwrap and (bwrap in _working or not (said := _start_problem(bwrap))):
-        _working.add(bwrap)
         return None
     is_restricted = os.access(_APPARMOR_SWITCH, os.R_OK) and _APPARMOR_SWITCH.read_text().strip() == "1"
     return mend(said, in_container=any(map(os.path.exists, _CONTAINER_FILES)), has_apparmor=is_restricted)

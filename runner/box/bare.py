@@ -1,5 +1,6 @@
 """The box without a sandbox. It keeps honest programs tidy, and stops nobody who looks for a way out."""
 
+import errno
 import os
 import signal
 import socket
@@ -11,10 +12,11 @@ from typing import Literal
 
 import psutil
 
-from runner.box.base import Command, Place
+from runner.box.base import Command, NotStarted, Place
 from runner.box.copies import find_copies
 from runner.box.egress import Egress
 from runner.box.equipment import Equipment
+from runner.box.init import offer_to_kernel
 from runner.box.layout import Layout, box_variables, job_variables, marker
 from runner.box.mounts import Mounts, path_folders
 from runner.box.pump import pump
@@ -85,8 +87,11 @@ class BareBox:
                 start_new_session=True,
             )
         except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.ENOSPC):
+                raise NotStarted("sandbox", f"{command.argv[0]} could not be started ({error.strerror})") from error
             command.on_stderr(os.fsencode(f"{command.argv[0]}: {error.strerror}\n"))
             return 127 if isinstance(error, FileNotFoundError) else 126
+        offer_to_kernel(process.pid)
         # Those that were found once are remembered: the death of a parent hides its children.
         known = {psutil.Process(process.pid)}
 
@@ -95,6 +100,9 @@ class BareBox:
             _send(known, signal.SIGTERM)
 
         def kill() -> None:
+            if command.is_urgent():  # They may multiply faster than they can be found.
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGSTOP)
             _kill(self._root, known, process.pid)
             process.wait()
 

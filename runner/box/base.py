@@ -7,6 +7,22 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from runner.box.egress import Egress
+from runner.stop import JobFailure
+
+# `files` are inodes, and `scratch` is a sandbox's /tmp or /dev/shm.
+Resource = Literal["disk", "files", "memory", "scratch", "processes"]
+
+
+class NotStarted(JobFailure):
+    """Nothing of a command has run."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What a sandbox has the kernel enforce, where it can."""
+
+    scratch: int | None = None  # Bytes in each of its file systems in memory.
+    processes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,11 @@ class Command:
     # Added to the box's own variables. Nothing of the runner's environment is inherited. None unsets one.
     env: Mapping[str, str | None] = field(default_factory=dict)
     stdin: bytes = b""
+    is_urgent: Callable[[], bool] = lambda: False  # True ends the tree with no grace.
+    is_repeatable: bool = False  # Whether the step that it is part of can be done again.
+    bounds: Bounds = Bounds()
+    # Told of a bound that a command which failed had reached: the resource, what it took, and the bound.
+    on_bound: Callable[[Resource, int, int], None] = lambda resource, taken, bound: None
 
     def variables(self, usual: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**usual, **self.env}.items() if value is not None}

@@ -3,6 +3,7 @@
 import json
 import marshal
 import os
+import re
 import shutil
 import signal
 import socket
@@ -15,18 +16,17 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from runner.box.availability import ISOLATION, find_bwrap
-from runner.box.base import Command, Place
+from runner.box.availability import ISOLATION, find_bwrap, with_sizes
+from runner.box.base import Command, NotStarted, Place, Resource
 from runner.box.egress import Egress
 from runner.box.equipment import Equipment
-from runner.box.layout import Layout, box_variables
+from runner.box.layout import Layout, box_variables, marker
 from runner.box.mounts import INSIDE, Mounts, path_folders
 from runner.box.pump import pump
 from runner.box.stand_ins import StandIns
 from runner.box.trust import BUNDLE, system_bundle, write_trust
 from runner.contract.hosts import is_address, is_loopback
 from runner.contract.job import Job
-from runner.stop import JobFailure
 
 _FIRST_OWN_PORT = 24700  # Below the ports that the kernel hands out.
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -52,6 +52,7 @@ class BubblewrapBox:
         self.inputs = Place(layout.inputs, inside.inputs)
         self.egress = egress
         self._cleanup = cleanup
+        self._marker = marker(layout.root)
         self._ports: list[tuple[str, int, str]] = []
         self._run = layout.root / "run"
         shutil.rmtree(self._run, ignore_errors=True)
@@ -68,6 +69,7 @@ class BubblewrapBox:
         mounts = Mounts(environ, private)
         for program in (_python(), *_named_files(job, environ)):
             mounts.show_program(program)
+        mounts.show_standard_library(_standard_library())
         for path in readable:
             mounts.show(str(path))
         self._stand_ins = StandIns(job, layout, inside, mounts)
@@ -116,18 +118,13 @@ class BubblewrapBox:
                     files.callback(os.close, ours)
                     theirs.callback(os.close, other)
                 init = [_python(), "-I", "-S", f"{INSIDE}/init.py", str(orders), str(ready_end)]
-                process = subprocess.Popen(
-                    [*self._bwrap, "--info-fd", str(info_end), *init],
-                    env={},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    pass_fds=(orders, info_end, ready_end),
-                    start_new_session=True,
-                )
+                bwrap = with_sizes(self._bwrap, command.bounds.scratch)
+                process = self._start([*bwrap, "--info-fd", str(info_end), *init], orders, info_end, ready_end)
             self._write_trust()  # Making the job's CA takes about as long as the sandbox needs to start.
             with suppress(BrokenPipeError), ordering:
-                marshal.dump(([*map(str, command.argv)], command.variables(self.variables), self._ports), ordering)
+                argv, variables = [*map(str, command.argv)], command.variables(self.variables)
+                most = command.bounds.processes if _counts_processes_apart() else None
+                marshal.dump((argv, variables, self._ports, most), ordering)
             started = os.read(ready, 1)
             pid = json.loads(os.read(info, 4096))["child-pid"] if started else process.pid
 
@@ -142,10 +139,30 @@ class BubblewrapBox:
                 process.wait()
 
             code = pump(process, replace(command, on_stderr=on_stderr), lambda: send(signal.SIGTERM), kill)
+            os.set_blocking(ready, False)
+            with suppress(BlockingIOError):
+                if reached := re.fullmatch(rb"(scratch|processes) (\d+) (\d+)", os.read(ready, 100)):
+                    resource: Resource = "scratch" if reached[1] == b"scratch" else "processes"
+                    command.on_bound(resource, int(reached[2]), int(reached[3]))
         if not started:
             said = first_words.decode(errors="replace").strip()
-            raise JobFailure("sandbox", f"The sandbox did not start: {said}. Run `branchrun doctor` on that machine.")
+            raise _not_started(said)
         return code
+
+    def _start(self, argv: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        try:
+            return subprocess.Popen(
+                argv,
+                env=self._marker,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise _not_started(str(error)) from error
 
     def _forward_allowed_ports(self, egress: Egress) -> dict[str, str]:
         """Make each allowed HOST:PORT a plain port inside. Return the addresses that stand in for names."""
@@ -177,9 +194,23 @@ class BubblewrapBox:
         return self._run / name
 
 
+def _not_started(said: str) -> NotStarted:
+    return NotStarted("sandbox", f"The sandbox did not start: {said}. Run `branchrun doctor` on that machine.")
+
+
+@cache
+def _counts_processes_apart() -> bool:
+    """Return whether RLIMIT_NPROC counts only those of the sandbox's user namespace, and not all of its user's."""
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14)
+
+
 @cache
 def _python() -> str:
     return os.path.realpath(sys.executable)
+
+
+def _standard_library() -> str:
+    return os.path.dirname(os.__file__)
 
 
 def _over_system_bundle(bundle: Path) -> list[tuple[str, Path, str]]:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from runner.box.init import relay
+from runner.box.init import relay, start_thread
 from runner.box.replies import bad_request, refusal, unreachable
 from runner.box.routes import Route, Routes
 
@@ -74,10 +74,10 @@ class Egress:
                 selector.register(listener, selectors.EVENT_READ, listener)
             while alarm not in (ready := [key.data for key, _ in selector.select()]):
                 for listener in ready:
-                    with suppress(OSError):
+                    with suppress(OSError, RuntimeError):
                         arguments = (self._handlers[listener], listener.accept()[0])
                         if self._slots.acquire(blocking=False):
-                            threading.Thread(target=self._handle, args=arguments, daemon=True).start()
+                            start_thread(self._handle, *arguments)
                         else:
                             arguments[1].close()
 

@@ -62,6 +62,16 @@ class Layout:
         """The runner's git folder, from which the workspace's own reads its history."""
         return self.root / "mirror.git"
 
+    @property
+    def install(self) -> Path:
+        """The folder of the box in which a missing binary is installed."""
+        return self.root / "install"
+
+    @property
+    def installing(self) -> Path:
+        """A link to where that box writes, while it does."""
+        return self.root / "installing"
+
     def start_folder(self, job: Job) -> Path:
         """Return where the job's commands start."""
         return self.workspace / (job.repo.folder if job.repo else "")
@@ -124,5 +134,5 @@ def job_variables(job: Job, inside: Layout, path: Iterable[str]) -> dict[str, st
 
 
 def marker(root: Path) -> dict[str, str]:
-    """Return a variable by which a job's processes can be found outside a sandbox, even when their parent is gone."""
+    """Return a variable by which a job's processes can be found from outside, even when their parent is gone."""
     return {"BRANCHRUN_BOX": hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}

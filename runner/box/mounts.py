@@ -87,6 +87,16 @@ class Mounts:
             self._show_program(real)
             self.show(real)
 
+    def show_standard_library(self, folder: str) -> None:
+        """Show what a Python needs to start, where that is in no installation, as with `--prefix=$HOME`."""
+        real = self._follow(folder)
+        if _within_any(real, [*_SYSTEM, *self._installations]):
+            return
+        if not _within_any(real, self._shown):
+            self._private.add(join(real, "site-packages"))
+        for path in (real, *glob(f"{escape(dirname(real))}/lib*.so*")):
+            self._show(path)
+
     def site_folders(self) -> list[str]:
         """Return the folders of installed Python packages that are shown."""
         libraries = [path for path in self._shown if basename(path) in ("lib", "lib64")]

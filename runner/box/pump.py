@@ -29,7 +29,7 @@ def pump(process: Popen[bytes], command: Command, terminate: Callable[[], None],
             for descriptor in (stdin.fileno(), *readers):
                 os.set_blocking(descriptor, False)
                 selector.register(descriptor, selectors.EVENT_READ if descriptor in readers else selectors.EVENT_WRITE)
-            while process.poll() is None and time.monotonic() < deadline:
+            while process.poll() is None and time.monotonic() < deadline and not command.is_urgent():
                 if deadline == float("inf") and command.should_end():
                     terminate()
                     deadline = time.monotonic() + GRACE_SECONDS

@@ -1,7 +1,7 @@
 """Where leads hand their children to the runner's main loop, which alone writes to the store."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from runner.admit import claim
@@ -84,8 +84,10 @@ class Children:
             self._new.clear()
         return list(self.pending)
 
-    def changes(self, records: Mapping[str, Record]) -> list[Change | None]:
-        return [self._next_commit(child, records.get(job_id)) for job_id, child in self.pending.items()]
+    def changes(self, records: Mapping[str, Record], has_room: Callable[[Job], bool]) -> Iterator[Change | None]:
+        """Yield each child's next commit. `has_room` is asked only once the one before has been taken."""
+        for job_id, child in self.pending.items():
+            yield self._next_commit(child, records.get(job_id), has_room)
 
     def settle(self, records: Mapping[str, Record]) -> list[Child]:
         """Tell the leads what the branches say, and return the children that are now to be started."""
@@ -106,14 +108,14 @@ class Children:
             self.changed.notify_all()
         return claimed
 
-    def _next_commit(self, child: Child, record: Record | None) -> Change | None:
+    def _next_commit(self, child: Child, record: Record | None, has_room: Callable[[Job], bool]) -> Change | None:
         # The ticket tells the reconciler whose death ends the child. A free child is claimed in its first commit.
         dispatch = Event(type="dispatch", ticket=self._site.identity.get("ticket"))
         change = Change(record) if record else child.first.with_events(dispatch)
         cancel, failure = change.record.cancel, child.stop.failure
         if why := (cancel and claim.cancelled(cancel)) or (failure and failure.summary):
             return replace(change, record=replace(change.record, result=_unstarted(child.job, why)))
-        if claim.is_free(change.record):
+        if claim.is_free(change.record) and has_room(child.job):
             if not (wait := self._limits.why_wait(change.record)):
                 return replace(change, record=replace(change.record, claim=self._site.claim()))
             if wait.is_news(change.record, now()):

@@ -8,13 +8,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import BoundedSemaphore, Thread
+from threading import BoundedSemaphore
 from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from runner.box.base import Box
+from runner.box.init import start_thread
 from runner.errors import BadInput, BranchrunError, RecursionRefused
 from runner.gateway.meter import Meter
 from runner.lead.calls import FREE, TEAM
@@ -37,7 +38,7 @@ class LeadServer(Lead):
         listener, url = box.listen()
         key = secrets.token_hex(16)  # Without a sandbox, every user of the machine can reach the port.
         _install_client(box, environ, f"{urlsplit(url).port}:{key}")
-        Thread(target=_accept, args=(listener, self, key), daemon=True).start()
+        start_thread(_accept, listener, self, key)
         try:
             yield
         finally:
@@ -71,7 +72,7 @@ def _accept(listener: socket.socket, lead: Lead, key: str) -> None:
             with suppress(TimeoutError):
                 connection, _ = listener.accept()
                 room.acquire()
-                Thread(target=serve, args=(connection,), daemon=True).start()
+                start_thread(serve, connection)
 
 
 def _reply(lead: Lead, key: str, line: bytes) -> dict[str, Any]:

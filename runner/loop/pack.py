@@ -20,18 +20,23 @@ from runner.admit.site import Site
 from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
 from runner.admit.usage_limits.runners import LimitKeeper
 from runner.admit.variables import as_spawned
+from runner.box.init import patiently
 from runner.contract.files import PATCH, SESSION
+from runner.contract.job import Job
 from runner.contract.record import Record
-from runner.contract.result import Result
-from runner.errors import BranchrunError, Damaged, PushRefused, Unreachable
+from runner.contract.result import Result, Usage
+from runner.errors import BranchrunError, Damaged, Declined, PushRefused, Unreachable
 from runner.lead.children import Child, Children
 from runner.loop import publish
+from runner.loop.room import Room
 from runner.stop import Stop
 from runner.store.branches import Conflict
 from runner.store.jobs import Change, branch_of
 from runner.work import scratch
-from runner.work.execute import Assignment, execute
+from runner.work.assignment import Assignment
+from runner.work.execute import execute
 from runner.work.proof.shared import SharedRuns
+from runner.work.resources.rule import Starved
 from runner.work.spool import Spool
 
 if TYPE_CHECKING:
@@ -51,6 +56,7 @@ INTERRUPTED = (
 
 @dataclass
 class Running:
+    job: Job
     stop: Stop = field(default_factory=Stop)
     result: Result | None = None
     child: Child | None = None  # If a lead has spawned it.
@@ -64,6 +70,8 @@ class Pack:
         self.running: dict[str, Running] = {}
         self._nonces: set[str] = set()
         self._shared = SharedRuns()
+        self._room = Room()
+        self._cramped: set[str] = set()  # The jobs that have had to wait for memory.
         self._interrupted = False
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
         self._limits = LimitKeeper(site)
@@ -126,10 +134,11 @@ class Pack:
         due = self.site.checkpoint_after is not None and time.monotonic() >= self._checkpoint_at
         changes = [self._tend(records[job_id], job, due) for job_id, job in self.running.items() if job_id in records]
         self._note_limits(records)
-        changes += [self._take(records[job_id]) for job_id in self.waiting]
+        self._room.begin_round(each.job for each in self.running.values() if not each.result)
+        changes += [self._counted(self._take(records[job_id])) for job_id in self.waiting]
         for lead in missions:  # After the results, which follow every decision, and before any child is claimed.
             self._tend_mission(lead)
-        changes += self._children.changes(records)
+        changes += map(self._counted, self._children.changes(records, self._has_room))
         self._limits.publish()
         written = publish.write(self.site, [change for change in changes if change])
         if due:
@@ -150,9 +159,25 @@ class Pack:
                 self._limits.note(records[job_id].job, job.result)
 
     def _take(self, record: Record) -> Change | None:
+        if not self._has_room(record.job):  # It can still be ended or returned.
+            change = claim.take(record, self.site)
+            return None if change and change.record.claim else change
         change = self._limits.take(record)
         if change and change.record.claim:
             self._nonces.add(change.record.claim.nonce)
+        return change
+
+    def _has_room(self, job: Job) -> bool:
+        if self._room.holds(job):
+            return True
+        if job.id not in self._cramped:
+            self._cramped.add(job.id)
+            self.site.say(job.id, "waits until the machine has the memory for it")
+        return False
+
+    def _counted(self, change: Change | None) -> Change | None:
+        if change and change.record.claim:
+            self._room.add(change.record.job)
         return change
 
     def _tend(self, record: Record, job: Running, checkpoint_due: bool) -> Change | None:
@@ -167,7 +192,7 @@ class Pack:
         try:
             lead.obey_stops(self.site.store.branches)
             lead.mission.publish(self.site.store.branches)
-        except (Damaged, PushRefused) as error:
+        except (Damaged, Declined, PushRefused) as error:
             self.site.say(lead.job.id, str(error))
 
     def _settle(self, records: Mapping[str, Record]) -> None:
@@ -203,7 +228,7 @@ class Pack:
         prompt, files = prompt_and_inputs(record.job, branch)
         released = record.released
         limits = record.job.limits.model_copy(update={"budget_usd": released and released.usd})
-        job = self.running[record.id] = Running(child.stop if child else Stop(), child=child)
+        job = self.running[record.id] = Running(record.job, child.stop if child else Stop(), child=child)
         if limits.max_depth:
             from runner.lead.server import LeadServer
 
@@ -227,13 +252,20 @@ class Pack:
             shared=self._shared,
             used_up=self._limits.start(capped, environ),
         )
-        Thread(target=self._work, args=(job, assignment), name=record.id, daemon=True).start()
+        try:
+            patiently(lambda: Thread(target=self._work, args=(job, assignment), name=record.id, daemon=True).start())
+        except RuntimeError as error:
+            starved = Starved("processes", str(error))
+            self._end(job, Result.of(record.job, starved.reason, starved.summary, usage=Usage.nothing()), {})
 
     def _work(self, job: Running, assignment: Assignment) -> None:
         result = execute(assignment)
         # Once the main loop sees the result, it may remove the spool.
         spool = Spool(assignment.folder / "spool")
         work = {name: spool.log(name) for name in (PATCH, SESSION) if job.child}
+        self._end(job, result, work)
+
+    def _end(self, job: Running, result: Result, work: Mapping[str, bytes]) -> None:
         job.result = result
         if job.child:
             self._children.end(job.child, result, work)

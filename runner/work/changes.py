@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
@@ -60,9 +61,18 @@ class Changes:
         self._save()
 
     def end_turn(self) -> None:
-        state = self.state
-        if not state.agents_turn:
+        """Take the agent's changes. After an error it can be called again."""
+        if not self.state.agents_turn:
             return
+        before = deepcopy(self.state)
+        try:
+            self._take_turn()
+        except Exception:
+            self.state = before
+            raise
+
+    def _take_turn(self) -> None:
+        state = self.state
         now, too_large, staged = self._snapshot(limited=True)
         # A later turn may have removed a file that was too large, or made it smaller.
         settled = self.mirror.differences(state.seen, now) if state.too_large else {}

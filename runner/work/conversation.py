@@ -10,6 +10,8 @@ from runner.contract.session import LARGEST_SESSION, Session
 from runner.stop import JobFailure
 from runner.work.journal import Journal
 from runner.work.report import Report
+from runner.work.resources.guard import Guard
+from runner.work.resources.rule import Starved
 from runner.work.spool import Spool
 
 MOST_PARTS = 5
@@ -26,9 +28,9 @@ class Prompt:
 
 
 class Conversation:
-    def __init__(self, report: Report, given: Session | None, journal: Journal, spool: Spool) -> None:
+    def __init__(self, report: Report, given: Session | None, journal: Journal, spool: Spool, guard: Guard) -> None:
         job, agent = report.job, report.choice.agent if report.choice else None
-        self._report = report
+        self._report, self._guard = report, guard
         self._agent, self._journal, self._spool = agent, journal, spool
         self._why_none = given.why_not_for(job, agent) if given else None
         self._session = None if self._why_none else given
@@ -79,7 +81,10 @@ class Conversation:
         outcome = agent.ask(prompt, session)
         if outcome.was_answered:  # Otherwise the session may lack even the prompt.
             self._session, self._why_none = outcome.session, None
-            keep(outcome.session, self._spool, self._journal.redactor)
+            try:
+                self._guard.patiently(lambda: keep(outcome.session, self._spool, self._journal.redactor))
+            except Starved:
+                keep(None, self._spool, self._journal.redactor)
         return outcome
 
 

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-from runner.agents.choice import Choice, choose
+from runner.agents.choice import Choice
 from runner.agents.session import AgentSession
 from runner.box.availability import why_no_sandbox
 from runner.box.base import Box
-from runner.box.layout import Layout
 from runner.box.mounts import path_folders
 from runner.box.open import open_box
 from runner.contract.base import FailReason
-from runner.contract.files import ATTACHMENTS, EARLIER_SESSION, OUTPUT, RESULT, SKILLS
-from runner.contract.job import Job, Repo
+from runner.contract.files import EARLIER_SESSION, RESULT
+from runner.contract.job import Repo
 from runner.contract.result import Result
-from runner.contract.secrets import Redactor, is_redactable
+from runner.contract.secrets import Redactor
 from runner.contract.session import Session
 from runner.errors import BranchrunError
 from runner.pages.words import some
-from runner.stop import JobFailure, Stop
+from runner.stop import JobFailure
 from runner.work.answer import judge, question_in, unfinished
+from runner.work.aside import aside
+from runner.work.assignment import Assignment
 from runner.work.branches import return_to_work
 from runner.work.briefing import first_prompt, fix_prompt
 from runner.work.changes import Changes
@@ -40,101 +41,101 @@ from runner.work.harvest import harvest
 from runner.work.install import Installer
 from runner.work.interpreter import apart_from_path
 from runner.work.journal import Journal
-from runner.work.leading import Leading
 from runner.work.passing import pass_on, without_code
 from runner.work.patch import make_patch
 from runner.work.proof.protect import protected
 from runner.work.proof.prover import Objection, Prover
 from runner.work.proof.runs import Runs
-from runner.work.proof.shared import SharedRuns
 from runner.work.report import Report
-from runner.work.salvage import mark_agent, mark_secrets
+from runner.work.resources.guard import Guard
+from runner.work.resources.guarded import Guarded
+from runner.work.resources.rule import Starved
+from runner.work.salvage import MARKS, mark_agent, mark_secrets
 from runner.work.spool import Spool
 from runner.work.watch import Watch
-
-
-@dataclass(frozen=True)
-class Assignment:
-    job: Job
-    prompt: str
-    files: Mapping[str, bytes]  # From the branch: input.patch, earlier/NN.patch, attachments/... and so on.
-    folder: Path  # The job's scratch folder. What is to be published appears in its `spool`.
-    tools: Path  # Installed binaries, shared between jobs and runners.
-    environ: Mapping[str, str]  # The runner's own, secrets included.
-    stop: Stop
-    say: Callable[[str], None]  # Takes one redacted line of live progress.
-    lead: Leading | None = None  # For a job that may spawn.
-    shared: SharedRuns = field(default_factory=SharedRuns)  # With the runner's other jobs.
-    used_up: frozenset[str] = frozenset()  # The accounts at their usage limit, which the job passes over.
 
 
 def execute(assignment: Assignment) -> Result:
     """Run the job to its end, whatever that is. The result is also the last thing written to the spool."""
     try:
-        if assignment.job.kept_from_code:
-            job, files = without_code(assignment.job, assignment.files)
-            result = _Execution(replace(assignment, job=job, files=files)).run()
-            result = pass_on(assignment.job, assignment.files, assignment.folder, assignment.environ, result)
-        else:
-            result = _Execution(assignment).run()
-        Spool(assignment.folder / "spool").write(RESULT, result.to_bytes())
+        with Guard(assignment.folder, assignment.stop) as guard:
+            if assignment.job.kept_from_code:
+                job, files = without_code(assignment.job, assignment.files)
+                result = _Execution(replace(assignment, job=job, files=files), guard).run()
+                result = pass_on(assignment.job, assignment.files, assignment.folder, assignment.environ, result)
+            else:
+                result = _Execution(assignment, guard).run()
+            with suppress(Starved):  # The caller can publish it from memory.
+                guard.patiently(lambda: Spool(assignment.folder / "spool").write(RESULT, result.to_bytes()))
         return result
-    except Exception as error:  # Most likely the disk is full. The caller can still publish the result.
+    except Exception as error:  # The caller can still publish the result.
         job, environ = assignment.job, assignment.environ
         summary = f"The runner could not record the job ({error!r}). Check the disk of its machine, then retry it."
-        result = Result.of(job, "lost", Redactor.for_job(job, environ).text(summary))
+        failure = error if isinstance(error, Starved) else JobFailure("lost", summary)
+        result = Result.of(job, failure.reason, Redactor.for_job(job, environ).text(failure.summary))
         with suppress(OSError):
             Spool(assignment.folder / "spool").write(RESULT, result.to_bytes())
         return result
 
 
 class _Execution:
-    def __init__(self, assignment: Assignment) -> None:
-        self.assignment = assignment
+    def __init__(self, assignment: Assignment, guard: Guard) -> None:
+        self.assignment, self.guard = assignment, guard
         self.job, self.environ, self.stop = assignment.job, assignment.environ, assignment.stop
-        self.layout = Layout(assignment.folder.resolve())
+        self.layout = guard.layout
         self.spool = Spool(self.layout.root / "spool")
         self.report = Report(self.job, assignment.lead)
         self.stage: FailReason = "sandbox"  # What an unforeseen error is put down to.
         self.given = Session.parse(assignment.files.get(EARLIER_SESSION, b""))
         self.prover: Prover | None = None
+        self.has_begun = False
 
     def run(self) -> Result:
         failure = None
         try:
-            self.report.choice = self._choose()
+            self.report.choice = self.assignment.choose(self.report.notes)
         except JobFailure as error:
             failure = error
         more = list(self.report.choice.secret_values if self.report.choice else ())
         if lead := self.assignment.lead:
             more += (self.environ.get(name, "") for name in lead.config.secret_names)
         redactor = Redactor.for_job(self.job, self.environ, more)
-        self.journal = Journal(self.spool, redactor, self.assignment.say)
-        self.conversation = Conversation(self.report, self.given, self.journal, self.spool)
-        self.watch = Watch(self.layout.root, self.job.limits.timeout, self.stop, self._refresh)
+        guard = self.guard
+        self.journal = guard.patiently(lambda: Journal(self.spool, redactor, self.assignment.say))
+        self.conversation = Conversation(self.report, self.given, self.journal, self.spool, guard)
+        self.watch = Watch(guard, self.job.limits.timeout, self.stop, self._refresh)
         if self.report.choice:
-            self.layout.root.mkdir(parents=True, exist_ok=True)
-            mark_secrets(self.job, self.layout.root, self.environ)
+            guard.patiently(lambda: mark_secrets(self.job, self.layout.root, self.environ))
             with self.watch:
                 failure = self._attempt(self.report.choice)
-        self.journal.flush(self.report.usage, ended=True)
-        return self.report.result(failure, harvest(self.layout, self.spool, redactor), self.journal)
-
-    def _choose(self) -> Choice:
-        job = self.job
-        choice = choose(job, self.environ, self.assignment.used_up)
-        # GitHub hands a workflow an empty value for a secret that does not exist.
-        if missing := [name for name in job.kind.secrets if not self.environ.get(name)]:
-            how = f"`branchrun secrets set {missing[0]}`" if job.substrate == "gha" else f"`export {missing[0]}=...`"
-            raise JobFailure("auth", f"The job needs {', '.join(missing)}. Set it with {how}, then retry the job.")
-        if short := [name for name in job.kind.secrets if not is_redactable(self.environ[name])]:
-            self.report.notes.append(f"Not redacted, being too short to tell from ordinary text: {', '.join(short)}.")
-        self.report.notes += choice.notes
-        return choice
+        guard.end_work()
+        kept = (self.spool.folder, self.layout.root / MARKS)
+        if guard.overrun:
+            failure = self.stop.failure
+            guard.clear(*kept, self.layout.workspace, self.layout.output, self.layout.mirror, aside(self.layout).root)
+        found = harvest(self.layout, self.spool, redactor, guard.patiently)
+        if guard.overrun:
+            guard.clear(*kept)
+        try:
+            guard.patiently(lambda: self.journal.flush(self.report.usage, ended=True))
+        except Starved:
+            self.report.note("The disk was full, so the logs may lack their end.")
+        return self.report.result(failure, found, self.journal)
 
     def _attempt(self, choice: Choice) -> JobFailure | None:
-        try:
+        notes = list(self.report.notes)
+
+        def work() -> None:
+            if self.has_begun:
+                self.journal.step("The machine ran out of room, so the job is prepared again")
+                self.report.notes[:] = notes
+                self.guard.clear(self.spool.folder, self.layout.root / MARKS)
+            self.has_begun = True
             self._work(choice)
+
+        try:
+            # An agent starts at most once, but all that comes before it can be done again.
+            self.guard.patiently(work, lambda _: not (self.report.session or self.stop.failure))
         except JobFailure as failure:
             return failure
         except (BranchrunError, OSError) as error:
@@ -147,20 +148,25 @@ class _Execution:
 
     def _work(self, choice: Choice) -> None:
         job, root, journal = self.job, self.layout.root, self.journal
+        began = self.guard.mark()
         if problem := why_no_sandbox(job, self.environ):
+            starved = self.guard.starved(began, problem)
+            if starved and starved.resource == "processes":  # That must not cost the job its sandbox.
+                raise starved
             self.report.notes.append(
                 f"The job ran without a sandbox, so it could reach whatever its user can. {problem}"
             )
         checkout, changes = self._check_out()
 
         self.stage = "install"
-        installed = Installer(job, root, self.assignment.tools, self.environ, self.stop, journal).provide(choice)
+        installed = Installer(job, self.guard, self.assignment.tools, self.environ, self.stop, journal).provide(choice)
         prefixes = [installed.prefix] if installed.prefix else []
         path = os.pathsep.join([*(str(prefix / "bin") for prefix in prefixes), *path_folders(self.environ)])
 
         self.stage = "sandbox"
         environ = {**self.environ, "PATH": path}
-        with open_box(job, root, environ, readable=prefixes, refused=self.report.refused) as box:
+        with open_box(job, root, environ, readable=prefixes, refused=self.report.refused) as opened:
+            box = Guarded(opened, self.guard)
             self.report.sandbox = box.sandbox
             places = (job, self.layout, box, checkout, journal, self.stop, self.watch)
             agents_folder = str(installed.prefix / "bin") if installed.prefix else None
@@ -210,12 +216,7 @@ class _Execution:
     def _check_out(self) -> tuple[Checkout, Changes]:
         self.stage = "checkout"
         self.layout.create()
-        for name, data in self.assignment.files.items():
-            if name.startswith((ATTACHMENTS, SKILLS, OUTPUT)) and ".." not in PurePosixPath(name).parts:
-                path = (self.layout.root if name.startswith(OUTPUT) else self.layout.inputs) / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(data)
-                path.chmod(0o755 if data.startswith(b"#!") else 0o644)
+        self.assignment.lay_out(self.layout)
         if (repo := self.job.repo) and repo.base:
             self.journal.step(f"Checking out {repo.name or os.path.basename(repo.path or '')} at {repo.base[:12]}")
         checkout = Checkout(self.job, self.layout)
@@ -250,34 +251,37 @@ class _Execution:
         self, box: Box, setup: SetUp, choice: Choice, task: Prompt, checkout: Checkout, changes: Changes
     ) -> Objection | None:
         kind, prompt, program = self.job.kind, task, os.path.basename(choice.binary)
+        patiently = self.guard.patiently
         prepared = Prepared(box, self.job, setup.exports, self.journal, partial(self.stop.request, "setup"))
         with self._session(prepared, box, choice) as session:
             for fix_rounds in range(self.job.limits.fix_rounds + 1):
                 self.stage = "agent"
                 with self.watch.interruptible():
-                    changes.start_turn(others_ran=bool(self.job.setup or fix_rounds))
+                    patiently(partial(changes.start_turn, others_ran=bool(self.job.setup or fix_rounds)))
                 self.journal.step(f"Running {program}" + (f" again, fix round {fix_rounds}" if fix_rounds else ""))
                 self._ask(session, prepared, prompt, changes)
-                if note := return_to_work(box, checkout.head, self.journal, self.stop):
+                if note := patiently(lambda: return_to_work(box, checkout.head, self.journal, self.stop)):
                     self.report.notes.append(note)
                 if question := question_in(self.journal.redactor.text(self.report.outcome.answer), kind):
                     raise question
-                if not (objection := self._review(checkout, changes, fix_rounds)):
+                if not (objection := patiently(partial(self._review, checkout, changes, fix_rounds))):
                     return None
-                (self.layout.attachments / "verify.log").write_text(f"{objection.output or objection.reason}\n")
+                log = self.layout.attachments / "verify.log"
+                patiently(partial(log.write_text, f"{objection.output or objection.reason}\n"))
                 prompt = fix_prompt(task, kind, objection)
         return objection
 
     def _ask(self, session: AgentSession, box: Prepared, prompt: Prompt, changes: Changes) -> None:
-        self.report.asked = True
+        self.report.asked, began = True, self.guard.mark()
         outcome = self.conversation.ask(session, prompt)
-        if theirs := changes.disown(box.services_files):
+        if theirs := self.guard.patiently(lambda: changes.disown(box.services_files)):
             self.report.note(f"The services write to {some(theirs)}, which is therefore not in the patch.")
         self.report.outcome = outcome if outcome.answer else replace(outcome, answer=self.report.outcome.answer)
         if (lead := self.assignment.lead) and lead.team_patch is not None:  # A team's lead changes no file itself.
-            changes.adopt(lead.team_patch)
-        if outcome.failure:
-            raise outcome.failure
+            self.guard.patiently(partial(changes.adopt, lead.team_patch))
+        if failure := outcome.failure:
+            may_be_starved = failure.reason in ("agent", "setup")  # The second is the death of a service.
+            raise (may_be_starved and self.guard.starved(began, failure.summary)) or failure
 
     def _review(self, checkout: Checkout, changes: Changes, fix_rounds: int) -> Objection | None:
         """Judge the patch as it would come back now."""

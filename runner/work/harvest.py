@@ -3,8 +3,8 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from runner.contract.files import OUTPUT, PATCH
 from runner.contract.secrets import Redactor
 from runner.git import GitError
 from runner.pages.words import some
+from runner.stop import JobFailure
 from runner.work.aside import put_back
 from runner.work.changes import Changes
 from runner.work.mirror import Mirror
@@ -43,6 +44,7 @@ class Harvest:
     notes: list[str] = field(default_factory=list)
     tree: str | None = None  # What the patch leads to.
     losses: list[str] = field(default_factory=list)  # The notes about content that did not come back.
+    failure: JobFailure | None = None  # The cause of a loss, if that is not the job's own doing.
 
     def withhold(self, names: Sequence[str], why: str, *, of_patch: bool = False, is_loss: bool = True) -> None:
         if names:
@@ -53,31 +55,44 @@ class Harvest:
 
     def fields(self, redactor: Redactor) -> dict[str, Any]:
         """Return its fields of a result. The files that came back were searched for secrets, names and all."""
-        fields: dict[str, Any] = Redactor(()).json(asdict(self))  # A name need not be UTF-8.
+        fields: dict[str, Any] = Redactor(()).json(asdict(replace(self, failure=None)))  # A name need not be UTF-8.
         fields.update(withheld=redactor.json(self.withheld), notes=redactor.json(self.notes))
-        del fields["tree"], fields["losses"]
+        del fields["tree"], fields["losses"], fields["failure"]
         return fields
 
 
-def harvest(layout: Layout, spool: Spool, redactor: Redactor) -> Harvest:
+def harvest(
+    layout: Layout,
+    spool: Spool,
+    redactor: Redactor,
+    attempt: Callable[[Callable[[], None]], None] = lambda step: step(),
+) -> Harvest:
+    """`attempt` does a step, and may repeat it after an error."""
     found, changes = Harvest(), None
-    try:
+
+    def take_patch() -> None:
+        nonlocal found, changes
         put_back(layout)
         if changes := Changes.load(Mirror(layout)):
-            _take_patch(changes, spool, redactor, found)
-    except (GitError, OSError) as error:
+            found = _take_patch(changes, spool, redactor)
+
+    try:
+        attempt(take_patch)
+    except (GitError, OSError, JobFailure) as error:
+        found.failure = error if isinstance(error, JobFailure) else None
         found.withhold([PATCH], f"it could not be made ({error})", of_patch=True)
     try:
         if layout.output.is_dir() and not layout.output.is_symlink():
-            _take_outputs(layout.output, spool, redactor, changes, found)
-    except OSError as error:
+            attempt(lambda: _take_outputs(layout.output, spool, redactor, changes, found))
+    except (OSError, JobFailure) as error:
+        found.failure = error if isinstance(error, JobFailure) else found.failure
         found.output_files.clear()
         found.withhold([OUTPUT], f"it could not be copied ({error})")
     return found
 
 
-def _take_patch(changes: Changes, spool: Spool, redactor: Redactor, found: Harvest) -> None:
-    patch, state = make_patch(changes, redactor), changes.state
+def _take_patch(changes: Changes, spool: Spool, redactor: Redactor) -> Harvest:
+    found, patch, state = Harvest(), make_patch(changes, redactor), changes.state
     for why, names in patch.left_out.items():
         found.withhold(names, why, of_patch=True)
     if state.mixed:
@@ -93,11 +108,13 @@ def _take_patch(changes: Changes, spool: Spool, redactor: Redactor, found: Harve
         found.files_changed.sort()
         spool.write(PATCH, patch.text)
     found.tree = patch.tree
+    return found
 
 
 def _take_outputs(source: Path, spool: Spool, redactor: Redactor, changes: Changes | None, found: Harvest) -> None:
     draft = spool.folder / f".{OUTPUT}"
     remove(draft)
+    found.output_files.clear()
     room = MAX_OUTPUT_BYTES
     unknown = cache(lambda: new_secrets(redactor, changes))
     not_files, unfit, too_large, secret = [], [], [], []
@@ -119,14 +136,14 @@ def _take_outputs(source: Path, spool: Spool, redactor: Redactor, changes: Chang
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(data)
             found.output_files.append(name)
+    if found.output_files:
+        remove(spool.folder / OUTPUT)
+        draft.rename(spool.folder / OUTPUT)
     found.output_files.sort()
     found.withhold(not_files, "only plain files come back, and links are not followed", is_loss=False)
     found.withhold(unfit, "git does not accept such a name")
     found.withhold(too_large, f"output is limited to {MAX_OUTPUT_FILES:,} files and {MAX_OUTPUT_BYTES // 10**6} MB")
     found.withhold(secret, "the value of a secret is in there")
-    if found.output_files:
-        remove(spool.folder / OUTPUT)
-        draft.rename(spool.folder / OUTPUT)
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, os.stat_result]]:

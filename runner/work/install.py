@@ -21,6 +21,8 @@ from runner.contract.job import Job
 from runner.contract.pins import PINS
 from runner.stop import JobFailure, Stop
 from runner.work.journal import Journal
+from runner.work.resources.guard import Guard
+from runner.work.resources.guarded import Guarded
 from runner.work.scratch import remove
 from runner.work.script import run_script
 
@@ -44,7 +46,7 @@ class Installed:
 @dataclass(frozen=True)
 class Installer:
     job: Job
-    folder: Path
+    guard: Guard
     tools: Path
     environ: Mapping[str, str]
     stop: Stop
@@ -105,9 +107,12 @@ class Installer:
         # Every project shares what is installed, so no project's variables steer it.
         kind = self.job.kind.model_copy(update={"secrets": (), "env": {}})
         job = self.job.model_copy(update={"kind": kind, "repo": None})
-        folder = self.folder / "install"
-        with open_box(job, folder, self.environ, hosts=hosts, writable=[prefix], own_venv=False) as box:
+        layout = self.guard.layout
+        layout.installing.symlink_to(prefix)
+        with open_box(job, layout.install, self.environ, hosts=hosts, writable=[prefix], own_venv=False) as opened:
+            box = Guarded(opened, self.guard)
             ran = run_script(box, own or self._npm_script(name, box), self.journal, self.stop, env)
+        layout.installing.unlink()
         if ran.exit_code:
             raise JobFailure("install", f"Installing {name} {ran.ending}. See `branchrun logs {self.job.id} --stderr`.")
         if not os.access(prefix / "bin" / name, os.X_OK):

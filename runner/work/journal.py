@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from runner.contract.files import LOGS, PROGRESS
 from runner.contract.result import Progress, Step, Usage
@@ -48,6 +49,7 @@ class Log:
         self._tail = Tail(_HALF, redactor)
         self._recent = b""  # Raw: the end of what is in the file, then what is held back from it.
         self._written = 0  # How much of `_recent` is in the file.
+        self._size = 0  # Of the file, until the cap.
         self._total = 0
         self._flushed = 0
         spool.write(name, b"")
@@ -59,13 +61,13 @@ class Log:
             self._tail.write(data)
             if room > 0:
                 self._recent += data[:room]
-                self._append(self._redactor.settled(self._recent))
+                with suppress(OSError):  # A full disk must not end the command. The next flush tries again.
+                    self._append(self._redactor.settled(self._recent))
 
     def flush(self, ended: bool) -> None:
         with self._lock:
             if self._total <= MAX_LOG_BYTES:
-                if ended:
-                    self._append(len(self._recent))
+                self._append(len(self._recent) if ended else self._redactor.settled(self._recent))
             elif ended or self._total > self._flushed:
                 head = self._spool.log(self._name)[:_HALF].partition(b"\n[branchrun: left out ")[0]
                 gap = f"\n[branchrun: left out about {self._total - 2 * _HALF:,} bytes]\n".encode()
@@ -74,8 +76,10 @@ class Log:
 
     def _append(self, end: int) -> None:
         if end > self._written:
-            with (self._spool.folder / self._name).open("ab") as file:
-                file.write(self._redactor.redact(self._recent, self._written, end))
+            with (self._spool.folder / self._name).open("r+b") as file:
+                file.seek(self._size)  # Over whatever part of this a full disk has let through before.
+                size = file.write(self._redactor.redact(self._recent, self._written, end))
+            self._size += size
             dropped = max(0, end - self._redactor.reach)
             self._recent, self._written = self._recent[dropped:], end - dropped
 

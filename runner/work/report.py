@@ -90,4 +90,5 @@ def _with_losses(failure: JobFailure | None, found: Harvest, job_id: str) -> Job
         lost += f" `branchrun apply {job_id} --partial` takes the rest."
     if failure and failure.reason != "verify":
         return JobFailure(failure.reason, f"{failure.summary} {lost}", resets_at=failure.resets_at)
-    return JobFailure("output", f"{lost} {failure.summary}" if failure else lost)
+    reason = found.failure.reason if found.failure else "output"
+    return JobFailure(reason, f"{lost} {failure.summary}" if failure else lost)

@@ -61,7 +61,7 @@ def salvage(job: Job, folder: Path, environ: Mapping[str, str]) -> dict[str, Any
     """Spool the patch and outputs that the runner left, and return their fields of the result."""
     from runner.box.bare import kill_leftovers
 
-    for box_folder in (folder, folder / "install"):
+    for box_folder in (folder, Layout(folder).install):
         kill_leftovers(box_folder)
     choice = None
     with suppress(JobFailure):  # A login's token is in no variable.

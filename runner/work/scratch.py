@@ -1,9 +1,24 @@
-"""Deleting a job's folder."""
+"""Listing and deleting a job's folder, whatever an agent has made of it."""
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
+
+
+def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield all that can be read below a folder, which may be changing. Links in it are not followed."""
+    pending = [str(root)]
+    while pending:
+        with suppress(OSError):
+            for entry in list(os.scandir(pending.pop())):
+                with suppress(OSError):
+                    status = entry.stat(follow_symlinks=False)
+                    yield entry.path, status
+                    if stat.S_ISDIR(status.st_mode):
+                        pending.append(entry.path)
 
 
 def remove(folder: Path) -> None:

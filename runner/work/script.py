@@ -55,9 +55,11 @@ def run_script(
     # One pipe for both streams: reads from two could land in the middle of a secret and hide it from the redactor.
     argv = ["bash", "-c", f"exec 2>&1; {script}"]
     started = time.monotonic()
-    code = box.run(
-        Command(argv, keep, keep, lambda: bool(stop.failure) or time.monotonic() - started > limit, env or {})
-    )
+
+    def should_end() -> bool:
+        return bool(stop.failure) or time.monotonic() - started > limit
+
+    code = box.run(Command(argv, keep, keep, should_end, env or {}, is_repeatable=True))
     stop.check()
     seconds = time.monotonic() - started
     return Ran(code, tail.text(), seconds, timed_out=seconds > limit)

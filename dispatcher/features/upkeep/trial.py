@@ -12,7 +12,8 @@ from runner.contract.job import new_id
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
 from runner.stop import Stop
-from runner.work.execute import Assignment, execute
+from runner.work.assignment import Assignment
+from runner.work.execute import execute
 from runner.work.script import last_words
 from runner.work.spool import Spool
 

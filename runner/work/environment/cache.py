@@ -16,6 +16,7 @@ from runner.contract.secrets import Redactor
 from runner.stop import Stop
 from runner.work.environment.exports import Exports
 from runner.work.environment.trace import Trace
+from runner.work.resources import machine
 from runner.work.scratch import remove
 from runner.work.trees import as_names
 
@@ -161,6 +162,8 @@ def _pack(root: Path, paths: list[str], target: Path, search: Callable[[bytes], 
             while chunk := tar.stdout.read(_CHUNK):
                 if archive.tell() > MAX_ENTRY_BYTES:
                     raise NotKept(f"it wrote more than {MAX_ENTRY_BYTES // 10**9} GB")
+                if any(gauge.free < 2 * gauge.floor for gauge in machine.disk(target.parent)):
+                    raise NotKept("the disk is nearly full")
                 search(edge + chunk)
                 archive.write(chunk)
                 edge = chunk[-reach:]

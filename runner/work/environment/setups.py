@@ -87,9 +87,11 @@ class SetUps:
             if done := restore():
                 return done
             tracer, conversations = Tracer(self.layout.root), self.box.egress.conversations
+            began = self.watch.guard.mark()
             with tracer.opened:
                 done, exports = self._run(command)
-                if not done.failure:
+                # One that went on after a write had failed may have left half a file.
+                if not (done.failure or self.watch.guard.starved(began, "the set-up")):
                     self._keep(key, tracer, files, history, exports, conversations)
             return done
 

@@ -1,0 +1,1 @@
+from tests.work.conftest import bare, bench, boxed, either  # noqa: F401

@@ -1,0 +1,176 @@
+"""Jobs that take real memory and processes, on a machine that is made to look small."""
+
+import os
+import re
+import secrets
+import stat
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import pytest
+
+from runner.work.resources import machine
+from runner.work.resources.rule import Gauge
+from tests.rig.layout import ROOT
+from tests.rig.tools import tool
+from tests.work.bench import running, wait_until
+
+pytestmark = pytest.mark.slow
+MB = 10**6
+WAIT = 'echo ready; until [ -e "$BRANCHRUN_INPUT/go" ]; do sleep 0.02; done'
+
+
+def let_go(run):
+    (run.assignment.folder / "inputs/attachments/go").touch()
+
+
+def holder(word, megabytes=0, threads=0):
+    """A command that holds these until it is killed."""
+    code = (
+        f"import signal, threading, time; signal.signal(15, signal.SIG_IGN); held = b'x' * {megabytes * MB};"
+        f"[threading.Thread(target=time.sleep, args=(600,)).start() for _ in range({threads})];"
+        "print('holding', flush=True); time.sleep(600)"
+    )
+    return f'{tool("python3")} -I -S -c "{code}" {word}'
+
+
+def resident(process):
+    return process.memory_info().rss
+
+
+def shrink(monkeypatch, resource, total, measure):
+    """Give the machine this much, of which only the processes with the returned word take any."""
+    word = secrets.token_hex(8)
+
+    def gauge(**_):
+        used = 0
+        for process in running(word):
+            with suppress(psutil.Error):
+                used += measure(process)
+        return Gauge(resource, total - used, total)
+
+    monkeypatch.setattr(machine, resource, gauge)
+    return word
+
+
+@pytest.mark.parametrize(
+    ("resource", "total", "measure", "modest", "greedy", "named"),
+    [
+        ("memory", 400 * MB, resident, {"megabytes": 100}, {"megabytes": 260}, r"memory: it took 2\d\d MB"),
+        ("processes", 200, psutil.Process.num_threads, {"threads": 60}, {"threads": 130}, r"threads: it took 1\d\d,"),
+    ],
+    ids=["memory", "processes"],
+)
+def test_the_job_that_took_the_most_is_stopped(either, monkeypatch, resource, total, measure, modest, greedy, named):
+    if resource == "processes" and sys.platform != "linux":
+        pytest.skip("only Linux counts threads")
+    word = shrink(monkeypatch, resource, total, measure)
+    neighbour = either.start(f"{holder(word, **modest)} & {WAIT}; echo whole > work.txt")
+    neighbour.wait_for("holding")
+
+    failed = either.run(f"echo kept > early.txt; {holder(word, **greedy)} & sleep 600").result
+    let_go(neighbour)
+
+    assert (failed.reason, failed.files_changed, failed.resumable) == ("resources", ("early.txt",), True)
+    assert re.search(named, failed.summary) and "its bound was" in failed.summary
+    assert (neighbour.result.status, neighbour.result.files_changed) == ("done", ("work.txt",))
+    assert not running(word)
+
+
+@pytest.mark.parametrize("place", ["/tmp", "/dev/shm"])
+def test_a_sandboxs_folders_in_memory_have_a_size(boxed, monkeypatch, place):
+    monkeypatch.setattr(machine, "memory", lambda: Gauge("memory", 80 * MB, 80 * MB))
+
+    result = boxed.run(f"head -c 100000000 /dev/zero > {place}/junk").result
+
+    assert result.reason == "resources" and "it took 40 MB, and its bound was 40 MB" in result.summary
+
+
+def test_what_a_job_keeps_in_tmp_counts_as_its_memory(boxed, monkeypatch):
+    run = boxed.start(f"head -c 100000000 /dev/zero > /tmp/junk; {WAIT}")
+    run.wait_for("ready")
+
+    monkeypatch.setattr(machine, "memory", lambda: Gauge("memory", 10 * MB, 400 * MB))
+
+    assert re.search(r"memory: it took 1\d\d MB", run.result.summary)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_the_kernel_would_end_a_job_before_its_runner(either):
+    with open("/proc/self/oom_score_adj") as own:
+        assert int(either.output("sleep 0.1; cat /proc/$$/oom_score_adj")) == min(int(own.read()) + 500, 1000)
+
+
+def starve(monkeypatch, run, log, then):
+    """Have something else take all processes while the job fails for it, and give them back."""
+    run.wait_for("ready", log)
+    with monkeypatch.context() as patch:
+        looks = []
+        patch.setattr(machine, "processes", lambda: looks.append(1) or Gauge("processes", 0, 4000))
+        wait_until(lambda: looks)
+    then()
+
+
+@pytest.mark.parametrize(("step", "patched"), [("setup", "!"), ("verify", "!"), ("verify", "")])
+def test_a_set_up_or_check_that_was_starved_runs_again(bare, monkeypatch, step, patched):
+    once, go = bare.folder / "once", bare.folder / "go"
+    script = (
+        f"if [ {patched} -e work ] && mkdir {once}; then echo ready; until [ -e {go} ]; do sleep 0.02; done; false; fi"
+    )
+    run = bare.start(f"echo ran >> {bare.folder}/agent; touch work", **{"verify": "true", step: script})
+
+    starve(monkeypatch, run, "stderr.log", go.touch)
+
+    assert (run.result.status, run.result.verdict) == ("done", "still_passes")
+    assert (bare.folder / "agent").read_text() == "ran\n"
+
+
+def test_an_agent_that_was_starved_is_neither_blamed_nor_started_again(bench, monkeypatch):
+    run = bench.start(f"echo ran >> work; {WAIT}; exit 1")
+
+    starve(monkeypatch, run, "stdout.log", lambda: let_go(run))
+
+    assert (run.result.reason, run.result.lines_added, run.result.resumable) == ("resources", 1, True)
+    assert run.result.summary.startswith("The machine ran out of processes")
+
+
+AS_ANOTHER_USER = """
+import os, resource, sys
+from pathlib import Path
+from tests.work.bench import Bench
+bench = Bench(Path(sys.argv[1]), sys.argv[2])
+os.chown(bench.folder, 54321, 54321)
+os.chdir(bench.folder)
+resource.setrlimit(resource.RLIMIT_NPROC, (200, 200))
+os.setgid(54321), os.setuid(54321)
+neighbour = bench.start("echo ready; seq 9 > work; read -t 1 <> <(:); true", verify="seq 50 | xargs -n1 true")
+neighbour.wait_for("ready")
+greedy = bench.start("touch early; for n in $(seq 300); do sleep 600 & done; wait")
+for run in (greedy, neighbour):
+    print(run.result.reason, run.result.files_changed, run.result.verdict, run.result.summary)
+"""
+
+
+def showing_python():
+    """A command's start by which any user reaches this Python, even in root's home, and nothing else in there."""
+    prefix = Path(sys.base_prefix)
+    closed = [folder for folder in prefix.parents if not folder.stat().st_mode & stat.S_IXOTH]
+    folders = [word for folder in reversed(prefix.parents) for word in ("--dir", folder)]
+    mounts = ["--tmpfs", closed[-1], *folders, "--ro-bind", prefix, prefix] if closed else []
+    return [tool("bwrap"), "--die-with-parent", "--dev-bind", "/", "/", "--cap-add", "ALL", *mounts]
+
+
+@pytest.mark.whole
+@pytest.mark.skipif(os.getuid() != 0, reason="needs a user id that nothing else runs under")
+def test_a_job_that_takes_all_of_a_users_processes_fails_alone(either):
+    with TemporaryDirectory() as folder:
+        command = [*showing_python(), sys.executable, "-c", AS_ANOTHER_USER, folder, either.sandbox]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    greedy, neighbour = done.stdout.splitlines() or (done.stderr, "")
+    assert re.match(r"resources \('early',\) None .* processes and threads: it took 1\d\d,", greedy)
+    assert neighbour.startswith("None ('work',) still_passes")

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,11 +12,11 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 
 from runner.admit.site import Site
 from runner.box.availability import find_bwrap, sandbox_problem
-from runner.contract.base import FailReason
+from runner.contract.base import FailReason, set_skew
 from runner.contract.files import PATCH
 from runner.contract.job import is_safe_id
 from runner.contract.record import Record
-from runner.errors import BadInput, BranchrunError, Unreachable
+from runner.errors import BadInput, BranchrunError, Declined, Unreachable
 from runner.loop import outcome, publish
 from runner.loop.outputs import set_output
 from runner.loop.pack import Pack
@@ -87,10 +88,17 @@ def job_ids(environ: Mapping[str, str]) -> list[str]:
 
 def run(site: Site, ids: Sequence[str]) -> None:
     _require_sandbox(site.environ)
+    _use_githubs_clock(site)
     pack = Pack(site, ids)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: pack.interrupt())
     pack.run()
+
+
+def _use_githubs_clock(site: Site) -> None:
+    assert isinstance(site.store.branches, RemoteBranches)
+    with suppress(Unreachable):  # This machine's own clock is better than no result.
+        set_skew(site.store.branches.skew())
 
 
 def _require_sandbox(environ: Mapping[str, str]) -> None:
@@ -103,6 +111,7 @@ def _require_sandbox(environ: Mapping[str, str]) -> None:
 
 def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
     """End every job that this run claimed, and say how the run went. This runs whatever became of the step before."""
+    _use_githubs_clock(site)
     records = _end_claimed(site, list(dict.fromkeys([*ids, *(folder.name for folder in site.jobs.glob("*"))])))
     ours = {job_id: record for job_id, record in records.items() if site.made(record.claim)}
     is_rerun = site.identity["run_attempt"] > 1
@@ -124,7 +133,7 @@ def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
 def _end_claimed(site: Site, ids: Sequence[str]) -> dict[str, Record]:
     """Publish a result for each of these jobs that this run has claimed, and return the records of them all."""
 
-    def once() -> dict[str, Record]:
+    def once(*, last_try: bool = False) -> dict[str, Record]:
         site.store.refresh(ids)
         records = site.store.load(site.store.tips(ids), on_unreadable=lambda error: say("runner", str(error)))
         changes = [
@@ -132,7 +141,7 @@ def _end_claimed(site: Site, ids: Sequence[str]) -> dict[str, Record]:
             for record in records.values()
             if site.made(record.claim)
         ]
-        return records | publish.write(site, [change for change in changes if change])
+        return records | publish.write(site, [change for change in changes if change], last_try=last_try)
 
     retrying = Retrying(
         retry=retry_if_exception_type((Conflict, Unreachable)),
@@ -140,7 +149,10 @@ def _end_claimed(site: Site, ids: Sequence[str]) -> dict[str, Record]:
         wait=wait_random_exponential(max=20),
         reraise=True,
     )
-    return retrying(once)
+    try:
+        return retrying(once)
+    except Declined:  # The spool dies with this run, so a result without its files is better than none.
+        return once(last_try=True)
 
 
 def _cause(cancel_requested: bool) -> tuple[FailReason, str]:

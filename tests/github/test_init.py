@@ -9,6 +9,7 @@ import yaml
 
 from dispatcher.features.upkeep import init
 from runner.contract.providers import KNOWN_SECRETS
+from tests.github.apps import as_app
 from tests.rig.user import STATE_REPO
 
 JOB = ".github/workflows/branchrun-job.yml"
@@ -140,6 +141,14 @@ def test_init_with_an_apps_token_on_enterprise_server(user, github):
     user.run("init")
 
 
+def test_an_app_creates_the_repo_in_its_organisation(user, github):
+    github.orgs.add("acme")
+    user.env |= github.env() | as_app(user, github) | {"BRANCHRUN_STATE_REPO": "acme/state"}
+
+    assert user.run("init", "--json").json["created"]
+    assert "/user" not in {request.path.removeprefix("/api/v3") for request in github.requests}
+
+
 def test_secrets_are_sealed_and_a_missing_one_is_caught_before_dispatch(user, state):
     user.run("secrets", "set", "OPENAI_API_KEY", env={"OPENAI_API_KEY": "sk-made-up-1"})
     assert "no value" in user.run("secrets", "set", "EMPTY", code=2).stderr
@@ -194,16 +203,10 @@ def test_doctor_is_content_with_local_jobs_alone(user):
 
 @pytest.mark.usefixtures("state")
 def test_an_app_can_stand_in_for_a_token(user, github):
-    from cryptography.hazmat.primitives import serialization as pem
-    from cryptography.hazmat.primitives.asymmetric import rsa
-
-    key = rsa.generate_private_key(65537, 2048)
-    github.add_app(key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo), app_id=7)
-    path = user.write("app.pem", key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()))
-    user.env |= {"GH_TOKEN": "", "BRANCHRUN_APP_ID": "7", "BRANCHRUN_APP_KEY_FILE": str(path)}
+    user.env |= as_app(user, github)
 
     job = user.spawn("x", "--substrate", "gha", "--async")
 
     assert github.repos[STATE_REPO].runs[0].inputs["jobs"] == job
-    path.write_text("no key")
+    user.write("app.pem", "no key")
     assert "no private key" in user.run("poll", code=4).stderr

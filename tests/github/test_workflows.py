@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from tests.rig.github import unprivileged
@@ -11,6 +12,12 @@ from tests.rig.tools import clean_path
 from tests.rig.user import until
 
 GHA = ("--substrate", "gha", "--async")
+ACTIONS = "branchrun/code/runner/loop/actions.py"
+
+
+def kill_the_runner():
+    [runner] = [p for p in psutil.Process().children(recursive=True) if p.cmdline()[-3:] == ["-m", "runner", "run"]]
+    runner.kill()
 
 
 @pytest.mark.slow
@@ -130,18 +137,33 @@ def test_a_run_cancelled_on_the_website_publishes_what_it_has(user, state):
 
 
 def test_the_last_step_publishes_for_a_runner_that_was_killed(user, state):
-    import psutil
-
     job = user.spawn("echo half > work.txt; echo begun; sleep 600", *GHA)
     state.runs[0].start()
     until(lambda: "begun" in user.run("logs", job).stdout)
 
-    [runner] = [p for p in psutil.Process().children(recursive=True) if p.cmdline()[-3:] == ["-m", "runner", "run"]]
-    runner.kill()
+    kill_the_runner()
 
     state.runs[0].wait()
     result = json.loads(state.git("show", f"job/{job}:result.json"))
     assert (result["reason"], result["files_changed"]) == ("lost", ["work.txt"])
+
+
+@pytest.mark.whole
+def test_the_last_step_writes_less_if_github_keeps_declining_a_push(user, github, state):
+    source = state.read("main", ACTIONS)
+    state.commit({ACTIONS: source.replace("PUBLISH_SECONDS = 200", "PUBLISH_SECONDS = 0")})
+    job = user.spawn("echo half > work.txt; echo begun; sleep 600", *GHA)
+    state.runs[0].start()
+    until(lambda: "begun" in user.run("logs", job).stdout)
+    hook = github.folder / "pre-receive"
+    hook.write_text("#!/bin/sh\nwhile read old new ref; do ! git cat-file -e $new:changes.patch || exit 1; done\n")
+
+    kill_the_runner()
+
+    state.runs[0].wait()
+    result = json.loads(state.git("show", f"job/{job}:result.json"))
+    assert result["reason"] == "lost" and "changes.patch" in result["withheld"]
+    assert "usually passes" in " ".join(result["notes"])
 
 
 def test_a_machine_without_a_sandbox_claims_nothing(user, github, state):

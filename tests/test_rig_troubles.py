@@ -64,7 +64,8 @@ def test_only_an_annotation_says_why_a_run_failed(github, api, repo):
     assert look(run, github.add_token(FINE_GRAINED))[1].status_code == 403
 
     github.minutes_used_up, github.mode = False, "direct"
-    _, annotations = look(run.rerun().wait())
+    job, annotations = look(run.rerun().wait())
+    assert [step["conclusion"] for step in job["steps"]][-2:] == ["failure", "success"]
     assert [(one["title"], one["message"]) for one in annotations.json()] == [("Box", "100% full")]
 
 

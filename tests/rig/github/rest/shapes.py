@@ -71,7 +71,7 @@ def run(github: "FakeGitHub", run: Run) -> dict:
 def job(github: "FakeGitHub", run: Run) -> dict:
     with run.changed:
         state = {"status": run.status, "conclusion": run.conclusion, "run_attempt": run.attempt}
-        steps = list(getattr(run.machine, "steps", []))
+        steps = list(run.machine.steps) if run.machine else []
     return {
         "id": run.job_id,
         "run_id": run.id,

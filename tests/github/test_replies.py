@@ -138,7 +138,7 @@ def test_a_pause_does_not_outlast_a_corrected_clock(tmp_path, monkeypatch):
         ("GET", 301, f"{API}:8443/repositories/1", False),
     ],
 )
-def test_a_redirect_is_followed_within_github_and_is_never_a_success(method, status, location, is_followed):
+def test_a_redirect_is_followed_within_github_and_is_never_a_success(tmp_path, method, status, location, is_followed):
     sent = []
 
     def send(url):
@@ -146,17 +146,17 @@ def test_a_redirect_is_followed_within_github_and_is_never_a_success(method, sta
         return reply(status, location=location) if url == DISPATCH else reply(200, "arrived")
 
     if is_followed:
-        assert exchange(request(method), send, None).said == "arrived"
+        assert exchange(request(method), send, Pause(tmp_path)).said == "arrived"
     else:
         with pytest.raises(Unreachable, match="not followed"):
-            exchange(request(method), send, None)
+            exchange(request(method), send, Pause(tmp_path))
         assert sent == [DISPATCH]
 
 
 @pytest.mark.parametrize("answer", [reply(307, location=DISPATCH), reply(307), Reply(200, {}, "<h1>Log in</h1>")])
-def test_a_circle_or_a_login_page_is_no_answer(answer):
+def test_a_circle_or_a_login_page_is_no_answer(tmp_path, answer):
     with pytest.raises(Unreachable):
-        exchange(request(), lambda url: answer, None)
+        exchange(request(), lambda url: answer, Pause(tmp_path))
 
 
 STEPS = [{"name": "Fetch", "conclusion": "success"}, {"name": "Install", "conclusion": "failure"}]

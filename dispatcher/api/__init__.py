@@ -160,10 +160,13 @@ class Dispatcher:
         on_durable: OnDurable | None = None,
     ) -> builtins.list[Entry]:
         """Check all, then start all in one push. A batch shares a group, and its jobs wait for budget and slots."""
+        from dispatcher.spawn.ahead import ask_the_time
         from dispatcher.spawn.request import as_request
-        from dispatcher.spawn.submit import spawn
 
         wanted = [as_request(request) for request in requests]
+        ask_the_time(self.service, wanted)
+        from dispatcher.spawn.submit import spawn
+
         if self.service.for_agent:
             from dispatcher.api.for_agent import in_own_project
 

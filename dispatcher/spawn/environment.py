@@ -14,7 +14,6 @@ from dispatcher.config.settings import REPO_NAME, project_fields, project_file
 from dispatcher.config.userfiles import MB, decode, parse_yaml
 from dispatcher.jobs.code.clone import Clone
 from dispatcher.jobs.code.hosted import Hosted
-from dispatcher.spawn.inference import infer
 from dispatcher.state.service import Service
 from runner.contract.environment import Environment
 from runner.errors import BadInput
@@ -43,6 +42,8 @@ def of_tree(trees: Trees, tree: str, folder: str, *, name: str, checkout: Path |
     else:
         found = environment_of({each: _settings(trees, entries, each, name) for each in _way_down(folder)}, folder)
     # A name that is not UTF-8 could not be recorded in a command.
+    from dispatcher.spawn.inference import infer
+
     inferred = infer({path for path in entries if path.isprintable()}, read, folder)
     more = {"inferred_setup": inferred.setup, "inferred_gist": inferred.gist, "suggested_check": inferred.check}
     return found.model_copy(update=more)

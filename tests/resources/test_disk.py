@@ -1,6 +1,7 @@
 """Jobs that share a really small disk: a tmpfs that only the test's own commands see."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -12,9 +13,9 @@ from tests.rig.user import BRANCHRUN, until
 pytestmark = pytest.mark.slow
 whole = pytest.mark.whole
 
-# The neighbour has written its work, and logs all the while, until the other job is over.
+# The neighbour holds a fair share, has written its work, and logs all the while until the other job is over.
 NEIGHBOUR = """
-seq 100000 > work.txt; touch ready
+seq 100000 > work.txt; fallocate -l 30000000 ~/packages; touch ready
 until [ -e "$BRANCHRUN_INPUT/go" ]; do seq 1000 >&2; sleep 0.02; done; rm ready
 """
 STORY = """
@@ -31,7 +32,7 @@ while [ -e "$BRANCHRUN_HOME/run/neighbour" ]; do sleep 0.02; done
 
 def on_small_disk(user, script, *args):
     """Run a script with the home on a disk of 200 MB. The user then gets a copy of what is left there."""
-    small = (tool("bwrap"), "--dev-bind", "/", "/", "--size", "200000000", "--tmpfs", user.home)
+    small = (tool("bwrap"), "--dev-bind", "/", "/", "--size", "200000000", "--tmpfs", user.home, "--cap-add", "ALL")
     copy = 'mkdir ../copy; cp -a "$BRANCHRUN_HOME"/{state.git,queue} ../copy'
     command = [*small, "bash", "-c", f'branchrun() {{ "{BRANCHRUN}" "$@"; }}\n{script}\n{copy}', "-", *args]
     done = subprocess.run(command, env=user.env, cwd=user.project, capture_output=True, text=True)
@@ -75,6 +76,8 @@ def test_the_job_that_fills_the_disk_fails_and_its_neighbour_is_whole(user, fill
     )
     assert "+kept" in user.run("diff", "greedy").stdout
     assert (spared["status"], spared["files_changed"], spared["lines_added"]) == ("done", ["work.txt"], 100000)
+    log = user.run("logs", "neighbour", "--stderr").stdout.split()
+    assert log == [str(number) for number in range(1, 1001)] * (len(log) // 1000)
 
 
 @whole
@@ -107,3 +110,19 @@ def test_a_job_publishes_its_patch_on_a_disk_that_something_else_has_filled(user
     on_small_disk(user, script, NEIGHBOUR)
 
     assert (user.result("neighbour")["status"], user.result("neighbour")["lines_added"]) == ("done", 100000)
+
+
+@whole
+@pytest.mark.skipif(os.getuid() != 0, reason="needs to mount")
+def test_the_job_that_takes_all_inodes_fails_with_its_work_kept(user):
+    script = """
+        mount -o remount,nr_inodes=4000 "$BRANCHRUN_HOME"
+        branchrun spawn --kind shell --id greedy --async 'touch early; cd; seq 5000 | xargs touch; sleep 600' >&2
+        until git -C "$BRANCHRUN_HOME/state.git" cat-file -e job/greedy:result.json 2>/dev/null; do sleep 0.1; done
+        branchrun wait greedy >&2
+    """
+
+    on_small_disk(user, script)
+
+    assert "room for files (inodes): it took 3," in user.result("greedy")["summary"]
+    assert user.result("greedy")["files_changed"] == ["early"]

@@ -91,6 +91,7 @@ def test_a_sandboxs_folders_in_memory_have_a_size(boxed, monkeypatch, place):
 
 
 def test_what_a_job_keeps_in_tmp_counts_as_its_memory(boxed, monkeypatch):
+    monkeypatch.setattr(machine, "memory", lambda: Gauge("memory", 140 * MB, 400 * MB))
     run = boxed.start(f"head -c 100000000 /dev/zero > /tmp/junk; {WAIT}")
     run.wait_for("ready")
 
@@ -103,6 +104,31 @@ def test_what_a_job_keeps_in_tmp_counts_as_its_memory(boxed, monkeypatch):
 def test_the_kernel_would_end_a_job_before_its_runner(either):
     with open("/proc/self/oom_score_adj") as own:
         assert int(either.output("sleep 0.1; cat /proc/$$/oom_score_adj")) == min(int(own.read()) + 500, 1000)
+
+
+def test_when_something_else_has_taken_the_most_a_job_answers_only_for_what_it_adds(boxed, monkeypatch):
+    monkeypatch.setattr(machine, "processes", lambda: Gauge("processes", 400, 400))
+    word, looks = secrets.token_hex(8), []
+    run = boxed.start(f"{holder(word, threads=40)} & {WAIT}; {holder(word, threads=40)}")
+    run.wait_for("holding")
+
+    monkeypatch.setattr(machine, "processes", lambda: looks.append(1) or Gauge("processes", 10, 400))
+    wait_until(lambda: len(looks) > 5 or run.future.done())
+    assert not run.future.done()
+    let_go(run)
+
+    assert int(re.search(r"it took (\d+)", run.result.summary)[1]) > 55
+
+
+def test_a_job_that_the_kernel_has_ended_for_its_memory_is_told_so(boxed, monkeypatch):
+    run = boxed.start(f"{WAIT}; kill -KILL $$")
+    run.wait_for("ready")
+
+    kills = machine.memory_kills()
+    monkeypatch.setattr(machine, "memory_kills", lambda: kills + 1)
+    let_go(run)
+
+    assert run.result.reason == "resources" and "too much of the machine's memory" in run.result.summary
 
 
 def starve(monkeypatch, run, log, then):

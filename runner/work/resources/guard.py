@@ -4,7 +4,7 @@ import errno
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -62,6 +62,9 @@ class Guard:
         self._is_working = True
         self._sightings: list[Resource] = []  # What had run out, at each look that found so.
         self._measure_at = 0.0
+        self._free_at_start = {gauge.resource: gauge.free for gauge in machine.gauges(self.layout.root)}
+        # What the job held when something else made the machine short. It answers only for what it takes from there.
+        self._excused: dict[Resource, int] = {}
 
     def __enter__(self) -> Self:
         self.patiently(self._neighbours.join)
@@ -166,28 +169,36 @@ class Guard:
 
     def _judge(self, gauges: list[Gauge], patience: float) -> None:
         for gauge in gauges:
-            if gauge.is_short and self._is_working and not self.overrun:
-                self._judge_shortage(gauge, time.monotonic() + patience)
+            if not gauge.is_short:
+                self._excused.pop(gauge.resource, None)
+            elif self._is_working and not self.overrun:
+                with suppress(OSError, MemoryError):  # Measuring can be starved too. The next look tries again.
+                    self._judge_shortage(gauge, time.monotonic() + patience)
+                if not self.overrun:
+                    self._neighbours.end_turn()
 
     def _judge_shortage(self, first: Gauge, deadline: float) -> None:
-        """Stop the job if it is over its bound, and no other holds more."""
+        """Stop the job if it is over its bound, and nobody has taken more."""
         from runner.work.resources.takings import taken
 
         resource = first.resource
-        own = taken(resource, self.layout.root)
+        held = taken(resource, self.layout.root)
+        own = held - self._excused.get(resource, 0)
         if own <= first.bound(own):
             return
         while not self._neighbours.take_turn():
             if time.monotonic() >= deadline:
                 return
             time.sleep(_TICK)
-        is_largest = all(taken(resource, other) <= own for other in self._neighbours.others())
+        others = [taken(resource, other) for other in self._neighbours.others()]
         # Measuring takes time, in which a larger job may have ended.
         gauge = next((gauge for gauge in self._read() if gauge.resource == resource), first)
-        if not (is_largest and own > gauge.bound(own)):
-            self._neighbours.end_turn()
+        if own <= gauge.bound(own) or held < max(others, default=0):
             return
-        # The job may have grown meanwhile, which says nothing of the room that it had.
-        self.fail(resource, own, max(gauge.bound(own), first.bound(own)))
+        by_no_job = self._free_at_start.get(resource, 0) - gauge.free - held - sum(others)
+        if by_no_job > held and resource not in self._excused:
+            self._excused[resource] = held
+            return
+        self.fail(resource, held, held - own + gauge.bound(own))
         if gauge.has_run_out:
             self._neighbours.warn()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from runner.work.resources.rule import FLOORS, Gauge
+from runner.work.resources.rule import Gauge
 
 _UNLIMITED = 1 << 60
 # For each version of cgroups: the limit, the use, and what `memory.stat` counts in it that the kernel can take back.
@@ -50,7 +50,9 @@ def memory(*, with_swap: bool = True) -> Gauge | None:
 def processes() -> Gauge | None:
     """Linux counts each thread as one."""
     if sys.platform != "linux":
-        return _tightest(list(_processes_of_user(None)))
+        import psutil
+
+        return _tightest(list(_processes_of_user(len(psutil.pids()))))
     counted = re.search(r"/(\d+)", _read("/proc/loadavg"))
     in_all = int(counted[1]) if counted else None
     limits = list(_processes_of_user(in_all))
@@ -93,8 +95,7 @@ def _processes_of_user(in_all: int | None) -> Iterator[Gauge]:
     if most == resource.RLIM_INFINITY or _is_root():
         return
     # Counting the user's own takes a look at every process, which can wait until the limit is in sight.
-    is_far = in_all is not None and in_all < min(most // 8, FLOORS["processes"] * 4)
-    yield Gauge("processes", most - (in_all if in_all and is_far else _count_own()), most)
+    yield Gauge("processes", most - (in_all if in_all and in_all < most // 2 else _count_own()), most)
 
 
 def _count_own() -> int:

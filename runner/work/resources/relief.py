@@ -15,9 +15,9 @@ def reserve(folder: Path, size: int, holding: ExitStack) -> None:
     """Set space aside until `holding` closes or the runner dies, where that is possible without writing to it."""
     if sys.platform != "linux":
         return
-    import ctypes
+    with suppress(OSError, ImportError):
+        import ctypes
 
-    with suppress(OSError, AttributeError):
         descriptor = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
         holding.callback(os.close, descriptor)
         # `os.posix_fallocate` would write every block on a file system that lacks this call.

@@ -6,11 +6,10 @@ from runner.box.base import Bounds, Resource
 from runner.stop import JobFailure
 
 # What is kept free for the runner and the other jobs. A small machine keeps an eighth of what it has.
-FLOORS: dict[Resource, int] = {
+_FLOORS: dict[Resource, int] = {
     "disk": 256_000_000,
     "files": 20_000,
     "memory": 256_000_000,
-    "scratch": 256_000_000,
     "processes": 1000,
 }
 _NAMES: dict[Resource, str] = {
@@ -39,7 +38,7 @@ class Gauge:
 
     @property
     def floor(self) -> int:
-        return min(FLOORS[self.resource], self.total // 8)
+        return min(_FLOORS[self.resource], self.total // 8)
 
     @property
     def is_short(self) -> bool:

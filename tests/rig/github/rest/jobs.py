@@ -15,7 +15,9 @@ ERROR_LINE = re.compile(r"^(?:\[[^\]\n]*\][^:\w\n]*)?\s*::error(?: (.*?))?::(.*)
 
 @route("actions/list-jobs-for-workflow-run", "actions=read")
 def list_jobs(call: Call) -> Answer:
-    return 200, {"total_count": 1, "jobs": call.page([shapes.job(call.github, find_run(call))])}
+    run = find_run(call)
+    jobs = [] if run.conclusion in ("startup_failure", "action_required") else [shapes.job(call.github, run)]
+    return 200, {"total_count": len(jobs), "jobs": call.page(jobs)}
 
 
 @route("checks/list-annotations", "checks=read")

@@ -46,6 +46,10 @@ def replace_file(path: Path, content: bytes, *, sync: bool = False) -> None:
         draft.unlink(missing_ok=True)
 
 
+class CacheUnwritable(BranchrunError):
+    """Not even a new cache could be written, most likely because the disk is full."""
+
+
 def use_cache(path: Path, schema: str, use: Callable[[sqlite3.Connection], T], advice: str) -> T:
     """Return what `use` makes of a SQLite cache, and commit what it has written. The caller holds the cache's lock.
 
@@ -61,4 +65,4 @@ def use_cache(path: Path, schema: str, use: Callable[[sqlite3.Connection], T], a
         except sqlite3.DatabaseError as error:
             problem = error
             path.unlink(missing_ok=True)
-    raise BranchrunError(f"Cannot write {path}: {problem}. {advice}")
+    raise CacheUnwritable(f"Cannot write {path}: {problem}. {advice}")

@@ -13,7 +13,7 @@ from runner.errors import BranchrunError
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _FOLDERS = (
     *("queue", "subagents", "run", "tickets", "locks", "cache", "tools", "remotes"),
-    *("memory", "collected", "brain", "threads", "missions", "contexts"),
+    *("memory", "collected", "brain", "threads", "missions", "contexts", "unsent"),
 )
 
 
@@ -33,6 +33,7 @@ class Home:
         self.budget = self.path / "budget.json"
         self.scratch = self.path / "run"  # The workspaces and spools of running jobs.
         self.tickets = self.path / "tickets"
+        self.unsent = self.path / "unsent"  # The tasks of jobs that lost their ids before they reached the state repo.
         self.locks = self.path / "locks"
         # Caches, which may be deleted while nothing runs.
         self.cache = self.path / "cache"

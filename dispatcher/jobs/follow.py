@@ -1,9 +1,15 @@
 """Waiting for jobs, and reading their progress, logs and results."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from dispatcher.config.disk import CacheUnwritable
 from dispatcher.jobs.find import look_again, record_of, records_of, tell_if_taken_over
 from dispatcher.jobs.taken import mark_taken
 from dispatcher.jobs.waiting import keep_looking
@@ -11,12 +17,26 @@ from dispatcher.reconcile.imported import imported
 from dispatcher.reconcile.poll import Polled
 from dispatcher.reconcile.react import react
 from dispatcher.reconcile.workdir import folder_of, mirror, write_files
+from dispatcher.state.displaced import refuse_displaced
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.files import OUTPUT, PATCH, RESULT, STDERR, STDOUT, TRANSCRIPT, under
 from runner.contract.result import Progress, Result
 from runner.errors import CredentialsError, StillPending
 from runner.work.spool import Spool
+
+FULL_DISK_SECONDS = 60
+T = TypeVar("T")
+
+
+def _while_disk_is_full(look: Callable[..., T], *args: object) -> T:
+    """Look again for a while. A job that has filled the disk is about to be stopped, and its files removed."""
+
+    def is_full(error: BaseException) -> bool:
+        return isinstance(error, CacheUnwritable) or getattr(error, "errno", None) == errno.ENOSPC
+
+    stop = stop_after_delay(FULL_DISK_SECONDS)
+    return Retrying(retry=retry_if_exception(is_full), stop=stop, wait=wait_fixed(0.5), reraise=True)(look, *args)
 
 
 def watch(service: Service, entries: Sequence[Entry], timeout: float | None = None) -> Iterator[list[Entry]]:
@@ -32,9 +52,9 @@ def watch(service: Service, entries: Sequence[Entry], timeout: float | None = No
     # A job that was spawned this instant has nothing new to show, and its runner needs the processor.
     ages = (service.known_now(entry.state_repo) - entry.ts_utc for entry in entries)
     is_fresh = all(age.total_seconds() < 1 for age in ages) and timeout != 0
-    for _ in keep_looking(service, look, timeout, look_first=not is_fresh):
+    for _ in keep_looking(service, partial(_while_disk_is_full, look), timeout, look_first=not is_fresh):
         if size != (size := os.stat(service.home.ledger).st_size):
-            found = service.ledger.get_many(ids)
+            found = _while_disk_is_full(service.ledger.get_many, ids)
             latest = [found.get(entry.id, entry) for entry in latest]
         yield latest
         if all(entry.is_final for entry in latest):
@@ -49,6 +69,7 @@ def wait(
 ) -> list[Entry]:
     latest = list(entries)
     for latest in watch(service, entries, timeout):
+        refuse_displaced(service, (entry.id for entry in entries))
         if on_progress:
             on_progress(latest)
     react(service, ended=[entry for entry in latest if entry.is_final])
@@ -67,6 +88,7 @@ def results_of(service: Service, entries: Sequence[Entry]) -> list[Result]:
     if pending := next((entry for entry in entries if not entry.is_final), None):
         state = f"{pending.status} ({pending.reason})" if pending.reason else pending.status
         raise StillPending(f"Job {pending.id} is still {state}. `branchrun wait {pending.id}` waits for it.")
+    refuse_displaced(service, (entry.id for entry in entries))
     if len(entries) == 1:
         tell_if_taken_over(service, entries[0])
     records = records_of(service, entries)

@@ -12,6 +12,7 @@ from dispatcher.reconcile.decide import End
 from dispatcher.reconcile.plan import ended
 from dispatcher.reconcile.poll import open_records, reconcile
 from dispatcher.reconcile.react import react
+from dispatcher.reconcile.unconfirmed import forget, given_up
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
@@ -98,6 +99,7 @@ def cancel(
     entries = amend(
         service, entries, lambda record, at: None if record.cancel else _with_event(service, record, at, event)
     )
+    entries = _drop_undelivered(service, entries)
     _stop_runners(service, asked, force=False)
     if confirm or force:
         entries = wait(service, entries, _patience(entries, force))
@@ -110,6 +112,17 @@ def cancel(
 
         entries = amend(service, entries, end)
     return entries
+
+
+def _drop_undelivered(service: Service, entries: Sequence[Entry]) -> list[Entry]:
+    """End those that a fresh look has neither found in their state repo nor been able to push there."""
+    stuck = [entry for entry in entries if not (entry.is_final or entry.commit)]
+    there = records_of(service, stuck)
+    ends = {e.id: given_up(service, e, "cancelled", "It was cancelled.") for e in stuck if e.id not in there}
+    if ends:
+        service.ledger.append(list(ends.values()))
+        forget(service, list(ends))
+    return [ends.get(entry.id, entry) for entry in entries]
 
 
 def _patience(entries: Sequence[Entry], force: bool) -> float:

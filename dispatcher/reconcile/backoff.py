@@ -21,6 +21,13 @@ def pause_after(deaths: int) -> timedelta:
     return min(LONGEST_PAUSE, FIRST_PAUSE * (1 << min(deaths - 2, 10)))
 
 
+def has_just_died(record: Record, runners: Mapping[str, RunnerState]) -> bool:
+    """Return whether the last that happened to a job on GitHub is that it was sent, and its run has ended since."""
+    seen = runners.get(record.id, RunnerState())
+    is_sent = not record.claim and bool(record.events) and record.events[-1].type == "dispatch"
+    return is_sent and record.job.substrate == "gha" and seen.state == "ended" and seen.conclusion != "cancelled"
+
+
 def kept_back(
     died: Sequence[Record],
     others: Sequence[Record],

@@ -131,9 +131,8 @@ def _about_sent(record: Record, seen: RunnerState, ages: list[timedelta]) -> Dec
     if seen.state == "ended" and seen.conclusion == "cancelled":
         return End("cancelled", f"Its run ended before the job could start. {RETRY}")
     if _is_given_up(record, seen, ages[0]):
-        causes = [event.detail for event in record.events if event.reason == "runner" and event.detail]
-        if causes:
-            return End("dispatch", f"No runner took it for more than a day. {causes[-1]} {RETRY}")
+        if record.why_waiting and record.reason == "runner":
+            return End("dispatch", f"No runner took it for more than a day. {record.why_waiting} {RETRY}")
         if seen.state == "unsent":
             return End("dispatch", CUT_SHORT)
         return End("lost", f"No runner took it for more than a day. Check `branchrun doctor`. {RETRY}")

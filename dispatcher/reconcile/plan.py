@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from dispatcher.reconcile.backoff import kept_back
+from dispatcher.reconcile.backoff import has_just_died, kept_back
 from dispatcher.reconcile.budget.allowance import Allowance
 from dispatcher.reconcile.decide import Await, End, Resend, Restart, Start, decide, deleted
 from dispatcher.state.ledger.projection import entry_of
@@ -76,7 +76,7 @@ class Plan:
 
     def add(self, jobs: Sequence[Change], runners: Mapping[str, RunnerState], others: Sequence[Record] = ()) -> None:
         """Decide about these jobs, oldest first. `others` only take up their groups' slots."""
-        jobs = sorted(jobs, key=lambda change: change.record.job.created)
+        jobs = self._with_causes(sorted(jobs, key=lambda change: change.record.job.created), runners)
         records = [change.record for change in jobs]
         earlier = self._earlier = self.service.ledger.get_many({i for record in records for i in record.job.after})
         unknown = {job_id for record in records for job_id in record.job.after} - earlier.keys()
@@ -93,11 +93,10 @@ class Plan:
             else:
                 waiting.append((change, decision))
         died = [change.record for change, decision in waiting if isinstance(decision, Restart)]
-        pausing = self._pausing(died, [change.record for change, _ in waiting], runners)
+        last_claim = self.service.ledger.last_start(self.substrate.state_repo) if died else None
+        pausing = kept_back(died, [change.record for change, _ in waiting], runners, last_claim, self.now)
         for change, decision in waiting:
-            if change.record.id in pausing:
-                change = change.with_events(*pausing[change.record.id])
-            elif isinstance(decision, Start | Restart):
+            if isinstance(decision, Start | Restart) and change.record.id not in pausing:
                 change = self._start(change)
             elif isinstance(decision, Await):
                 change = self._await(change, decision)
@@ -105,21 +104,15 @@ class Plan:
                 self._resend(change.record)
             self.changes.append(change)
 
-    def _pausing(
-        self, died: Sequence[Record], others: Sequence[Record], runners: Mapping[str, RunnerState]
-    ) -> dict[str, list[Event]]:
-        """Return the jobs that may not be sent again yet, each with an event that says why, unless it has one."""
+    def _with_causes(self, jobs: Sequence[Change], runners: Mapping[str, RunnerState]) -> list[Change]:
+        """Note on each job whose run has just died why the latest of those runs did. They mostly die alike."""
+        died = [change.record for change in jobs if has_just_died(change.record, runners)]
         if not died:
-            return {}
-        last_claim = self.service.ledger.last_start(self.substrate.state_repo)
-        ids = kept_back(died, others, runners, last_claim, self.now)
-        pausing: dict[str, list[Event]] = {job_id: [] for job_id in ids}
-        if untold := [record for record in died if record.id in ids and not record.why_waiting]:
-            latest = max(untold, key=lambda record: record.dispatches[-1].ts)
-            why = f"A run ended before it took any job. {self.substrate.why_ended(runners[latest.id])}"
-            event = Event(ts=self.now, type="waiting", reason="runner", detail=why)
-            pausing |= {record.id: [event] for record in untold}
-        return pausing
+            return list(jobs)
+        latest = max(died, key=lambda record: record.dispatches[-1].ts)
+        why = f"A run ended before it could take its job. {self.substrate.why_ended(runners[latest.id])}"
+        event, ids = Event(ts=self.now, type="waiting", reason="runner", detail=why), {record.id for record in died}
+        return [change.with_events(event) if change.record.id in ids else change for change in jobs]
 
     def _start(self, change: Change) -> Change:
         job = change.record.job
@@ -233,7 +226,8 @@ class Plan:
         for record, store in filter(None, map(self._done, job.after)):
             files |= handed_on(job, EarlierJob.read(record, store))
         launch.ids.append(job.id)
-        event = Event(ts=self.now, type="dispatch", ticket=launch.ticket.name)
+        cause = change.record.why_waiting if change.record.reason == "runner" else None  # Until a runner comes.
+        event = Event(ts=self.now, type="dispatch", ticket=launch.ticket.name, detail=cause)
         return replace(change, files=files).with_events(event)
 
     def _wait(self, change: Change, reason: WaitReason) -> Change:

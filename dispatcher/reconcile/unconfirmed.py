@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from dispatcher.config.disk import replace_file
 from dispatcher.reconcile.decide import CUT_SHORT, GIVE_UP_AFTER, RETRY
+from dispatcher.state.displaced import why_displaced
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
+from runner.contract.base import FailReason
+from runner.contract.files import task_in
 from runner.contract.record import Record
 from runner.contract.result import Result, Usage
-from runner.errors import PushRefused
+from runner.errors import BranchrunError, PushRefused
 from runner.store.branches import Branches, Conflict
 from runner.store.jobs import Change, JobStore, branch_of
 
@@ -27,9 +31,8 @@ class Copies(Branches):
 
 def keep(service: Service, changes: Sequence[Change]) -> None:
     """Keep these first commits, which have no reservation yet."""
-    store = JobStore(Copies(service.home.state_repo))
     forget(service, [change.record.id for change in changes])
-    store.write(changes)
+    JobStore(Copies(service.home.state_repo)).write(changes)
 
 
 def forget(service: Service, ids: Sequence[str]) -> None:
@@ -38,35 +41,56 @@ def forget(service: Service, ids: Sequence[str]) -> None:
         copies.move({branch: (tip, None) for branch, tip in tips.items()})
 
 
+def given_up(service: Service, entry: Entry, reason: FailReason, why: str) -> Entry:
+    """Return the last line of a job that will never have a branch."""
+    summary = f"Its push never reached the state repo. {why}"
+    last = {"status": "failed", "reason": reason, "summary": summary, "ts_utc": service.known_now(entry.state_repo)}
+    return entry.model_copy(update=last | {"used_tokens": 0, "cost_usd": 0.0})
+
+
 def deliver(service: Service, substrate: Substrate, entries: Sequence[Entry]) -> list[Entry]:
-    """Push those that the state repo lacks, and return the last lines of any that cannot be pushed.
+    """Push those that the state repo lacks, and return the last lines of any that never can be.
 
-    The caller holds the substrate's lock, and has fetched.
+    The caller holds the substrate's lock, and has fetched. Trouble with these must not stop its other work.
     """
-    there = substrate.store.records(entry.id for entry in entries)
-    for entry in entries:
-        if entry.id in there and there[entry.id].job.fingerprint != entry.fingerprint:
-            service.tell(f"Another machine's job took the id {entry.id} first. Yours never started: spawn it again.")
+    there, store = substrate.store.records(entry.id for entry in entries), JobStore(Copies(service.home.state_repo))
+    copies = store.load(store.tips(entry.id for entry in entries))
+    for job_id in copies.keys() & there.keys():
+        ours = copies[job_id].job
+        if there[job_id].job.fingerprint != ours.fingerprint and not ours.every:
+            replace_file(service.home.unsent / job_id, task_in(store.files(copies[job_id])).encode(), sync=True)
+            service.tell(why_displaced(service, job_id))
     missing = [entry for entry in entries if entry.id not in there]
-    store = JobStore(Copies(service.home.state_repo))
-    copies = store.load(store.tips(entry.id for entry in missing))
-    why = "This home has no copy of it."
-    try:
-        if copies and (problem := _exposure(service, substrate)):
-            raise PushRefused(problem)
-        with suppress(Conflict):  # The first push has arrived after all.
-            substrate.store.write([_again(service, substrate, record, store) for record in copies.values()])
-    except PushRefused as refusal:
-        why, copies = str(refusal), {}
-    last = {"status": "failed", "reason": "dispatch", "used_tokens": 0, "cost_usd": 0.0, "ts_utc": service.clock()}
-    last["summary"] = f"Its push never reached the state repo. {why} Spawn it again."
-    return [entry.model_copy(update=last) for entry in missing if entry.id not in copies]
+    changes = [_again(service, substrate, copies[entry.id], store) for entry in missing if entry.id in copies]
+    problem = _push(service, substrate, changes) if changes else None
+
+    def why_never(entry: Entry) -> str | None:
+        if entry.id not in copies:
+            return "This home has no copy of it."
+        is_late = service.now(substrate.state_repo) - entry.ts_utc > GIVE_UP_AFTER
+        return str(problem) if problem and (is_late or isinstance(problem, PushRefused)) else None
+
+    ends = [
+        given_up(service, entry, "dispatch", f"{why} Spawn it again.") for entry in missing if (why := why_never(entry))
+    ]
+    if problem and len(ends) < len(missing):
+        service.tell(
+            f"Job {missing[0].id} has not reached the state repo yet, and the next poll tries again. {problem}"
+        )
+    return ends
 
 
-def _exposure(service: Service, substrate: Substrate) -> str | None:
+def _push(service: Service, substrate: Substrate, changes: Sequence[Change]) -> BranchrunError | None:
     from dispatcher.state.exposure import exposure
 
-    return exposure(service, substrate.state_repo)
+    try:
+        if why := exposure(service, substrate.state_repo):
+            return PushRefused(why)
+        with suppress(Conflict):  # The first push has arrived after all.
+            substrate.store.write(changes)
+    except BranchrunError as error:
+        return error
+    return None
 
 
 def _again(service: Service, substrate: Substrate, record: Record, copies: JobStore) -> Change:

@@ -216,7 +216,7 @@ def _entries(service: Service, ids: Sequence[str], parts: Sequence[Part], plans:
 
 
 def _unconfirmed(trouble: Exception, ids: list[str]) -> Unconfirmed:
-    state = "The push may have arrived, and if not, the next poll here repeats it."
+    state = "The push may have arrived. The next poll here finds that out, and sees the job through."
     if not isinstance(trouble, PushInDoubt):
         state = "The record was written first, and the next poll starts it."
     advice = f"Do not spawn it again: `branchrun wait` follows {some(ids)}."

@@ -45,7 +45,7 @@ class CheckRun(Model):
     """One run of the check, on one tree."""
 
     name: RunName
-    outcome: Literal["passed", "failed", "setup_failed", "timed_out"]
+    outcome: Literal["passed", "failed", "setup_failed", "timed_out", "overran"]
     exit_code: int
     seconds: float = Field(description="Of the check alone, without its set-up.")
     output: str = Field("", description="The end of what a run that did not pass printed.")

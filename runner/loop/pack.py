@@ -88,18 +88,18 @@ class Pack:
         return bool(self.waiting or self.running or self._children.pending)
 
     def run(self) -> None:
-        last_good = time.monotonic()
+        last_good = needed_since = time.monotonic()
         while self._has_jobs:
             try:
                 pause = 0.0 if self._round() else self.site.look_every
-                last_good = time.monotonic()
+                last_good = needed_since = time.monotonic()
             except Conflict:
                 pause = 0.05
             except (BranchrunError, OSError) as error:
                 patience = OUTAGE_SECONDS if self.running and isinstance(error, Unreachable) else PATIENCE_SECONDS
                 if any(not job.result for job in self.running.values()):
-                    last_good = time.monotonic()
-                elif self._interrupted or time.monotonic() - last_good > patience:
+                    needed_since = time.monotonic()
+                elif self._interrupted or time.monotonic() - needed_since > patience:
                     raise
                 self.site.say("runner", f"{error} Trying again.")
                 pause = getattr(error, "retry_after", None) or min(

@@ -42,6 +42,7 @@ def outcome(run: CheckRun) -> str:
         "failed": f"failed with exit code {run.exit_code}",
         "setup_failed": f"could not run, since its set-up exited with code {run.exit_code}",
         "timed_out": f"was cut off after {run.seconds:.0f} s",
+        "overran": "was stopped for taking too much of the machine",
     }[run.outcome]
 
 

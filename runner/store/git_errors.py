@@ -19,8 +19,13 @@ def refusals_in(output: str) -> list[str]:
 
 
 def may_have_sent(stderr: bytes) -> bool:
-    """Return whether a push that failed with no verdict on its refs got past the first request, which only reads."""
+    """Return whether a push that failed with no verdict on its refs may have been taken.
+
+    It was not if it stopped at the first request, which only reads, or if the second was refused outright.
+    """
     stopped_at_first = rb"fatal: (unable to access|could not read Username|Authentication failed|repository .* not f)"
+    if re.search(rb"RPC failed; HTTP 4(?!08)", stderr):
+        return False
     return b"RPC failed" in stderr or not re.search(stopped_at_first, stderr)
 
 
@@ -36,6 +41,8 @@ def explain(output: str, action: Action, repo: str, *, is_state_repo: bool) -> B
         return Unreachable(f"GitHub is rate-limiting git requests to {repo}.", retry_after=RATE_LIMIT_SECONDS)
     if re.search(r"(error:|HTTP) 403", said):
         return _forbidden(action, repo, " ".join(remarks))
+    if re.search(r"(error:|HTTP) 413", said):
+        return PushRefused(f"The push to {repo} is too large for GitHub, or for a proxy on the way (413). Send less.")
     if re.search(r"repository .* not found", said):
         return _not_found(repo, is_state_repo)
     # In a state repo this means that a branch was replaced during the fetch, so another try helps.

@@ -2,14 +2,14 @@
 
 import os
 import subprocess
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from runner.contract.base import now
 from runner.errors import BranchrunError, Declined, PushInDoubt, PushRefused, Unreachable
 from runner.git import GitError, git, token_env, upload_env
 from runner.store.branches import Branches, Conflict, Moves
@@ -44,13 +44,20 @@ class RemoteBranches(Branches):
 
     namespace = "refs/remotes/origin/"
 
-    def __init__(self, git_dir: Path, server_url: str, repo: str, token: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        git_dir: Path,
+        server_url: str,
+        repo: str,
+        token: Callable[[], str],
+        api_time: Callable[[], float] = time.time,
+    ) -> None:
         self.url = f"{server_url}/{repo}.git"
         super().__init__(git_dir, CONFIG.format(url=self.url, filter=FILTER))
         self.repo = repo
         self._server_url = server_url
         self._token = token
-        self._clock = ServerClock(self.url, self._env)
+        self._clock = ServerClock(self.url, self._env, api_time)
 
     def skew(self) -> timedelta:
         """Return how far the server's clock is ahead of this machine's."""
@@ -62,9 +69,6 @@ class RemoteBranches(Branches):
                 raise self._explain(error.stderr.encode(), "read") from error
 
         return patiently()(once)
-
-    def now(self) -> datetime:
-        return now() + self.skew()
 
     def refresh(self, *prefixes: str) -> None:
         if len(prefixes) > 100:

@@ -25,9 +25,11 @@ def skew_of(date: float, asked: float, answered: float) -> timedelta:
 class ServerClock:
     """Asks through git, which costs none of the API's quota, and reaches the server wherever a push does."""
 
-    def __init__(self, url: str, env: Callable[[], Mapping[str, str]]) -> None:
+    def __init__(self, url: str, env: Callable[[], Mapping[str, str]], other_way: Callable[[], float]) -> None:
+        """`other_way` returns the time where git's replies have no date."""
         self._url = url
         self._env = env
+        self._other_way = other_way
         self._lock = threading.Lock()
         self._skew = timedelta(0)
         self._asked_at = float("-inf")
@@ -36,8 +38,8 @@ class ServerClock:
         with self._lock:
             if not 0 <= time.time() - self._asked_at < KEPT_SECONDS:
                 asked = time.time()
-                date = self._ask()
-                self._skew = skew_of(date or asked, asked, time.time())
+                date = self._ask() or self._other_way()
+                self._skew = skew_of(date, asked, time.time())
                 self._asked_at = time.time()
             return self._skew
 

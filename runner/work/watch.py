@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from runner.stop import Stop
@@ -61,7 +61,8 @@ class Watch:
                     f"The job was stopped at its time limit of {self._timeout} s. A longer --timeout gives it more."
                 )
                 self._stop.request("timeout", summary)
-            self.guard.tick()
+            with suppress(Exception):  # A look that fails must not take the timeout with it.
+                self.guard.tick()
             with self._lock:
                 if self._in_git and self._stop.failure:
                     from runner.box.bare import kill_leftovers

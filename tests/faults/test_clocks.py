@@ -37,11 +37,14 @@ def test_a_wrong_clock_gets_no_fresh_allowance_erases_nothing_and_ends_no_job(us
     assert abs(datetime.fromisoformat(user.entry(second)["created"]) - today) < timedelta(hours=1)
 
 
-def test_a_homes_own_limit_covers_both_substrates_though_its_clock_is_wrong(user, github, state, model):
-    github.clock_offset = timedelta(days=2)
+@pytest.mark.parametrize("git_has_dates", [True, False])
+@pytest.mark.in_ci(False)
+def test_a_homes_own_limit_covers_both_substrates_though_its_clock_is_wrong(user, github, state, model, git_has_dates):
+    github.clock_offset, github.git_has_dates = timedelta(days=2), git_has_dates
     user.env |= model.env() | {"BRANCHRUN_DAILY_TOKEN_LIMIT": "1500000"}
-    user.spawn("x", *GHA, kind="codex")
+    job = user.spawn("x", *GHA, kind="codex")
 
+    assert user.entry(job)["reserved_on"] == str((datetime.now(UTC) + github.clock_offset).date())
     user.run("spawn", "--kind", "codex", "--async", "y", code=77)
 
 

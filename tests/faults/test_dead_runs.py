@@ -89,13 +89,16 @@ def test_used_up_minutes_cost_a_few_probes_are_named_and_lose_no_job(user, githu
     assert sorted(run.inputs["jobs"] for run in state.runs[21:]) == sorted(ids)
 
 
-def test_after_a_day_of_dead_runs_the_job_fails_with_the_cause(user, github, state):
+@pytest.mark.parametrize("polls", [0, 2])
+@pytest.mark.in_ci(0)
+def test_after_a_day_of_dead_runs_the_job_fails_with_the_cause(user, github, state, polls):
     github.minutes_used_up = True
     job = user.spawn("x", "--substrate", "gha", "--async", kind="codex")
-    for _ in range(2):
-        user.run("poll")
+    for hour in range(polls):
+        with later(user, hours=1 + hour) as jobs:
+            assert "minutes" in jobs.status(job).summary
 
     poll_after(user, hours=26)
 
-    assert (user.state(job), user.entry(job)["used_tokens"], len(state.runs)) == ("failed/dispatch", 0, 2)
+    assert (user.state(job), user.entry(job)["used_tokens"], len(state.runs)) == ("failed/dispatch", 0, 1 + polls)
     assert "minutes" in user.result(job)["summary"]

@@ -93,8 +93,28 @@ def test_a_job_in_doubt_whose_id_another_machine_has_taken_is_told_of(user, new_
     spawn_in_doubt(user, github, monkeypatch, "--kind", "shell", "--id", "same", "echo mine", arrives=False)
     new_user(**github.env()).spawn("echo theirs", "--id", "same", *GHA)
 
-    assert "Yours never started" in user.run("poll").stderr
-    assert len(state.runs) == 1
+    for _ in range(2):
+        assert "yours never started" in user.run("wait", "same", code=1).stderr
+    assert (len(state.runs), (user.home / "unsent/same").read_text()) == (1, "echo mine")
+
+
+@pytest.mark.parametrize("end", ["cancelled", "dispatch"])
+@pytest.mark.in_ci("cancelled")
+def test_a_job_that_cannot_be_delivered_stops_no_other_and_ends(user, github, state, monkeypatch, end):
+    other = user.spawn("true", *GHA)
+    stuck = spawn_in_doubt(user, github, monkeypatch, "--kind", "shell", "true", arrives=False)
+    github.refuse_pushes("pre-receive hook declined", times=None, when=stuck)
+    state.runs[0].cancel()
+
+    assert (user.state(other), user.state(stuck)) == ("failed/cancelled", "queued/runner")
+
+    if end == "cancelled":
+        user.run("cancel", stuck)
+    with later(user, hours=25) as jobs:
+        jobs.poll()
+    github.heal()
+    user.run("poll")
+    assert (user.state(stuck), state.tip(f"job/{stuck}")) == (f"failed/{end}", None)
 
 
 def test_a_spawn_that_never_got_to_push_prints_no_id_and_leaves_nothing(user, github, state):

@@ -46,6 +46,7 @@ def test_a_dispatch_with_no_answer_is_repeated_at_once_unless_its_run_shows(user
 
 def test_an_outage_costs_three_dispatches_and_leaves_the_jobs_for_a_later_poll(user, github, state):
     github.fail("POST", "/dispatches$", 502, times=None)
+    github.fail("GET", "/runs$", 404)
     user.write("batch.yaml", "- a\n- b\n")
 
     ran = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", *GHA)

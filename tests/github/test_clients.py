@@ -58,21 +58,17 @@ def test_a_post_is_sent_once_and_follows_a_rename(new_service, github, repo, pos
     assert len(repo.issues) == 3
 
 
-@pytest.mark.parametrize("limited", ["ghapi", "pygithub", "app"])
-def test_one_rate_limit_pauses_both_clients_and_the_app(new_service, user, github, repo, limited):
-    app = as_app(user, github)
-
-    def by_app(service):
-        with mock.patch.dict(os.environ, app):
-            by_ghapi(service)
-
-    ways = {"ghapi": by_ghapi, "pygithub": by_pygithub, "app": by_app}
+@pytest.mark.parametrize("limited", ["ghapi", "pygithub"])
+def test_one_rate_limit_pauses_both_clients_but_an_app_still_gets_a_token(new_service, user, github, repo, limited):
+    ways = {"ghapi": by_ghapi, "pygithub": by_pygithub}
     github.fail("*", "/api/", 403, headers={"retry-after": "600"})
 
     for way in (ways[limited], *ways.values()):
         with pytest.raises(Paused):
             way(new_service())
     assert len(github.requests) == 1
+    os.environ |= as_app(user, github)
+    assert new_service().access.token() in github.tokens
 
 
 @pytest.mark.parametrize("ahead", [-3600, pytest.param(3600, marks=pytest.mark.whole)])

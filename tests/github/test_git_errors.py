@@ -30,6 +30,7 @@ def http(status):
         (http(403), "read", CredentialsError, "`Contents: read`"),
         ("error: RPC failed; HTTP 403 curl 22", "write to", CredentialsError, "`Contents: write`"),
         (http(502), "read", Unreachable, "502"),
+        ("error: RPC failed; HTTP 413 curl 22", "write to", PushRefused, "too large"),
     ],
 )
 def test_a_failed_request_means_the_same_for_either_repo(output, action, expected, advice, is_state_repo):
@@ -110,10 +111,11 @@ def test_a_403_keeps_its_cause_and_gets_only_the_mend_that_fits(remark, advice):
         (f"fatal: unable to access '{URL}': Could not resolve host: github.com", False),
         (f"fatal: Authentication failed for '{URL}'", False),
         ("error: RPC failed; HTTP 502 curl 22\nfatal: the remote end hung up unexpectedly", True),
+        ("error: RPC failed; HTTP 403 curl 22\nfatal: the remote end hung up unexpectedly", False),
         ("error: git-remote-https died of signal 9", True),
     ],
 )
-def test_only_a_push_that_stopped_at_its_first_request_is_sure_not_to_have_arrived(stderr, expected):
+def test_a_push_is_in_doubt_unless_it_was_never_sent_or_was_refused(stderr, expected):
     assert may_have_sent(stderr.encode()) is expected
 
 

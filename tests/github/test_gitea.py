@@ -4,7 +4,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from itertools import count
 from types import SimpleNamespace
@@ -141,8 +141,8 @@ def test_the_time_is_the_servers(clone, monkeypatch):
     branches = clone()
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: real() - behind.total_seconds())
-        found = branches.now()
-    assert round((found - datetime.now(UTC)) / timedelta(hours=1)) == 0
+        found = branches.skew()
+    assert round((found - behind) / timedelta(hours=1)) == 0
 
 
 @pytest.mark.whole

@@ -120,7 +120,7 @@ def test_when_something_else_has_taken_the_most_a_job_answers_only_for_what_it_a
     assert int(re.search(r"it took (\d+)", run.result.summary)[1]) > 55
 
 
-def test_a_job_that_the_kernel_has_ended_for_its_memory_is_told_so(boxed, monkeypatch):
+def test_a_job_that_the_kernel_has_ended_for_want_of_memory_is_told_so(boxed, monkeypatch):
     run = boxed.start(f"{WAIT}; kill -KILL $$")
     run.wait_for("ready")
 
@@ -128,7 +128,7 @@ def test_a_job_that_the_kernel_has_ended_for_its_memory_is_told_so(boxed, monkey
     monkeypatch.setattr(machine, "memory_kills", lambda: kills + 1)
     let_go(run)
 
-    assert run.result.reason == "resources" and "too much of the machine's memory" in run.result.summary
+    assert run.result.reason == "resources" and "ran out of memory" in run.result.summary
 
 
 def starve(monkeypatch, run, log, then):
@@ -162,6 +162,55 @@ def test_an_agent_that_was_starved_is_neither_blamed_nor_started_again(bench, mo
 
     assert (run.result.reason, run.result.lines_added, run.result.resumable) == ("resources", 1, True)
     assert run.result.summary.startswith("The machine ran out of processes")
+
+
+def test_a_cancel_after_a_shortage_is_a_cancel(bare, monkeypatch):
+    run = bare.start("true", setup="echo ready; sleep 600")
+
+    starve(monkeypatch, run, "stderr.log", lambda: run.assignment.stop.request("cancelled", "Cancelled."))
+
+    assert run.result.reason == "cancelled"
+
+
+def test_an_agent_that_ends_well_after_a_shortage_gets_a_note(bare, monkeypatch):
+    run = bare.start(WAIT)
+
+    starve(monkeypatch, run, "stdout.log", lambda: let_go(run))
+
+    assert run.result.status == "done" and any("ran out of" in note for note in run.result.notes)
+
+
+def test_a_bug_that_takes_all_memory_can_be_fixed(boxed, monkeypatch):
+    word = shrink(monkeypatch, "memory", 200 * MB, resident)
+    repo = boxed.repo({"lib.sh": holder(word, megabytes=185)})
+
+    result = boxed.run("echo true > lib.sh", verify="bash lib.sh", repo=repo).result
+
+    assert (result.status, result.verdict) == ("done", "still_passes")
+    assert [run.outcome for run in result.verification.runs] == ["overran", "passed"]
+
+
+@pytest.mark.whole
+def test_a_large_job_that_was_excused_shields_no_smaller_one(boxed, monkeypatch):
+    monkeypatch.setattr(machine, "processes", lambda: Gauge("processes", 400, 400))
+    word, looks = secrets.token_hex(8), []
+    large = boxed.start(f"{holder(word, threads=80)} & {WAIT}")
+    small = boxed.start(f"{WAIT}; {holder(word, threads=48)}")
+    large.wait_for("holding"), small.wait_for("ready")
+    monkeypatch.setattr(machine, "processes", lambda: looks.append(1) or Gauge("processes", 20, 400))
+    wait_until(lambda: len(looks) > 20)
+
+    let_go(small)
+
+    assert small.result.reason == "resources"
+    let_go(large)
+    assert large.result.status == "done"
+
+
+def test_a_failed_look_at_the_machine_does_not_cost_the_timeout(bare, monkeypatch):
+    monkeypatch.setattr("runner.work.resources.guard.Guard.tick", lambda _: os.listdir("/nowhere"))
+
+    assert bare.run("sleep 600", timeout=1).result.reason == "timeout"
 
 
 AS_ANOTHER_USER = """

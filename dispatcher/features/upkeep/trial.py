@@ -23,7 +23,7 @@ _SCRIPT = f"echo tried > {_FILE}"
 
 
 def run_trial(service: Service) -> str | None:
-    """Run a script as a runner would, in the sandbox if there is one. Return the problem with its mend, or None.
+    """Run a script in the sandbox, as a runner would. Return the problem with its mend, or None.
 
     The job is never recorded, and its folder is removed.
     """

@@ -26,6 +26,8 @@ class Access:
         usual = f"https://api.{self.host}" if hosted else f"{self.server_url}/api/v3"
         self.api_url = (usual if host else os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
         self.pause = Pause(remotes / self.host)
+        # An App's own requests have a limit of their own, and git needs their token during the other pause too.
+        self.minting_pause = Pause(remotes / self.host / "app")
         self._app_token = ("", 0.0)  # With the time when it was made.
 
     @property

@@ -17,6 +17,7 @@ from dispatcher.config.userfiles import read_text
 from dispatcher.state.github import API_VERSION
 from dispatcher.state.github.errors import Refused, TokenRefused
 from dispatcher.state.github.exchange import TIMEOUT_SECONDS, exchange
+from dispatcher.state.github.pause import Pause
 from dispatcher.state.github.reply import NoReply, Reply, Request
 from runner.errors import CredentialsError
 
@@ -39,11 +40,11 @@ HARMLESS_SKEW_SECONDS = 30
 @contextmanager
 def pygithub(access: "Access", action: str, permission: str) -> Iterator[Github]:
     with Github(auth=Auth.Token(access.token()), base_url=access.api_url, **OPTIONS) as github:
-        _govern(github.requester, access, action, permission)
+        _govern(github.requester, access, access.pause, action, permission)
         yield github
 
 
-def _govern(requester: Requester, access: "Access", action: str, permission: str) -> None:
+def _govern(requester: Requester, access: "Access", pause: Pause, action: str, permission: str) -> None:
     """Put all of a client's requests through `exchange`. Left alone, PyGithub takes a 307 for success."""
     request_json = requester.requestJson
 
@@ -56,7 +57,7 @@ def _govern(requester: Requester, access: "Access", action: str, permission: str
 
         if url.startswith("/"):
             url = access.api_url + url
-        reply = exchange(Request(verb, url, action, permission, access.is_app), send, access.pause)
+        reply = exchange(Request(verb, url, action, permission, access.is_app), send, pause)
         return reply.status, reply.headers, reply.text
 
     requester.requestJson = governed  # type: ignore[method-assign]
@@ -93,7 +94,7 @@ def _mint(access: "Access", app_id: int, key: RSAPrivateKey, repo: str, *, skew:
         return jwt.encode(claims | {name: claims[name] + skew for name in ("iat", "exp")}, key, "RS256")
 
     with GithubIntegration(auth=Auth.AppAuth(app_id, sign_func=sign), base_url=access.api_url, **OPTIONS) as app:
-        _govern(app.requester, access, f"act as App {app_id} in {repo}", "Metadata: read")
+        _govern(app.requester, access, access.minting_pause, f"act as App {app_id} in {repo}", "Metadata: read")
         try:
             return app.get_access_token(_installation_id(app, repo)).token
         except Refused as refusal:  # A caller would take it for the answer to its own request.

@@ -61,7 +61,8 @@ class Client(GhApi):
             headers["Content-Type"] = "application/json"
         before = _opener.set(self._opener)
         try:
-            return Reply(200, {}, self(url, method, headers=headers, data=body, timeout=TIMEOUT_SECONDS))
+            text = self(url, method, headers=headers, data=body, timeout=TIMEOUT_SECONDS)
+            return Reply(200, self.recv_hdrs, text)  # With threads they may be another reply's, whose date is as good.
         except _Failed as failed:
             return failed.reply
         except (OSError, HTTPException, ValueError) as error:

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from dispatcher.state.github.access import Access
 from dispatcher.state.github.exchange import exchange
-from dispatcher.state.github.reply import Request
+from dispatcher.state.github.reply import Reply, Request
 from runner.store.remote import patiently
 
 if TYPE_CHECKING:
@@ -43,12 +43,27 @@ class Rest:
         params: Mapping[str, object] | None = None,
     ) -> Any:
         """Send a request, once, and return the reply's JSON."""
+        return self._exchange(method, path, action, permission, json, params).data
+
+    def time(self) -> float:
+        """Return GitHub's time."""
+        return self._exchange("GET", "/meta", "tell its time", "Metadata: read", None, None).sent_at
+
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        action: str,
+        permission: str,
+        json: dict[str, Any] | None,
+        params: Mapping[str, object] | None,
+    ) -> Reply:
         url = self.access.api_url + path
         if params:
             url += f"?{urlencode(params)}"
         request = Request(method, url, action, permission, self.access.is_app)
         pause = self.access.pause
-        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json), pause).data
+        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json), pause)
 
     def get(self, path: str, action: str, permission: str, **query: object) -> Any:
         return patiently()(self.request, "GET", path, action, permission, params=query)

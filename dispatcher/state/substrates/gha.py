@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from dispatcher.state.github.runs import JOB_WORKFLOW, Run, Runs
 from dispatcher.state.substrates.base import RunnerState
 from dispatcher.state.substrates.tickets import Ticket, look_up
 from runner.contract.record import Record
-from runner.errors import CredentialsError, Unreachable
+from runner.errors import BranchrunError, CredentialsError, Unreachable
 from runner.store.jobs import JobStore
 from runner.store.remote import RemoteBranches
 
@@ -41,7 +42,7 @@ class Gha:
         self.state_repo = self.repo = repo
         self.runs = Runs(rest, repo)
         clone = home.remotes / access.host / f"{repo}.git"
-        self.branches = RemoteBranches(clone, access.server_url, repo, access.token)
+        self.branches = RemoteBranches(clone, access.server_url, repo, access.token, rest.time)
         self.store = JobStore(self.branches, f"{access.server_url}/{repo}")
         self.lock = home.locks / repo.replace("/", "+")
         self._tickets = home.tickets
@@ -73,8 +74,9 @@ class Gha:
                 if isinstance(error, Paused | Unregistered) or not sends_left:
                     raise
             time.sleep(min(LISTED_SECONDS, self.runs.rest.access.settings.poll_interval))
-            if run := next((run for run in self.runs.newest_first(1) if run.ticket == ticket.name), None):
-                return ticket.note(str(run.id))
+            with suppress(BranchrunError):
+                if run := next((run for run in self.runs.newest_first(1) if run.ticket == ticket.name), None):
+                    return ticket.note(str(run.id))
         return None
 
     def _send(self, ticket: Ticket, ids: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from runner.contract.base import FailReason
@@ -14,6 +15,7 @@ from runner.work.proof.runs import Runs
 from runner.work.proof.shared import SharedRuns
 from runner.work.proof.testfiles import ChangedTests, changed_tests
 from runner.work.proof.verdict import is_accepted, really_failed, verdict_of
+from runner.work.resources.rule import Starved
 from runner.work.script import last_words
 
 # A bug can be a hang, and then an unpatched tree must not take all of the job's time.
@@ -79,7 +81,8 @@ class Prover:
         if not after.passed and not self._job.checks_only:
             # This run only explains, so it must not cost the job its verdict.
             if (spare := self._runs.watch.seconds_left - _WRAP_UP_SECONDS) > after.seconds:
-                runs["agent_folder"] = self._runs.in_agents_folder(min(limit, spare))
+                with suppress(Starved):
+                    runs["agent_folder"] = self._runs.in_agents_folder(min(limit, spare))
         elif after.passed and tree != start and not programs.only_reads_files(self._check):
             folder = self._job.repo.folder if self._job.repo else ""
             tests = changed_tests(self._checkout.mirror, start, tree, folder, self._check, self._job.kind.tests)

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -44,11 +44,26 @@ class Runs:
 
     def on_copy(self, name: RunName, limit: float) -> CheckRun:
         """Run it on a copy of the workspace, which saves a set-up while the agent has not been there."""
-        with set_aside(self.layout, copied=("workspace", "home", "tmp", "output")):
-            return self._check(name, limit, self.agents_setup)
+
+        def run() -> CheckRun:
+            with set_aside(self.layout, copied=("workspace", "home", "tmp", "output")):
+                return self._check(name, limit, self.agents_setup)
+
+        return self._guarded(name, run)
 
     def on_tree(self, name: RunName, tree: str, limit: float = math.inf) -> CheckRun:
         """Set the tree up anew, and run it there. Only what the run after writes to the output folder stays."""
+        return self._guarded(name, partial(self._on_tree, name, tree, limit))
+
+    def _guarded(self, name: RunName, run: Callable[[], CheckRun]) -> CheckRun:
+        """Do a run. The bug may be that the code takes all memory, so without the patch that ends only the run."""
+        if name not in ("before", "new_tests"):
+            return run()
+        with self.watch.guard.containing() as overruns:
+            ran = run()
+        return self._told(ran.model_copy(update={"outcome": "overran"})) if overruns and not ran.passed else ran
+
+    def _on_tree(self, name: RunName, tree: str, limit: float) -> CheckRun:
         shared = ["output"] if name == "after" else []
         copied = [] if name == "before" else ["output"]
         with set_aside(self.layout, copied=copied, shared=shared):

@@ -3,8 +3,8 @@
 import errno
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -54,6 +54,7 @@ class Guard:
     def __init__(self, folder: Path, stop: Stop) -> None:
         self.layout = Layout(folder.resolve())
         self.overrun: Resource | None = None
+        self._contained: list[Resource] | None = None
         self._stop = stop
         self._neighbours = Neighbours(self.layout.root)
         self._lock = threading.Lock()
@@ -103,7 +104,23 @@ class Guard:
     def fail(self, resource: Resource, taken: int, bound: int) -> None:
         if not self.overrun:
             self.overrun = resource
-            self._stop.fail(overran(resource, taken, bound))
+            if self._contained is None:
+                self._stop.fail(overran(resource, taken, bound))
+            else:
+                self._contained.append(resource)
+
+    @contextmanager
+    def containing(self) -> Iterator[list[Resource]]:
+        """Let an overrun end only the commands in this block, which leaves nothing behind. Yield what they overran."""
+        overruns = self._contained = list[Resource]()
+        try:
+            yield overruns
+        finally:
+            with self._lock:
+                self._contained = None
+                if overruns:
+                    self.overrun, self._may_reserve = None, overruns[0] in ("disk", "files")
+                    self._neighbours.end_turn()
 
     def end_work(self) -> None:
         """Judge the job no more, and give the reserve to its patch and its result."""
@@ -178,13 +195,14 @@ class Guard:
                     self._neighbours.end_turn()
 
     def _judge_shortage(self, first: Gauge, deadline: float) -> None:
-        """Stop the job if it is over its bound, and nobody has taken more."""
+        """Stop the job if it is over its bound, and nobody has taken more or it has gone on taking."""
         from runner.work.resources.takings import taken
 
         resource = first.resource
-        held = taken(resource, self.layout.root)
+        held, is_excused = taken(resource, self.layout.root), resource in self._excused
         own = held - self._excused.get(resource, 0)
         if own <= first.bound(own):
+            self._excused.setdefault(resource, held)
             return
         while not self._neighbours.take_turn():
             if time.monotonic() >= deadline:
@@ -193,10 +211,10 @@ class Guard:
         others = [taken(resource, other) for other in self._neighbours.others()]
         # Measuring takes time, in which a larger job may have ended.
         gauge = next((gauge for gauge in self._read() if gauge.resource == resource), first)
-        if own <= gauge.bound(own) or held < max(others, default=0):
+        if own <= gauge.bound(own):
             return
         by_no_job = self._free_at_start.get(resource, 0) - gauge.free - held - sum(others)
-        if by_no_job > held and resource not in self._excused:
+        if not is_excused and held < max(by_no_job, *others, 0):
             self._excused[resource] = held
             return
         self.fail(resource, held, held - own + gauge.bound(own))

@@ -28,7 +28,8 @@ def disk(folder: Path) -> list[Gauge]:
     for place in (folder, *folder.parents):
         with suppress(OSError):
             found = os.statvfs(place)
-            space = Gauge("disk", found.f_bavail * found.f_frsize, found.f_blocks * found.f_frsize)
+            blocks = found.f_bfree if _is_root() else found.f_bavail  # Some are kept for root.
+            space = Gauge("disk", blocks * found.f_frsize, found.f_blocks * found.f_frsize)
             # A file system that has no such limit gives a total of 0.
             return [gauge for gauge in (space, Gauge("files", found.f_favail, found.f_files)) if gauge.total]
     return []

@@ -34,7 +34,7 @@ def hollow_large_files(layout: Layout) -> None:
         for root in (layout.workspace, layout.output, layout.home, layout.root / "tmp"):
             for path, status in walk(root) if not root.is_symlink() else ():
                 is_large = stat.S_ISREG(status.st_mode) and status.st_size > MAX_CHANGED_BYTES
-                if is_large and status.st_ctime_ns >= turn_began:
+                if is_large and status.st_mtime_ns >= turn_began:  # A file that was only moved stays.
                     with suppress(OSError):
                         os.unlink(path)  # Not emptied in place: it may have another name, outside the job.
                         with open(path, "xb") as file:

@@ -43,6 +43,7 @@ class FakeGitHub:
         self.stale_lists = False  # Lists of runs come back empty.
         self.returns_run_id = True  # False: a dispatch is answered 204, whatever it asks for.
         self.refuses_run_details = False  # True: 422 for `return_run_details`, as on Enterprise Server 3.19.
+        self.git_has_dates = True  # GitHub's git servers have not always sent one.
         self.clock_offset = timedelta()  # How far GitHub's clock is ahead of this machine's.
         self.upload_rate: float | None = None  # Bytes a second at which a push is read.
         self.minutes_used_up = False
@@ -246,6 +247,8 @@ class FakeGitHub:
             reply = fault.reply_to(request)
         if reply:
             self._stamp(reply)
+            if request.kind != "rest" and not self.git_has_dates:
+                del reply.headers["Date"]
         request.status = reply and reply.status
         if request.kind != "rest":
             request.body = request.body[:1024]  # Packs are not worth keeping.

@@ -8,8 +8,9 @@ jobs.wait(job)
 print(jobs.result(job).output)
 """
 
-from dispatcher.api import Dispatcher
-from dispatcher.state.ledger.entry import Entry
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from runner.errors import (
     BadInput,
     BranchrunError,
@@ -19,6 +20,18 @@ from runner.errors import (
     StillPending,
     Unconfirmed,
 )
+
+if TYPE_CHECKING:
+    from dispatcher.api import Dispatcher
+    from dispatcher.state.ledger.entry import Entry
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the API on first use, so that our own programs can choose how, and a runner need not."""
+        if name not in ("Dispatcher", "Entry"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("dispatcher.api"), name)
+
 
 __all__ = [
     "BadInput",

@@ -4,7 +4,10 @@ import os
 import sys
 
 from runner.errors import BranchrunError
-from runner.loop import actions
+from runner.startup import loading
+
+with loading():
+    from runner.loop import actions
 
 STEPS = {"run": actions.run, "publish": actions.publish_leftovers}
 

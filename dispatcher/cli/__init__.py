@@ -1,6 +1,5 @@
 """The command line: a thin face over the Dispatcher."""
 
-import atexit
 import errno
 import gc
 import os
@@ -8,11 +7,14 @@ import sys
 from importlib import import_module
 from typing import Annotated, Any
 
-import typer
-
-from dispatcher.cli.output import say
 from runner import __version__
 from runner.errors import BranchrunError
+from runner.startup import loading
+
+with loading():
+    import typer
+
+    from dispatcher.cli.output import say
 
 # Each command, by its heading in --help, with the module that has a function or a Typer of that name.
 COMMANDS = {
@@ -136,11 +138,7 @@ def _name_values(command: Any) -> None:
 
 
 def main() -> None:
-    # A command mostly makes objects that live until it ends. Searching them for garbage took a fifth of its time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    # Looking for pydantic's plugins reads every installed package, and one that logs would be shown the prompts.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    gc.set_threshold(100_000)  # A command goes on loading modules, and mostly makes objects that last.
     try:
         build_command(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="branchrun")
     except BranchrunError as error:

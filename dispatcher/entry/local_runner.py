@@ -6,12 +6,15 @@ import socket
 import sys
 from contextlib import suppress
 
-from dispatcher.reconcile.poll import poll
-from dispatcher.state.service import Service
-from dispatcher.wiring import HOOKS
-from runner.admit.site import Site
 from runner.errors import BranchrunError
-from runner.loop.pack import Pack
+from runner.startup import loading
+
+with loading():
+    from dispatcher.reconcile.poll import poll
+    from dispatcher.state.service import Service
+    from dispatcher.wiring import HOOKS
+    from runner.admit.site import Site
+    from runner.loop.pack import Pack
 
 
 def say(job_id: str, line: str) -> None:

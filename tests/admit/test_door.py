@@ -1,4 +1,4 @@
-"""Every rule of the door against every way to start a job. Without --whole, every other case runs."""
+"""Every rule of the door against every way to start a job. Without --whole, a slice runs."""
 
 import ast
 import os
@@ -190,6 +190,7 @@ def test_no_way_goes_past_the_door_or_the_table():
     assert files_with("Job(", "Job.model_construct(") == door
     assert files_with("Event(", holding="type='held'") == door
     assert files_with("Record(") <= door | {"runner/lead/children.py"}  # That one only adds up a result's usage.
-    callers = {"dispatcher/spawn/admission.py", "runner/lead/lead.py", "dispatcher/features/upkeep/doctor.py"}
-    assert files_with("first_commit(") == callers
+    callers = {"dispatcher/spawn/admission.py", "runner/lead/lead.py"}
+    never_recorded = {"dispatcher/features/upkeep/doctor.py", "dispatcher/features/upkeep/trial.py"}
+    assert files_with("first_commit(") == callers | never_recorded
     assert OPTIONS_OF.keys() <= WAYS.keys()

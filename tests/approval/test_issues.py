@@ -57,7 +57,7 @@ def test_a_verdict_is_the_first_word(text, verdict):
     assert read_verdict(text) == verdict
 
 
-@pytest.mark.slow
+@pytest.mark.whole
 def test_an_approvers_comment_starts_the_job_under_act(user, github, state):
     user.run("init", env={"BRANCHRUN_APPROVERS": "mona"})
     job = hold(user, TRICKY).stdout.strip()

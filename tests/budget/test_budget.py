@@ -113,6 +113,7 @@ def test_a_cap_above_the_whole_limit_is_refused_even_if_the_job_would_wait(user)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("homes", [0, pytest.param(4, marks=pytest.mark.gha)], ids=["local", "gha from four homes"])
+@pytest.mark.in_ci(4)
 def test_forty_spawns_at_once_against_room_for_ten_admit_ten(request, user, new_user, homes):
     users = [user]
     if homes:

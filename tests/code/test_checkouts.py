@@ -117,7 +117,7 @@ def test_work_that_mentions_a_value_which_the_repo_holds_goes_in_and_comes_back(
     ],
     ids=["blobless", "treeless", "sparse", "shallow", "crlf", "worktree"],
 )
-@pytest.mark.in_ci("gha")
+@pytest.mark.in_ci("git clone -q --filter=blob:none --sparse $URL .")
 def test_a_clone_of_any_shape_works_from_spawn_to_apply(user, project, app, clone):
     app.commit({"poem.txt": "second\n", "deep/file": "one\n"})
     app.commit({"poem.txt": "third\n"})

@@ -18,6 +18,7 @@ def test_a_clock_is_right_if_the_servers_date_falls_near_the_request(date, secon
 
 
 @pytest.mark.parametrize("days", [-2, 2])
+@pytest.mark.in_ci(2)
 def test_a_wrong_clock_gets_no_fresh_allowance_erases_nothing_and_ends_no_job(user, new_user, github, state, days):
     user.run("budget", "--set-limit", 2_500_000, "--substrate", "gha")
     first = user.spawn("x", *GHA, kind="codex")

@@ -117,7 +117,7 @@ def test_every_step_of_a_poll_on_gha(user, github, state, model, fault):
         state.runs[-1].set("completed", "startup_failure")
         if not saboteur.strike("branchrun", ["poll"], user.env, user.project, step, fault):
             break
-        user.run("poll")
+        let_runs_finish(user, github, state)
     let_runs_finish(user, github, state)
 
     assert step >= 9

@@ -101,6 +101,7 @@ def test_a_job_of_format_1_is_resumed(user, saved):
 
 
 @pytest.mark.usefixtures("saved")
+@pytest.mark.in_ci(Path(__file__).parent / "1")
 def test_a_saved_backup_restores(user):
     user.run("restore")
 

@@ -19,7 +19,7 @@ from runner.contract.mission import Decision
 from runner.errors import BadInput
 
 MAX_PACK = 50
-Label = Annotated[str, Field(pattern=r"^\w[\w.:/#@ -]{0,99}$")]
+Label = Annotated[str, Field(pattern=r"^\w[\w.:/#@ -]*$", max_length=100)]
 
 
 def _folder_as_text(value: Any) -> Any:

@@ -14,7 +14,8 @@ SHELLS = ("bash", "sh", "dash", "ash", "ksh", "mksh", "zsh")
 # These run the program that one of their arguments names.
 WRAPPERS = ("env", "busybox", "nice", "timeout", "stdbuf")
 
-Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")]
+# A length inside the pattern, as in {0,63}, would take 40 ms to compile in every process.
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=64)]
 if TYPE_CHECKING:
     AgentName = str
 else:

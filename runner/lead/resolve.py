@@ -24,9 +24,11 @@ class Order(Manifest):
 
     task: str = Field(max_length=LONGEST_TASK, description="All that the child needs to know: it sees nothing else.")
     kind: str | None = Field(None, description="Who does the work.")
-    name: str | None = Field(None, pattern=r"^\w[\w.-]{0,63}$", description="A name to use in place of its id.")
+    name: str | None = Field(
+        None, pattern=r"^\w[\w.-]*$", max_length=64, description="A name to use in place of its id."
+    )
     after: str | None = Field(None, description="A done child whose changes it starts from.")
-    model: str | None = Field(None, pattern=r"^\w[\w.:/@\[\]-]{0,199}$")
+    model: str | None = Field(None, pattern=r"^\w[\w.:/@\[\]-]*$", max_length=200)
     max_turns: int | None = Field(None, gt=0)
     timeout: int | None = Field(None, gt=0, description="Seconds.")
     budget_tokens: int | None = Field(None, gt=0, description="Its cap, out of yours. What it leaves comes back.")

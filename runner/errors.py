@@ -1,5 +1,8 @@
 """The errors that users see. Each says what happened and what to do next, and carries its exit code."""
 
+from collections.abc import Sequence
+from typing import Any
+
 
 class BranchrunError(Exception):
     """Anything that stops a command."""
@@ -34,9 +37,10 @@ class StillPending(BranchrunError):
 class Unconfirmed(StillPending):
     """These jobs are taken on, though something failed. The next poll starts them, so do not spawn them again."""
 
-    def __init__(self, message: str, ids: list[str]) -> None:
+    def __init__(self, message: str, entries: Sequence[Any]) -> None:
         super().__init__(message)
-        self.ids = ids
+        self.entries = list(entries)  # Their ledger lines.
+        self.ids: list[str] = [entry.id for entry in entries]
 
 
 class OverBudget(BranchrunError):

@@ -2,12 +2,14 @@
 
 import codecs
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from dispatcher import Entry
 from dispatcher.cli.harmless import harmless_pieces
 from dispatcher.cli.output import (
     Group,
@@ -25,6 +27,13 @@ from dispatcher.cli.output import (
 )
 from runner.errors import BadInput
 from runner.pages.transcript import HEADING
+
+
+def _say_why_waiting(entries: Sequence[Entry]) -> None:
+    if any(entry.summary and not entry.is_final for entry in entries):  # Few commands need load the rest.
+        from dispatcher.cli.waiting import say_why_waiting
+
+        say_why_waiting(entries)
 
 
 def status(
@@ -47,6 +56,7 @@ def status(
         print_json(entry)
     else:
         print(entry.status)
+        _say_why_waiting([entry])
 
 
 def list_(
@@ -62,6 +72,7 @@ def list_(
     shown = limit or (50 if sys.stdout.isatty() and not as_json else None)
     entries = dispatcher().list(status=status or (), kind=kind, group=group, limit=shown)
     print_jobs(entries, as_json)
+    _say_why_waiting(entries)
     if not entries:
         say(
             "No job matches."

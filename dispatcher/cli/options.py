@@ -9,7 +9,9 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 from typer import Argument, Option
 
+from dispatcher.cli.output import print_json
 from dispatcher.spawn.request import GROUPS, OPTIONS_OF, flag_of
+from runner.errors import Unconfirmed
 
 Command = Callable[..., None]
 Options = dict[str, Any]
@@ -38,7 +40,13 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
         def with_options(**arguments: Any) -> None:
             values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
             given = {option: value for option, value in values.items() if value is not None and value is not False}
-            command(options=given, **arguments)
+            try:
+                command(options=given, **arguments)
+            except Unconfirmed as error:  # A script that found no job in the output would spawn it again.
+                is_list = name in ("retry", "resume", "chain") or arguments.get("batch") or len(error.entries) > 1
+                if arguments.get("as_json"):
+                    print_json(error.entries if is_list else error.entries[0])
+                raise
 
         own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
         with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]

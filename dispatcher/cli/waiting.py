@@ -20,6 +20,7 @@ class Narrator:
     def __init__(self, jobs: Dispatcher) -> None:
         self._jobs = jobs
         self._states: dict[str, str] = {}
+        self._causes: set[str | None] = set()
         self._seconds: dict[str, float] = {}
         self._commits: dict[str, str | None] = {}
         self._next_look = time.monotonic() + PROGRESS_SECONDS
@@ -29,7 +30,9 @@ class Narrator:
             latest = describe(entry) if _says_why(entry) else state(entry)  # Its time or cause may change.
             if self._states.get(entry.id) != latest:
                 self._states[entry.id] = latest
-                say(f"{entry.id} {describe(entry)}")
+                is_told = _says_why(entry) and entry.summary in self._causes
+                say(f"{entry.id} {state(entry) if is_told else describe(entry)}")
+                self._causes.add(entry.summary)
         if time.monotonic() < self._next_look:
             return
 
@@ -58,6 +61,11 @@ def describe(entry: Entry) -> str:
 
 def _says_why(entry: Entry) -> bool:
     return entry.reason in ("rate_limit", "runner") and not entry.is_final and bool(entry.summary)
+
+
+def say_why_waiting(entries: Sequence[Entry]) -> None:
+    for cause, waiting in Counter(entry.summary for entry in entries if _says_why(entry)).items():
+        say(f"{count(waiting, 'job')} must wait: {cause}")
 
 
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:
@@ -89,8 +97,7 @@ def see_through(jobs: Dispatcher, entries: list[Entry], *, detach: bool, as_json
         say("A local job outlives this terminal, but not this machine. With --substrate gha it would.")
     if detach and (held := [entry for entry in entries if entry.reason == "approval"]):
         say(f"Waiting for approval: `branchrun approve {' '.join(entry.id for entry in held)}`.")
-    for limit, waiting in Counter(entry.summary for entry in entries if _says_why(entry)).items():
-        say(f"{count(waiting, 'job')} must wait: {limit}")
+    say_why_waiting(entries)
     for entry in entries:
         if entry.dry_run:
             prompt = jobs.files(entry).absolute() / PROMPT

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dispatcher.cli.output import say
 from dispatcher.features.approval import wording
-from dispatcher.features.approval.comment import carry_out, may_decide, read_verdict
+from dispatcher.features.approval.comment import carry_out, may_decide, read_verdict, without_run
 from dispatcher.jobs.find import record_of
 from dispatcher.state.service import Service
 from dispatcher.wiring import HOOKS
@@ -21,14 +21,21 @@ from runner.loop.outputs import set_output
 def main() -> int:
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
     comment = event["comment"]
+    notices: list[str] = []
+
+    def tell(notice: str) -> None:
+        notices.append(notice)
+        say(notice)
+
     try:
-        return _act(Service(HOOKS, tell=say), event["issue"]["number"], comment["user"]["login"], comment["body"])
+        service = Service(HOOKS, tell=tell)
+        return _act(service, event["issue"]["number"], comment["user"]["login"], comment["body"], notices)
     except (BranchrunError, OSError) as error:
         _reply(wording.trouble(str(error)))
         return getattr(error, "exit_code", 1)
 
 
-def _act(service: Service, issue: int, login: str, text: str) -> int:
+def _act(service: Service, issue: int, login: str, text: str, notices: list[str]) -> int:
     if not (verdict := read_verdict(text)):
         say("The comment does not start with /approve or /reject.")
         return 0
@@ -44,6 +51,9 @@ def _act(service: Service, issue: int, login: str, text: str) -> int:
         if entry.reason == "dispatch" and (result := record_of(service, entry).result):
             _reply(wording.not_started(entry.id, result.summary))
             return 1
+    if notices and (unsent := without_run(service, decided)):
+        _reply(wording.not_sent(unsent[0], " ".join(notices)))
+        return 1
     return 0
 
 

@@ -139,7 +139,7 @@ def submit(
         sound = [plan for plan, part in zip(plans, parts, strict=True) if not part.trouble]
         refusals = [(plan.substrate, *launch(service, plan.substrate, plan.launches)) for plan in sound]
     if trouble := next(filter(None, (part.trouble for part in parts)), None):
-        raise _unconfirmed(trouble, ids) from trouble
+        raise _unconfirmed(trouble, [entries[job_id] for job_id in ids]) from trouble
     for substrate, refusal, unsent in refusals:
         if refusal:
             fail_unsent(service, substrate, unsent, refusal)
@@ -215,12 +215,12 @@ def _entries(service: Service, ids: Sequence[str], parts: Sequence[Part], plans:
     return entries | service.ledger.get_many(job_id for job_id in ids if job_id not in entries)
 
 
-def _unconfirmed(trouble: Exception, ids: list[str]) -> Unconfirmed:
+def _unconfirmed(trouble: Exception, entries: list[Entry]) -> Unconfirmed:
     state = "The push may have arrived. The next poll here finds that out, and sees the job through."
     if not isinstance(trouble, PushInDoubt):
         state = "The record was written first, and the next poll starts it."
-    advice = f"Do not spawn it again: `branchrun wait` follows {some(ids)}."
-    return Unconfirmed(f"{str(trouble).rstrip('.')}. {state} {advice}", ids)
+    advice = f"Do not spawn it again: `branchrun wait` follows {some([entry.id for entry in entries])}."
+    return Unconfirmed(f"{str(trouble).rstrip('.')}. {state} {advice}", entries)
 
 
 def _ids_of(service: Service, drafts: Sequence[Draft], plans: Sequence[Plan]) -> list[str]:

@@ -70,6 +70,11 @@ class Service:
             return self.clock()
         skew = self.gha(state_repo).branches.skew()
         if skew != self.known_skew():
+            if abs(skew - self.known_skew()) > timedelta(hours=1) and skew:
+                hours = abs(skew) / timedelta(hours=1)
+                self.tell(
+                    f"This machine's clock is {hours:,.0f} h off GitHub's, so the ages and days shown may be too."
+                )
             replace_file(self._skew_file, str(skew.total_seconds()).encode())
         return self.clock() + skew
 
@@ -143,7 +148,12 @@ class Service:
         cache = self.home.remotes / self.access.host / f"login-{digest}"
         if not cache.exists():
             try:
-                replace_file(cache, self.rest.get("/user", "say whose it is", "a user as its owner")["login"].encode())
+                replace_file(cache, self.rest.get("/user", "say whose it is", "Metadata: read")["login"].encode())
             except CredentialsError as error:
-                raise CredentialsError(f"{error} If it is not a user's token, set BRANCHRUN_STATE_REPO.") from error
+                if "not accessible by" not in str(error):
+                    raise
+                raise CredentialsError(
+                    "GitHub names no user for this token, as for an App's, so it has no state repo by default. "
+                    "Set BRANCHRUN_STATE_REPO=OWNER/NAME, or run `branchrun init OWNER/NAME`."
+                ) from error
         return cache.read_text()

@@ -282,7 +282,9 @@ class _Execution:
         if failure := outcome.failure:
             may_be_starved = failure.reason in ("agent", "setup")  # The second is the death of a service.
             raise (may_be_starved and self.guard.starved(began, failure.summary)) or failure
-        if self.guard.starved(began, "nothing"):
+        if starved := self.guard.starved(began, "one of its commands, so its work may have gaps"):
+            if self.guard.has_complained(began) and not self.prover:  # A check would judge the work as it is.
+                raise starved
             self.report.note("The machine ran out of disk space, memory or processes for a moment. Check the work.")
 
     def _review(self, checkout: Checkout, changes: Changes, fix_rounds: int) -> Objection | None:

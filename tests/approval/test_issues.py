@@ -124,6 +124,16 @@ def test_a_comment_that_fails_gets_the_cause_and_the_next_step(user, github, sta
     assert "disabled" in replies(issue)[-1] and f"`branchrun retry {job}`" in replies(issue)[-1]
 
 
+@pytest.mark.whole
+def test_an_approval_whose_dispatch_is_refused_gets_a_reply(user, github, state):
+    job = hold(user).stdout.strip()
+    github.fail("POST", "/dispatches$", 403, times=None, message="Resource not accessible by integration")
+
+    comment(github, state.issues[0], "octo", "/approve", fails=True)
+
+    assert "not accessible" in replies(state.issues[0])[-1] and f"`{job}` stays queued" in replies(state.issues[0])[-1]
+
+
 def test_a_failed_set_up_gets_a_plain_reply_but_not_for_a_stranger(github, state):
     issue = state.add_issue("Approve", "", "octo")
     github.fail("GET", "info/refs", 403, times=None)

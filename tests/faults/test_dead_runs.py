@@ -80,7 +80,9 @@ def test_used_up_minutes_cost_a_few_probes_are_named_and_lose_no_job(user, githu
         user.run("poll")
 
     assert len(state.runs) == 21
-    assert {(user.state(job), "minutes" in user.entry(job)["summary"]) for job in ids[:2]} == {("queued/runner", True)}
+    status = user.run("status", ids[-1])
+    assert (status.stdout, "minutes are used up" in status.stderr) == ("queued\n", True)
+    assert user.run("wait", *ids, "--timeout", 0, code=8).stderr.count("minutes are used up") == 2  # Per round.
 
     github.minutes_used_up, github.clock_offset = False, timedelta(minutes=2)
     user.run("poll")

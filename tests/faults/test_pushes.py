@@ -57,9 +57,10 @@ def spawn_in_doubt(user, github, monkeypatch, *args, arrives):
         patch.setattr(RemoteBranches, "_push", push_into_an_outage)
         ran = user.run("spawn", *args, *GHA, code=8)
     assert "Do not spawn it again" in ran.stderr
-    assert [user.state(job) for job in ran.lines] == ["queued/runner"]
+    [job] = [ran.json["id"]] if "--json" in args else ran.lines
+    assert user.state(job) == "queued/runner"
     github.heal()
-    return ran.lines[0]
+    return job
 
 
 @pytest.mark.parametrize("arrives", [True, False])
@@ -78,7 +79,7 @@ def test_a_spawn_whose_push_may_have_arrived_prints_its_id_and_the_job_runs_once
 
 
 def test_a_push_that_never_arrived_starts_nothing_a_day_later_but_can_be_retried(user, github, state, monkeypatch):
-    job = spawn_in_doubt(user, github, monkeypatch, "--kind", "shell", "echo late", arrives=False)
+    job = spawn_in_doubt(user, github, monkeypatch, "--kind", "shell", "--json", "echo late", arrives=False)
 
     with later(user, hours=25) as jobs:
         jobs.poll()

@@ -120,8 +120,30 @@ def test_doctor_names_actions_turned_off_and_used_up_minutes(user, github, state
 
     _, problems = doctor(user, GH_TOKEN=github.add_token(FINE_GRAINED))
 
-    assert problems.keys() == {"actions", "minutes"}
-    assert "Turn Actions on" in problems["actions"] and "most likely" in problems["minutes"]
+    assert problems.keys() == {"actions", "runs"}
+    assert "Turn Actions on" in problems["actions"] and "most likely" in problems["runs"]
+
+
+@pytest.mark.whole
+def test_doctor_names_broken_settings_and_ends_its_trial_when_the_run_dies(user, github, state):
+    state.commit({"branchrun/config.yaml": "approvers: [unclosed"})
+    github.minutes_used_up = True
+
+    said = user.run("doctor", "--e2e", code=1).stdout
+
+    assert "branchrun/config.yaml" in said and "minutes are used up" in said
+    assert [entry["reason"] for entry in user.run("list", "--json").json] == ["cancelled"]
+
+
+@pytest.mark.whole
+def test_doctor_takes_a_failed_job_for_no_fault_and_advice_fits_the_token(user, github, state):
+    user.spawn("false", "--substrate", "gha", "--async")
+    assert state.runs[0].start().wait().conclusion == "failure"
+
+    user.run("doctor")
+
+    token = {"GH_TOKEN": github.add_token({"contents": "write"})}
+    assert "`Secrets: write`" in user.run("secrets", "set", "OPENAI_API_KEY", stdin="made-up", env=token, code=4).stderr
 
 
 def test_a_transferred_state_repo_works_and_its_organisations_secrets_count(user, github, state):

@@ -178,4 +178,4 @@ def test_a_failed_run_is_explained_in_one_short_line(steps, notes, why, lacks_mi
     failure = failure_of({"steps": steps}, [warning, *({"annotation_level": "failure", "message": n} for n in notes)])
 
     assert why in failure.why and failure.why.isprintable() and len(failure.why) < 800
-    assert failure.lacks_minutes == lacks_minutes == ("billing settings" in failure.why)
+    assert lacks_minutes == ("billing settings" in failure.why)

@@ -172,12 +172,21 @@ def test_a_cancel_after_a_shortage_is_a_cancel(bare, monkeypatch):
     assert run.result.reason == "cancelled"
 
 
-def test_an_agent_that_ends_well_after_a_shortage_gets_a_note(bare, monkeypatch):
-    run = bare.start(WAIT)
+@pytest.mark.parametrize(
+    ("last_write", "verify", "reason"),
+    [("true", None, None), ("echo > /dev/full", None, "resources"), ("echo > /dev/full", "true", None)],
+)
+def test_work_that_met_a_shortage_is_done_only_if_a_check_says_so(boxed, monkeypatch, last_write, verify, reason):
+    run = boxed.start(f"touch work; {WAIT}; {last_write}; true", verify=verify)
 
     starve(monkeypatch, run, "stdout.log", lambda: let_go(run))
 
-    assert run.result.status == "done" and any("ran out of" in note for note in run.result.notes)
+    assert (run.result.reason, run.result.files_changed) == (reason, ("work",))
+    assert "ran out of" in " ".join([run.result.summary, *run.result.notes])
+
+
+def test_a_complaint_with_no_shortage_is_the_jobs_own_business(boxed):
+    assert boxed.run("echo > /dev/full; true").result.status == "done"
 
 
 def test_a_bug_that_takes_all_memory_can_be_fixed(boxed, monkeypatch):

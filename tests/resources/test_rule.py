@@ -12,7 +12,7 @@ MB, GB = 10**6, 10**9
 @pytest.mark.parametrize(
     ("gauge", "taken", "is_over"),
     [
-        (Gauge("disk", 300 * MB, 14 * GB), 13 * GB, False),  # A lone job may take nearly all.
+        (Gauge("disk", 1100 * MB, 14 * GB), 13 * GB, False),  # A lone job may take nearly all.
         (Gauge("disk", 200 * MB, 14 * GB), 13 * GB, True),
         (Gauge("disk", 120 * MB, 500 * GB), 100 * MB, False),  # The disk was nearly full without it.
         (Gauge("disk", 100 * MB, 500 * GB), 120 * MB, True),

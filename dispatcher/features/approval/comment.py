@@ -5,10 +5,12 @@ the `announced` branch, and the commenter's login comes from GitHub's event.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dispatcher.features.approval.announced import AnnouncedBranch
 from dispatcher.jobs.approvers import is_among, listed_in
+from dispatcher.jobs.find import records_of
 from dispatcher.jobs.steer import decide_holds
 from dispatcher.reconcile.poll import poll
 from dispatcher.state.ledger.entry import Entry
@@ -50,3 +52,10 @@ def carry_out(service: Service, issue: int, login: str, verdict: Verdict) -> lis
     ids = [job_id for ask in announced_branch.read().asks.values() if ask.issue == issue for job_id in ask.jobs]
     held = [entry for entry in service.ledger.get_many(ids).values() if entry.reason == "approval"]
     return decide_holds(service, held, approve=verdict.approve, note=verdict.note, by=login) if held else []
+
+
+def without_run(service: Service, entries: Sequence[Entry]) -> list[str]:
+    """Return those of these jobs that wait for a run which GitHub does not have."""
+    records = records_of(service, [entry for entry in entries if entry.reason == "runner"])
+    runners = service.gha().observe([record for record in records.values() if record.ticket])
+    return [job_id for job_id, seen in runners.items() if seen.state in ("unsent", "absent")]

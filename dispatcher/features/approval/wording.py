@@ -97,6 +97,13 @@ def trouble(cause: str) -> str:
     )
 
 
+def not_sent(job_id: str, cause: str) -> str:
+    return (
+        f"The approval is recorded, but no run could be asked for yet:\n\n{prose(_short(cause))}\n\n"
+        f"Job {code(job_id)} stays queued. Once that is mended, the next poll starts it."
+    )
+
+
 def not_started(job_id: str, cause: str) -> str:
     return (
         f"The approval is recorded, but job {code(job_id)} could not be started:\n\n{prose(_short(cause))}\n\n"

@@ -10,7 +10,9 @@ from typing import Literal
 
 from dispatcher.config.disk import locked
 from dispatcher.features.upkeep.trial import run_trial
-from dispatcher.jobs.follow import results_of, wait
+from dispatcher.jobs.approvers import listed_in
+from dispatcher.jobs.follow import results_of, watch
+from dispatcher.jobs.steer import cancel
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import spawn
 from dispatcher.state.exposure import exposure
@@ -67,7 +69,7 @@ def examine(service: Service, *, e2e: bool = False) -> Iterator[Check]:
         yield from run(name, test)
     if e2e:
         yield from run("end to end", _end_to_end)
-    yield from run("minutes", _minutes)
+    yield from run("runs", _latest_run)
 
 
 def _is_set_up_for_gha(service: Service) -> bool:
@@ -181,15 +183,15 @@ def _token(service: Service) -> Check:
     return Check("token", "ok", "It may push, and start workflows.")
 
 
-def _minutes(service: Service) -> Iterator[Finding]:
-    """Say so if the latest run got no minutes. Only a run shows that, so an old one proves little."""
+def _latest_run(service: Service) -> Iterator[Finding]:
+    """Say so if the latest run broke down, as for want of minutes. An old one proves little."""
     runs = service.gha().runs
     try:
         run = next((run for run in runs.newest_first(pages=1) if run.conclusion in ("success", "failure")), None)
     except (Refused, CredentialsError):  # The check of the workflows has said why.
         return
     failure = runs.failure(run.id) if run and run.conclusion == "failure" else None
-    if run and failure and failure.lacks_minutes:
+    if run and failure and not failure.is_a_jobs_own:
         outcome: Outcome = "problem" if service.now(service.gha().repo) - run.created < RECENT else "note"
         yield outcome, f"The latest run failed: {run.url} {failure.why} `branchrun doctor --e2e` tries again."
 
@@ -208,6 +210,7 @@ def _workflows(service: Service) -> Iterator[Finding]:
         f"{name} is {state or 'missing'}" for name, state in gha.runs.workflow_states().items() if state != "active"
     ]:
         raise BranchrunError(f"{' and '.join(broken)}. {mend}")
+    listed_in(service, gha.repo)  # It refuses settings that the workflows could not read.
     there = gha.branches.listing(tip)
     if installation.version != __version__ or any(
         there.get(n) != blob_id(d) for n, d in files_for(installation).items()
@@ -244,11 +247,13 @@ def _secrets(service: Service) -> Iterator[Finding]:
 def _end_to_end(service: Service) -> Iterator[Finding]:
     word = new_id()
     entries = spawn(service, [Request(task=f"echo {word}", kind="shell", substrate="gha")])
-    [entry] = wait(service, entries, E2E_SECONDS)
+    for (entry,) in watch(service, entries, E2E_SECONDS):
+        if entry.summary:  # It has ended, or its run has died.
+            break
     if not entry.is_final:
-        raise BranchrunError(
-            f"Job {entry.id} is still {entry.status}. See {service.gha().store.web_url}/actions for why."
-        )
+        cancel(service, [entry], confirm=False)
+        why = entry.summary or f"See {service.gha().store.web_url}/actions for why."
+        raise BranchrunError(f"Job {entry.id} was still {entry.status}, and is cancelled. {why}")
     [result] = results_of(service, [entry])
     if result.status != "done" or word not in result.output:
         raise BranchrunError(f"Job {entry.id} ended {result.status}: {result.summary}")

@@ -129,7 +129,7 @@ def explain(request: Request, reply: Reply) -> BranchrunError:
     mend = cause.mend.format(
         repo=_part_of(request.url, r"/repos/([^/]+/[^/?]+)") or "the repo",
         workflow=_part_of(request.url, r"/actions/workflows/([^/?]+)"),
-        permission=_permission_wanted(reply) or request.permission,
+        permission=_permission_wanted(request, reply),
     )
     if not mend and reply.status == 403:
         mend = mend_for(reply.said) or ""
@@ -147,8 +147,10 @@ def _part_of(url: str, pattern: str) -> str:
     return found[1] if found else ""
 
 
-def _permission_wanted(reply: Reply) -> str:
+def _permission_wanted(request: Request, reply: Reply) -> str:
     """Return the permissions that GitHub names, as its settings spell them. Of several sets, any one would do."""
     first_set = reply.headers.get("x-accepted-github-permissions", "").partition(";")[0]
     pairs = re.findall(r"(\w+)=(read|write|admin)", first_set)
-    return "` and `".join(f"{name.replace('_', ' ').capitalize()}: {level}" for name, level in pairs)
+    named = "` and `".join(f"{name.replace('_', ' ').capitalize()}: {level}" for name, level in pairs)
+    # A read may be only the first step of a write.
+    return request.permission if named in ("", request.permission.replace(": write", ": read")) else named

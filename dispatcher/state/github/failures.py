@@ -7,6 +7,7 @@ from typing import Any
 
 from dispatcher.state.github.reply import quote
 
+RED_STEP = "Show that a job did not succeed"
 BILLING = r"spending limit|payments have failed|billing|budget"
 MINUTES_MEND = "Raise the Actions budget in the owner's billing settings, or use your own runners: `init --runs-on`."
 
@@ -14,7 +15,7 @@ MINUTES_MEND = "Raise the Actions budget in the owner's billing settings, or use
 @dataclass(frozen=True)
 class Failure:
     why: str
-    lacks_minutes: bool = False
+    is_a_jobs_own: bool = False  # The run worked, and is red only because a job in it has failed.
 
 
 def failure_of(job: dict[str, Any], annotations: Sequence[dict[str, Any]]) -> Failure | None:
@@ -25,11 +26,12 @@ def failure_of(job: dict[str, Any], annotations: Sequence[dict[str, Any]]) -> Fa
     if steps := job.get("steps"):
         failed = next((quote(step["name"]) for step in steps if step.get("conclusion") == "failure"), None)
         if failed:
-            return Failure(f'The step "{failed}" failed: {said}.' if said else f'The step "{failed}" failed.')
+            why = f'The step "{failed}" failed: {said}.' if said else f'The step "{failed}" failed.'
+            return Failure(why, is_a_jobs_own=failed == RED_STEP)
     elif not said:
         why = "The run had no steps, most likely because the Actions minutes or the spending limit are used up."
-        return Failure(f"{why} {MINUTES_MEND}", lacks_minutes=True)
+        return Failure(f"{why} {MINUTES_MEND}")
     elif re.search(BILLING, said, re.IGNORECASE):
         why = f'The Actions minutes are used up, or a payment is due (GitHub said: "{said}").'
-        return Failure(f"{why} {MINUTES_MEND}", lacks_minutes=True)
+        return Failure(f"{why} {MINUTES_MEND}")
     return Failure(f"GitHub said: {said}.") if said else None

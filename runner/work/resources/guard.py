@@ -18,6 +18,7 @@ from runner.work.resources.relief import hollow_large_files, remove_all_but, res
 from runner.work.resources.rule import Gauge, Starved, overran
 
 TRIES = 3
+RESERVE_BYTES = 32_000_000
 PATIENCE_SECONDS = 20  # For room, before each further try.
 _TICK = 0.05
 # A shortage may last, and measuring then takes no more than this share of the time.
@@ -28,6 +29,8 @@ _LACKS: dict[int | None, Resource] = {
     errno.ENOMEM: "memory",
     errno.EAGAIN: "processes",
 }
+# How programs say that they have met one.
+_COMPLAINTS = (b"No space left on device", b"ENOSPC", b"Disk quota exceeded", b"Resource temporarily unavailable")
 T = TypeVar("T")
 
 
@@ -37,6 +40,7 @@ class Mark(NamedTuple):
     sightings: int
     warned_at: int
     memory_kills: int
+    complaints: int
 
 
 def lack_behind(error: BaseException | None) -> Resource | None:
@@ -62,6 +66,7 @@ class Guard:
         self._may_reserve = True
         self._is_working = True
         self._sightings: list[Resource] = []  # What had run out, at each look that found so.
+        self._complaints = 0
         self._measure_at = 0.0
         self._free_at_start = {gauge.resource: gauge.free for gauge in machine.gauges(self.layout.root)}
         # What the job held when something else made the machine short. It answers only for what it takes from there.
@@ -84,7 +89,7 @@ class Guard:
             for gauge in gauges:
                 if gauge.resource == "disk" and self._may_reserve and gauge.free > 2 * gauge.floor:
                     self._may_reserve = False
-                    reserve(self.layout.root, gauge.floor // 8, self._reserve)
+                    reserve(self.layout.root, min(gauge.floor // 8, RESERVE_BYTES), self._reserve)
             if (started := time.monotonic()) >= self._measure_at:
                 self._judge(gauges, patience=0)
                 self._measure_at = started + (time.monotonic() - started) / _MEASURING_SHARE
@@ -133,7 +138,13 @@ class Guard:
         remove_all_but(self.layout, self.layout.root / RUNNING, *kept)
 
     def mark(self) -> Mark:
-        return Mark(len(self._sightings), self._neighbours.warned_at, machine.memory_kills())
+        return Mark(len(self._sightings), self._neighbours.warned_at, machine.memory_kills(), self._complaints)
+
+    def overhear(self, output: bytes) -> None:
+        self._complaints += any(words in output for words in _COMPLAINTS)
+
+    def has_complained(self, since: Mark) -> bool:
+        return self._complaints != since.complaints
 
     def starved(self, since: Mark, what: str) -> Starved | None:
         """Return the true cause of a step's failure, if the machine has run out since the step began."""

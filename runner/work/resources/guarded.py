@@ -1,6 +1,7 @@
 """A box whose commands get the kernel's limits, and are judged by the job's guard when they end."""
 
 import socket
+from collections.abc import Callable
 from dataclasses import replace
 
 from runner.box.base import Box, Command, NotStarted
@@ -21,9 +22,17 @@ class Guarded:
     def run(self, command: Command) -> int:
         return self._guard.patiently(lambda: self._run(command), lambda error: isinstance(error, NotStarted))
 
+    def _heard(self, pass_on: Callable[[bytes], None]) -> Callable[[bytes], None]:
+        def hear(output: bytes) -> None:
+            self._guard.overhear(output)
+            pass_on(output)
+
+        return hear
+
     def _run(self, command: Command) -> int:
         guard = self._guard
         bounds, since = hard_bounds(machine.memory(), machine.processes()), guard.mark()
+        command = replace(command, on_stdout=self._heard(command.on_stdout), on_stderr=self._heard(command.on_stderr))
         code = self._box.run(
             replace(command, bounds=bounds, on_bound=guard.fail, is_urgent=lambda: bool(guard.overrun))
         )

@@ -7,11 +7,12 @@ from runner.stop import JobFailure
 
 # What is kept free for the runner and the other jobs. A small machine keeps an eighth of what it has.
 _FLOORS: dict[Resource, int] = {
-    "disk": 256_000_000,
+    "disk": 1_000_000_000,  # A fast disk takes a second to fill that, in which the job can be found.
     "files": 20_000,
     "memory": 256_000_000,
     "processes": 1000,
 }
+_NEXT_TO_NOTHING = 64_000_000
 _NAMES: dict[Resource, str] = {
     "disk": "disk space",
     "files": "room for files (inodes)",
@@ -56,7 +57,7 @@ class Gauge:
         A job that holds next to nothing is never over its bound.
         """
         room = taken + max(self.free, 0)
-        return max(room - self.floor, room // 2, self.floor // 4)
+        return max(room - self.floor, room // 2, min(self.floor // 4, _NEXT_TO_NOTHING))
 
 
 def hard_bounds(memory: Gauge | None, processes: Gauge | None) -> Bounds:

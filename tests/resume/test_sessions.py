@@ -155,7 +155,8 @@ def test_a_job_that_is_stopped_in_the_middle_is_resumed(agent, how, user, model,
     model.script(run("echo worked-$((6 * 7))-out | tee one.txt"), delay(3600, say("Too late.")))
     first = user.spawn("Work.", "--repo", "none", "--async", kind=agent)
     progress = user.home / "run" / first / "spool/progress.json"
-    until(lambda: len(model.requests) == 2 and json.loads(progress.read_text())["usage"]["requests"])
+    until(lambda: len(model.requests) == 2 and progress.exists())
+    until(lambda: json.loads(progress.read_text())["usage"]["requests"])
     if how == "cancel":
         user.run("cancel", first)
     else:

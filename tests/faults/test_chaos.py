@@ -1,6 +1,6 @@
 """Three homes with three clocks share one budget and one thread, on a GitHub that fails a fifth of all calls.
 
-    CHAOS_JOBS=300 CHAOS_SEED=1 python3 tests/run.py tests/faults/test_chaos.py -s
+    CHAOS_JOBS=150 CHAOS_SEED=1 python3 tests/run.py tests/faults/test_chaos.py -s
 
 The seed fixes the faults' sequence and the users' choices. Which call meets which fault also depends on timing.
 """

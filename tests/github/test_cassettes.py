@@ -13,6 +13,7 @@ from unittest import mock
 import pytest
 import vcr
 
+import dispatcher.state.github.network  # noqa: F401  First imported under a cassette, it would keep vcr's stubs.
 from dispatcher.state.secrets import list_secrets
 from dispatcher.state.service import Service
 from dispatcher.wiring import HOOKS

@@ -33,7 +33,7 @@ def main(seed, wanted, thread):
                 report(id=entry.id, task=task, way=way)
 
         if way == "single":
-            jobs.spawn_many([item], on_durable=durable)
+            jobs.spawn_many([item], batch=False, on_durable=durable)
         elif way == "round":
             jobs.continue_(thread, task, on_durable=durable)
         else:

@@ -79,7 +79,8 @@ def test_every_step_of_a_spawn_on_gha(user, github, state, model, fault):
 
     ends = check_promises(user, model, printed_ids(user))
     assert step >= 9
-    assert len(ends) > len(printed_ids(user))  # Pushed but never printed: adopted all the same.
+    # Only a kill can come between the push and the printing of the id. Such a job is adopted all the same.
+    assert (len(ends) > len(printed_ids(user))) == (fault == "kill")
     assert {entry.reason for entry in ends.values()} <= {None}
 
 

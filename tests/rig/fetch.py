@@ -18,6 +18,7 @@ from tests.rig import real_model, to_gguf
 from tests.rig.layout import (
     AGENTS,
     CONDA,
+    GRAPHQL_SCHEMA,
     LLAMA,
     LOCKED_WHEELS,
     NPM_PACKAGES,
@@ -58,6 +59,7 @@ TOOLCHAIN_PINS = {
 }
 CI_TOOLCHAINS = ("postgres", "maven", "managed-python", "gitea")
 OPENAPI_PIN = "@octokit/openapi@24.0.0"
+GRAPHQL_PIN = "@octokit/graphql-schema@16.0.0"
 # GitHub's own parser of workflows, and all that it depends on.
 WORKFLOW_PARSER_PINS = [
     "@actions/workflow-parser@0.3.61",
@@ -106,6 +108,7 @@ def fetch_all(*, agents: bool) -> None:
             parts.append(pool.submit(_ensure_real_model))
         parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
+        parts.append(pool.submit(_ensure, "graphql-schema", [GRAPHQL_PIN], _extract_graphql_schema))
         parts.append(pool.submit(_ensure, "workflow-parser", [*WORKFLOW_PARSER_PINS], _install_workflow_parser))
     for part in parts:
         part.result()
@@ -274,13 +277,20 @@ def _download_releases(releases: list[tuple[str, str, str]]) -> None:
             _run(PROJECT_VENV / "bin/pip", "download", *options, f"{name}=={version}")
 
 
+def _file_from_npm(pin: str, path: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        tarball = _npm("pack", "--silent", "--pack-destination", folder, pin).strip()
+        with tarfile.open(Path(folder, tarball), "r|gz") as archive:
+            return archive.extractfile(next(m for m in archive if m.name == f"package/{path}")).read()
+
+
+def _extract_graphql_schema() -> None:
+    GRAPHQL_SCHEMA.write_bytes(_file_from_npm(GRAPHQL_PIN, "schema.json"))
+
+
 def _extract_openapi() -> None:
     """Keep the operations that the loopback GitHub serves, out of a description that takes seconds to load."""
-    with tempfile.TemporaryDirectory() as folder:
-        tarball = _npm("pack", "--silent", "--pack-destination", folder, OPENAPI_PIN).strip()
-        with tarfile.open(Path(folder, tarball), "r|gz") as archive:
-            member = next(m for m in archive if m.name == "package/generated/api.github.com.json")
-            description = json.load(archive.extractfile(member))
+    description = json.loads(_file_from_npm(OPENAPI_PIN, "generated/api.github.com.json"))
     wanted = OPERATIONS.read_text().split()
     operations = {
         operation["operationId"]: {**operation, "method": method.upper(), "path": path}
@@ -288,6 +298,8 @@ def _extract_openapi() -> None:
         for method, operation in methods.items()
         if operation["operationId"] in wanted
     }
+    if unknown := set(wanted) - operations.keys():
+        raise FetchError(f"{OPERATIONS.name} lists what {OPENAPI_PIN} lacks: {', '.join(sorted(unknown))}")
     components: dict[str, dict[str, object]] = {}
 
     def keep_referenced(node: object) -> None:

@@ -11,12 +11,12 @@ from tests.rig.github.repo import Repo
 
 LEVELS = ("none", "read", "write")
 FINE_GRAINED = dict.fromkeys(
-    ("actions", "administration", "contents", "issues", "pull_requests", "secrets", "workflows"), "write"
+    ("actions", "administration", "contents", "issues", "pull_requests", "secrets", "statuses", "workflows"), "write"
 )
 # Only a classic token, an App or a run can be given checks.
 EVERYTHING = {**FINE_GRAINED, "checks": "write"}
 # Anyone may read these in a public repo.
-PUBLIC = ("actions", "checks", "contents", "issues", "metadata", "pull_requests")
+PUBLIC = ("actions", "checks", "contents", "issues", "metadata", "pull_requests", "statuses")
 
 
 @dataclass

@@ -16,12 +16,17 @@ SHELLS = {None: ["bash", "-e"], "bash": ["bash", "--noprofile", "--norc", "-eo",
 # The entries of the `github` context that are also variables.
 EXPORTED = (
     *("actor", "api_url", "event_name", "event_path", "ref", "ref_name", "repository", "repository_owner"),
-    *("run_attempt", "run_id", "run_number", "server_url", "sha", "workflow", "workspace"),
+    *("run_attempt", "run_id", "run_number", "server_url", "sha", "workflow", "workspace", "head_ref", "base_ref"),
 )
 
 
 def github_variables(contexts: dict) -> dict[str, str]:
     return {f"GITHUB_{name.upper()}": contexts["github"][name] for name in EXPORTED if name in contexts["github"]}
+
+
+def check_out(repo: Repo, commit: str, machine: Machine) -> None:
+    index = {"GIT_INDEX_FILE": str(machine.folder / "index"), "GIT_WORK_TREE": str(machine.workspace)}
+    repo.git("read-tree", "--reset", "-u", commit, env=index)
 
 
 def _share_bytecode(repo: Repo, commit: str, workspace: Path) -> None:
@@ -61,8 +66,7 @@ class DirectJob:
     def run(self) -> bool:
         """True if no step failed."""
         machine, job = self._machine, self._workflow.job
-        index = {"GIT_INDEX_FILE": str(machine.folder / "index"), "GIT_WORK_TREE": str(machine.workspace)}
-        self._repo.git("read-tree", "--reset", "-u", self._contexts["github"]["sha"], env=index)
+        check_out(self._repo, self._contexts["github"]["sha"], machine)
         _share_bytecode(self._repo, self._contexts["github"]["sha"], machine.workspace)
         (machine.temp / "venv").symlink_to(VENV)
         for level in (self._workflow.document, job):

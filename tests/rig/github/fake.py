@@ -5,23 +5,27 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from datetime import timedelta
 from email.utils import formatdate
 from itertools import count
 from pathlib import Path
 from typing import Self
 
-from tests.rig.github import lfs, rest, smart_http
+from tests.rig.github import events, graph, lfs, rest, smart_http
 from tests.rig.github.access import EVERYTHING, App, Token
 from tests.rig.github.faults import Fault, Faults, PushRefusal
-from tests.rig.github.messages import API_PREFIX, Refusal, Reply, Request, not_found
+from tests.rig.github.logs import LogStorage
+from tests.rig.github.messages import API_PREFIX, Refusal, Reply, Request, listen, not_found
 from tests.rig.github.registration import is_registered, workflow_files
 from tests.rig.github.repo import Repo
 from tests.rig.github.run import MODES, Run
 from tests.rig.github.workflow import Workflow
-from tests.rig.layout import OPENAPI
-from tests.rig.server import Handler, LoopbackServer
+from tests.rig.layout import GRAPHQL_SCHEMA, OPENAPI
+from tests.rig.server import LoopbackServer
 from tests.rig.tools import clean_path, require, tool
+
+Side = Callable[["FakeGitHub", Request], Reply | None]
 
 
 class FakeGitHub:
@@ -29,11 +33,13 @@ class FakeGitHub:
 
     def __init__(self, tmp_path: Path, validate: bool = True) -> None:
         require(OPENAPI)
+        require(GRAPHQL_SCHEMA)
         tmp_path.mkdir(parents=True, exist_ok=True)
         self.folder = Path(tempfile.mkdtemp(prefix="github-", dir=tmp_path)).resolve()
         self.validate = validate
         self.repos: dict[str, Repo] = {}
         self.orgs: set[str] = set()
+        self.names: dict[str, str] = {}  # The full names of users, by login.
         self.apps: dict[int, App] = {}
         self.tokens: dict[str, Token] = {}
         self.token = self.add_token()
@@ -50,6 +56,7 @@ class FakeGitHub:
         self.actions_off = False
         self.org_secrets: dict[str, dict[str, str]] = {}  # By owner.
         self.needs_push_trigger = False
+        self.issues_cover_pulls = True  # False: only `pull_requests` lets a token write to a pull request.
         self.enterprise_version: str | None = None
         self.default_path = clean_path("python3", "bwrap")
         self.runner_env = {"PATH": self.default_path}  # Given to every step.
@@ -59,28 +66,15 @@ class FakeGitHub:
         self._mode = "manual"
         self._registers_workflows = True
         self.faults = Faults()
+        self.logs = LogStorage(lambda: self._listen(self.logs.serve))
         self._run_ids = count(20_000_000_001)  # Past 32 bits, as on GitHub.
         smart_http.install_hook(self.folder)
 
     def __enter__(self) -> Self:
-        answer = self._answer
-
-        def upload_rate() -> float | None:
-            return None if self.closed else self.upload_rate
-
-        class GitHubHandler(Handler):
-            def do_GET(self) -> None:
-                if reply := answer(Request.read(self, upload_rate)):
-                    reply.send(self)
-                else:
-                    self.close_connection = True
-
-            do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
-
         # Tests started with `&` ignore SIGINT, and steps would inherit that. They do not inherit a handler.
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, lambda *_: None)
-        self._server = LoopbackServer(GitHubHandler)
+        self._server = self._listen(_serve_any)
         self.url = self._server.url
         self.api_url = self.url + API_PREFIX
         return self
@@ -91,6 +85,7 @@ class FakeGitHub:
         for run in self._executing():
             run.kill()
         self._server.stop()
+        self.logs.stop()
         if self.problems:
             report = "The loopback GitHub had problems:\n" + "\n".join(self.problems)
             if error is None:
@@ -128,8 +123,23 @@ class FakeGitHub:
             git_dir = self.folder / "repos" / f"{full_name}.git"
             if git_dir.exists():  # A renamed repo keeps its folder.
                 git_dir = git_dir.with_suffix(f".{number}.git")
-            self._list(repo := Repo(number, full_name, git_dir, private))
+            self._list(repo := Repo(self, number, full_name, git_dir, private))
         return repo
+
+    def fork(self, repo: Repo, full_name: str) -> Repo:
+        """A copy of a repo's branches. Its owner is a user, unless it is an organization already."""
+        with self.lock:
+            orgs = set(self.orgs)
+            fork = self.create_repo(full_name, repo.private)
+            self.orgs &= orgs
+            fork.parent = repo
+            fork.git("fetch", "--quiet", "--no-auto-gc", str(repo.git_dir), "refs/heads/*:refs/heads/*")
+        return fork
+
+    def follow_heads(self) -> None:
+        """A branch has moved, and may be the head of a pull request in any repo."""
+        for repo in list(self.repos.values()):
+            repo.follow_heads()
 
     def rename(self, old: str, new: str) -> None:
         with self.lock:
@@ -203,17 +213,22 @@ class FakeGitHub:
         self._mode = mode
 
     def trigger(
-        self, repo: Repo | str, workflow_file: str, event: str, payload: dict | None = None, mode: str | None = None
+        self,
+        repo: Repo | str,
+        workflow_file: str,
+        event: str,
+        payload: dict | None = None,
+        mode: str | None = None,
+        ref: str | dict | None = None,
     ) -> Run:
-        """Start a run on the default branch. Unless `mode` says otherwise: under act if that is on, else direct."""
+        """Start a run on `ref`, a branch or a pull request. With no `mode`: under act if that is on, else direct."""
         repo = self.repos[repo] if isinstance(repo, str) else repo
-        sha = repo.tip(repo.default_branch)
+        branch, sha, payload = events.place(repo, event, ref or repo.default_branch, payload or {})
         workflow = Workflow.at(repo, sha, workflow_file)
         assert workflow and event in workflow.events, f"no workflow {workflow_file} listens to {event}"
         assert workflow_file not in repo.disabled, f"{workflow_file} is disabled"
-        payload = payload or {}
         actor = payload.get("sender", {}).get("login", self.login)
-        run = self.queue(repo, workflow, repo.default_branch, sha, event, payload, actor)
+        run = self.queue(repo, workflow, branch, sha, event, payload, actor)
         return run.start(mode or ("act" if self.mode == "act" else "direct"))
 
     def queue(self, repo: Repo, workflow: Workflow, ref: str, sha: str, event: str, payload: dict, actor: str) -> Run:
@@ -237,20 +252,23 @@ class FakeGitHub:
     def _executing(self) -> list[Run]:
         return [run for repo in list(self.repos.values()) for run in repo.runs if run.executing]
 
-    def _answer(self, request: Request) -> Reply | None:
+    def _listen(self, side: Side) -> LoopbackServer:
+        return listen(lambda request: self._answer(side, request), lambda: None if self.closed else self.upload_rate)
+
+    def _answer(self, side: Side, request: Request) -> Reply | None:
         """None drops the connection."""
         self.requests.append(request)
         time.sleep(self.latency)
         fault = self.faults.take(request)
-        reply = self._work(request) if not fault or fault.after else None
+        reply = self._work(side, request) if not fault or fault.after else None
         if fault:
             reply = fault.reply_to(request)
         if reply:
             self._stamp(reply)
-            if request.kind != "rest" and not self.git_has_dates:
+            if not request.is_api and not self.git_has_dates:
                 del reply.headers["Date"]
         request.status = reply and reply.status
-        if request.kind != "rest":
+        if not request.is_api:
             request.body = request.body[:1024]  # Packs are not worth keeping.
         return reply
 
@@ -269,11 +287,10 @@ class FakeGitHub:
                 headers[name] = value
         reply.headers = headers
 
-    def _work(self, request: Request) -> Reply:
+    def _work(self, side: Side, request: Request) -> Reply:
         try:
-            for part in (rest,) if request.kind == "rest" else (smart_http, lfs):
-                if reply := part.serve(self, request):
-                    return reply
+            if reply := side(self, request):
+                return reply
             self.problems.append(f"unknown route: {request.method} {request.path}")
             raise not_found()
         except Refusal as refusal:
@@ -281,3 +298,9 @@ class FakeGitHub:
         except Exception:
             self.problems.append(f"{request.method} {request.path} broke the rig:\n{traceback.format_exc()}")
             return Refusal(500, "The rig broke: see its problems").reply_to(request)
+
+
+def _serve_any(github: FakeGitHub, request: Request) -> Reply | None:
+    if request.is_api:
+        return (rest if request.kind == "rest" else graph).serve(github, request)
+    return smart_http.serve(github, request) or lfs.serve(github, request)

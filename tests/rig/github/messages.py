@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from email.message import Message
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tests.rig.server import Handler
+from tests.rig.server import Handler, LoopbackServer
 
 API_PREFIX = "/api/v3"
+GRAPHQL_PATH = "/api/graphql"
+LOGS_PREFIX = "/job-logs/"
 SLOW_READS_A_SECOND = 20
 
 
@@ -37,15 +39,26 @@ class Request:
         return cls(handler.command, unquote(target.path), dict(parse_qsl(target.query)), handler.headers, body)
 
     @property
+    def credential(self) -> str:
+        """The token or JWT of a call to the API."""
+        scheme, _, value = self.headers.get("Authorization", "").partition(" ")
+        return value if scheme.lower() in ("token", "bearer") else scheme
+
+    @property
+    def is_api(self) -> bool:
+        return self.kind in ("rest", "graphql")
+
+    @property
     def is_probe(self) -> bool:
         """Before a large push, git posts an empty one to try its credentials."""
         return self.body == b"0000"
 
     @property
     def kind(self) -> str:
-        """`rest`, `push` (once per push), or `fetch` for all other git traffic, a push's list of refs included."""
-        if self.path.startswith(API_PREFIX):
-            return "rest"
+        """`rest`, `graphql`, `log`, `push` (once per push), or `fetch` for all other git traffic."""
+        for kind, prefix in {"rest": API_PREFIX, "graphql": GRAPHQL_PATH, "log": LOGS_PREFIX}.items():
+            if self.path.startswith(prefix):
+                return kind
         return "push" if self.path.endswith("/git-receive-pack") and not self.is_probe else "fetch"
 
 
@@ -75,7 +88,7 @@ class Refusal(Exception):
         self.status, self.message, self.headers, self.details = status, message, headers or {}, details
 
     def reply_to(self, request: Request) -> Reply:
-        if request.kind != "rest":  # git shows a plain-text body as `remote: ...`.
+        if not request.is_api:  # git shows a plain-text body as `remote: ...`.
             return Reply(self.status, f"{self.message}\n".encode(), {"Content-Type": "text/plain", **self.headers})
         data = {"message": self.message, "documentation_url": "https://docs.github.com/rest", **self.details}
         return Reply.of_json(self.status, {**data, "status": str(self.status)}, self.headers)
@@ -83,6 +96,21 @@ class Refusal(Exception):
 
 def not_found() -> Refusal:
     return Refusal(404, "Not Found")
+
+
+def listen(answer: Callable[[Request], Reply | None], upload_rate: Callable[[], float | None]) -> LoopbackServer:
+    """Serve on a new port. An answer of None drops the connection."""
+
+    class GitHubHandler(Handler):
+        def do_GET(self) -> None:
+            if reply := answer(Request.read(self, upload_rate)):
+                reply.send(self)
+            else:
+                self.close_connection = True
+
+        do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
+
+    return LoopbackServer(GitHubHandler)
 
 
 def _read_chunks(handler: Handler, rate: Callable[[], float | None]) -> bytes:

@@ -17,7 +17,7 @@ class Operation:
     def __init__(self, description: dict) -> None:
         self.id: str = description["operationId"]
         self.method: str = description["method"]
-        self.pattern = re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", description["path"]))
+        self.pattern = re.compile(re.sub(r"\{(\w+)\}", _parameter, description["path"].replace(".", r"\.")))
         self._takes = _json_schema(description.get("requestBody", {}))
         self._answers = {int(status): _json_schema(reply) for status, reply in description["responses"].items()}
 
@@ -32,6 +32,11 @@ class Operation:
     def complete(self, status: int, body: object) -> object:
         """Add a blank for each required field that the rig has no opinion on."""
         return _complete(self._answers.get(status, {}), body)
+
+
+def _parameter(name: re.Match) -> str:
+    """The name of a branch may have slashes."""
+    return f"(?P<{name[1]}>{'.+' if name[1] in ('base', 'head', 'ref') else '[^/]+'})"
 
 
 def find_operation(method: str, path: str) -> tuple[Operation, dict[str, str]] | None:

@@ -1,16 +1,22 @@
 """A repo: a bare git repo on disk, and what GitHub keeps beside it."""
 
 import os
+import re
 import shutil
 import subprocess
-from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nacl.public import PrivateKey
 
+from tests.rig.github.checks import CheckActions
+from tests.rig.github.clock import Clock
+from tests.rig.github.issues import IssueActions
+from tests.rig.github.pulls import PullActions
+
 if TYPE_CHECKING:
+    from tests.rig.github.fake import FakeGitHub
     from tests.rig.github.run import Run
 
 # Settled at import, since tests change the environment of their own process.
@@ -37,14 +43,11 @@ CONFIG = """
 """
 
 
-def now(offset: timedelta = timedelta()) -> str:
-    return (datetime.now(UTC) + offset).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-class Repo:
+class Repo(IssueActions, PullActions, CheckActions):
     default_branch = "main"
 
-    def __init__(self, id: int, full_name: str, git_dir: Path, private: bool) -> None:
+    def __init__(self, github: "FakeGitHub", id: int, full_name: str, git_dir: Path, private: bool) -> None:
+        self.github = github
         self.id = id
         self.full_name = full_name
         self.former_names: list[str] = []
@@ -59,7 +62,12 @@ class Repo:
         self.issues: list[dict] = []
         self.pulls: list[dict] = []
         self.lfs: dict[str, bytes] = {}
-        self._comment_ids = count(id * 10_000)
+        self.statuses: list[dict] = []
+        self.app_checks: list[dict] = []
+        self.roles: dict[str, str] = {}  # By login.
+        self.parent: Repo | None = None  # What it is a fork of.
+        self.clock = Clock(lambda: github.clock_offset)
+        self.ids = count(id * 10_000)
         git_dir.mkdir(parents=True)
         self.git("init", "--bare", "--template=", f"--initial-branch={self.default_branch}")
         with (git_dir / "config").open("a") as config:
@@ -79,6 +87,12 @@ class Repo:
     def answers_to(self, full_name: str) -> bool:
         return self.is_named(full_name) or full_name.lower() in map(str.lower, self.former_names)
 
+    def role_of(self, login: str) -> str:
+        roles = {self.owner: "admin", self.github.login: "admin", **self.roles}
+        return {name.lower(): role for name, role in roles.items()}.get(
+            login.lower(), "none" if self.private else "read"
+        )
+
     def git(self, *args: str, input: str = "", env: dict[str, str] | None = None) -> str:
         """Run git in the bare repo, past all checks. Returns its output without the last line's end."""
         env = {**GIT_ENV, "GIT_DIR": str(self.git_dir), **(env or {})}
@@ -94,6 +108,23 @@ class Repo:
         names = [ref] if ref.startswith("refs/") else [f"refs/heads/{ref}", f"refs/tags/{ref}"]
         found = self.git("cat-file", "--batch-check=%(objectname)", input="".join(f"{n}^{{commit}}\n" for n in names))
         return next((line for line in found.splitlines() if " " not in line), None)
+
+    def resolve(self, ref: str) -> str | None:
+        """The commit that a REST path names: by its id, a branch or a tag."""
+        if re.fullmatch(r"[0-9a-f]{7,40}", ref):
+            found = self.git("cat-file", "--batch-check=%(objectname)", input=f"{ref}^{{commit}}\n")
+            return None if " " in found else found
+        return self.tip(f"refs/{ref}" if ref.startswith(("heads/", "tags/")) else ref)
+
+    def branches(self) -> dict[str, str]:
+        """The commit of each branch."""
+        lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
+        return dict(line.split(" ") for line in lines)
+
+    def take_commit(self, source: "Repo", commit: str) -> None:
+        """Have a commit of another repo, as the repos of one fork network have each other's."""
+        if source is not self:
+            self.git("fetch", "--quiet", "--no-tags", "--no-auto-gc", str(source.git_dir), commit)
 
     def read(self, commit: str, path: str) -> str | None:
         try:
@@ -113,22 +144,5 @@ class Repo:
         for path, text in files.items():
             lines += [f"D {path}"] if text is None else [f"M 100644 inline {path}", data(text)]
         self.git("fast-import", "--quiet", "--date-format=now", input="\n".join(lines) + "\n")
+        self.github.follow_heads()
         return self.tip(branch)
-
-    def add_issue(self, title: str, body: str | None = None, user: str = "octo", **fields: object) -> dict:
-        self.issues.append(issue := self._numbered(title=title, body=body, user=user, **fields))
-        return issue
-
-    def add_pull(self, title: str, head: str, base: str, user: str = "octo", **fields: object) -> dict:
-        self.pulls.append(pull := self._numbered(title=title, head=head, base=base, user=user, **fields))
-        return pull
-
-    def add_comment(self, issue: dict, body: str, user: str = "octo", **fields: object) -> dict:
-        comment = {"id": next(self._comment_ids), "body": body, "user": user, "created_at": now(), **fields}
-        issue["comments"].append(comment)
-        return comment
-
-    def _numbered(self, **fields: object) -> dict:
-        number = len(self.issues) + len(self.pulls) + 1
-        blank = {"state": "open", "body": None, "labels": [], "comments": []}
-        return {"number": number, "created_at": now(), **blank, **fields}

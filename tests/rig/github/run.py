@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from tests.rig.github.act import ActJob
-from tests.rig.github.direct import DirectJob
+from tests.rig.github.clock import now
+from tests.rig.github.direct import DirectJob, check_out
 from tests.rig.github.expressions import holds, render
 from tests.rig.github.machine import Machine
-from tests.rig.github.repo import Repo, now
+from tests.rig.github.repo import Repo
 from tests.rig.github.workflow import Workflow
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Run:
     conclusion: str | None = None
     attempt: int = 1
     expired: bool = False
+    recorded_log: str = field(default="", repr=False)  # The log of a run that has had no machine.
     executing: bool = False  # Whether steps really run, whatever `set` made the API say.
 
     def __post_init__(self) -> None:
@@ -57,9 +59,18 @@ class Run:
         return self.id * 100 + self.attempt
 
     @property
+    def has_job(self) -> bool:
+        return self.conclusion not in ("startup_failure", "action_required")
+
+    @property
+    def job_name(self) -> str:
+        key, job = next(iter(self.definition.document["jobs"].items()))
+        return job.get("name", key)
+
+    @property
     def log(self) -> str:
         """What the latest attempt has printed so far."""
-        return self.machine.log.read_text(errors="replace") if self.machine else ""
+        return self.machine.log.read_text(errors="replace") if self.machine else self.recorded_log
 
     @property
     def summary(self) -> str:
@@ -87,6 +98,8 @@ class Run:
             self.machine = machine = Machine(github.folder / "runs" / f"{self.id}-{self.attempt}")
             machine.event.write_text(json.dumps(self.payload))
             parts = workflow, machine, contexts, {"PATH": github.default_path, **github.runner_env}
+            if mode == "act" and self.event == "pull_request":  # What act's stand-in for actions/checkout copies.
+                check_out(self.repo, self.sha, machine)
             job = ActJob(*parts) if mode == "act" else DirectJob(self.repo, *parts)
             minutes = float(render(workflow.job.get("timeout-minutes", 360), contexts))
             self.executing = True
@@ -136,6 +149,7 @@ class Run:
         with self.changed:
             assert self.status == "completed" and not self.executing, f"run {self.id} has not ended"
             self.attempt += 1
+            self.recorded_log = ""
             self.machine, self.why_not_started, self._secrets = None, None, self._current_secrets()
             return self.set("queued").start(self.github.mode)
 
@@ -181,4 +195,8 @@ class Run:
             "sha": self.sha,
             "workflow": self.definition.name,
         }
+        if self.event == "pull_request" and "number" in self.payload:
+            base = self.payload.get("pull_request", {}).get("base", {}).get("ref", "")
+            name = f"{self.payload['number']}/head"
+            github |= {"ref": f"refs/pull/{name}", "ref_name": name, "head_ref": self.branch, "base_ref": base}
         return {"github": github, "inputs": inputs, "vars": dict(self.repo.vars)}

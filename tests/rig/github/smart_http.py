@@ -41,9 +41,12 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
     repo, token = admit(github, request, route[1], pushing=pushing)
     if request.kind == "push" and (refused := _planned_refusal(github, request)):
         return refused
-    if request.kind != "push" or token.may("workflows", "write", repo):
+    if request.kind != "push":
+        repo.follow_heads()
         return _backend(repo, route[2], request)
-    reply = _backend(repo, route[2], request, "-c", f"core.hooksPath={github.folder}")
+    hook = () if token.may("workflows", "write", repo) else ("-c", f"core.hooksPath={github.folder}")
+    reply = _backend(repo, route[2], request, *hook)
+    github.follow_heads()
     if b"workflow<" in reply.body:
         reply.body = _in_githubs_words(reply.body, token)
     return reply

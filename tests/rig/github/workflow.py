@@ -3,14 +3,16 @@
 import zlib
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 import yaml
 
-from tests.rig.github.repo import Repo
+if TYPE_CHECKING:
+    from tests.rig.github.repo import Repo
 
 FOLDER = ".github/workflows/"
 # What `permissions: write-all` gives. Workflows and secrets are never a run's to write.
-GRANTABLE = ("actions", "checks", "contents", "issues", "pull-requests")
+GRANTABLE = ("actions", "checks", "contents", "issues", "pull-requests", "statuses")
 
 
 def workflow_id(file: str) -> int:
@@ -27,7 +29,7 @@ class Workflow:
     text: str
 
     @classmethod
-    def at(cls, repo: Repo, commit: str, file: str) -> "Workflow | None":
+    def at(cls, repo: "Repo", commit: str, file: str) -> "Workflow | None":
         text = repo.read(commit, FOLDER + file)
         return None if text is None else cls(file, text + "\n")
 

@@ -14,12 +14,13 @@ from tests.rig.github.rest.router import Answer, Call, route
 
 SECRET_NAME = re.compile(r"(?!GITHUB_)[A-Z_][A-Z0-9_]*")
 SECRET_BYTES = 48 * 1024
+BASE_ROLES = {"maintain": "write", "triage": "read"}
 NO_SUCH_REPO = "There is at least one repository that does not exist or is not accessible to the parent installation."
 
 
 @route("users/get-authenticated", "metadata=read")
 def get_user(call: Call) -> Answer:
-    return 200, {**shapes.account(call.github, _person(call)), "user_view_type": "private"}
+    return 200, {**_profile(call, _person(call)), "user_view_type": "private"}
 
 
 @route("meta/get", needs=None)
@@ -32,7 +33,7 @@ def get_meta(call: Call) -> Answer:
 def get_account(call: Call) -> Answer:
     if call.credential and call.credential not in call.github.tokens:
         raise Refusal(401, "Bad credentials")
-    return 200, {**shapes.account(call.github, _account(call)), "user_view_type": "public"}
+    return 200, {**_profile(call, _account(call)), "user_view_type": "public"}
 
 
 @route("orgs/get", "metadata=read")
@@ -43,6 +44,18 @@ def get_org(call: Call) -> Answer:
 @route("repos/get", "metadata=read")
 def get_repo(call: Call) -> Answer:
     return 200, shapes.repository(call.github, call.repo)
+
+
+@route("repos/get-collaborator-permission-level", "metadata=read")
+def get_role(call: Call) -> Answer:
+    if not call.credential:
+        raise Refusal(401, "Requires authentication")
+    if call.repo.roles.get(call.token.login) in ("triage", "read"):
+        raise Refusal(403, "Must have push access to view collaborator permission.")
+    role = call.repo.role_of(call.params["username"])
+    named = {"role_name": "" if role == "none" else role}
+    user = {**shapes.account(call.github, call.params["username"]), **named}
+    return 200, {"permission": BASE_ROLES.get(role, role), **named, "user": user}
 
 
 @route("repos/create-in-org", "administration=write")
@@ -146,8 +159,15 @@ def _installation(call: Call, app: App, owner: str) -> Answer:
     }
 
 
+def _profile(call: Call, login: str) -> dict:
+    return {**shapes.account(call.github, login), "name": call.github.names.get(login)}
+
+
 def _account(call: Call) -> str:
-    if call.params["username"] not in call.github.orgs | call.github.users:
+    github = call.github
+    bots = {"github-actions[bot]", *(f"{app.slug}[bot]" for app in github.apps.values())}
+    people = {login for repo in github.repos.values() for login in (repo.owner, *repo.roles)}
+    if call.params["username"] not in github.orgs | github.users | bots | people:
         raise not_found()
     return call.params["username"]
 

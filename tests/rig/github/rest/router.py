@@ -1,5 +1,6 @@
 """What every REST call goes through: version, credentials, permission, and the schemas of request and reply."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -34,8 +35,7 @@ class Call:
 
     @property
     def credential(self) -> str:
-        scheme, _, value = self.request.headers.get("Authorization", "").partition(" ")
-        return value if scheme.lower() in ("token", "bearer") else scheme
+        return self.request.credential
 
     @property
     def repo_name(self) -> str:
@@ -90,11 +90,24 @@ def serve(github: "FakeGitHub", request: Request) -> Reply | None:
         raise _redirect(call)
     call.body = _body(operation, request)
     with github.lock:
+        if call.repo:
+            call.repo.follow_heads()
         status, data = function(call)
     data = operation.complete(status, data)
     if github.validate and (error := operation.reply_error(status, data)):
         github.problems.append(f"the reply to {operation.id} breaks its schema: {error}")
-    return Reply(status) if data is None else Reply.of_json(status, data, call.reply_headers)
+    reply = Reply(status, b"", call.reply_headers) if data is None else Reply.of_json(status, data, call.reply_headers)
+    return _conditional(call, reply) if (request.method, status) == ("GET", 200) else reply
+
+
+def _conditional(call: Call, reply: Reply) -> Reply:
+    """Tag a reply, or answer 304 if the client has it. The tag is of this page alone, and of this token."""
+    tag = f'"{hashlib.sha256(call.credential.encode() + reply.body).hexdigest()}"'
+    headers = {"ETag": f"W/{tag}", "Cache-Control": "private, max-age=60, s-maxage=60", "Vary": "Accept, Authorization"}
+    known = call.request.headers.get("If-None-Match", "").split(",")
+    if tag in (one.strip().removeprefix("W/") for one in known):
+        return Reply(304, b"", headers)
+    return Reply(200, reply.body, {**reply.headers, **headers})
 
 
 def _by_name(github: "FakeGitHub", path: str) -> str:
@@ -124,11 +137,21 @@ def _authorize(call: Call, needs: str) -> None:
             raise Refusal(401, "Bad credentials")
     if "repo" in call.params and not (call.repo and call.token.sees(call.repo)):
         raise not_found()
-    allowed = call.token.may(*needs.split("="), call.repo)
+    accepted = _accepted(call, needs)
+    allowed = any(call.token.may(*one.split("="), call.repo) for one in accepted)
     if call.token is ANONYMOUS and not (call.repo and allowed):
         raise Refusal(401, "Requires authentication")
     if not allowed:
-        raise call.token.refusal(needs)
+        raise call.token.refusal("; ".join(accepted))
+
+
+def _accepted(call: Call, needs: str) -> list[str]:
+    """The routes of one issue also take `pull_requests`, unless the number is that of a real issue."""
+    number = call.params.get("issue_number")
+    if number is None or any(str(issue["number"]) == number for issue in call.repo.issues):
+        return [needs]
+    instead = needs.replace("issues=", "pull_requests=")
+    return [needs, instead] if call.github.issues_cover_pulls or call.request.method == "GET" else [instead]
 
 
 def _body(operation: Operation, request: Request) -> dict:

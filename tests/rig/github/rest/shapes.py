@@ -3,6 +3,7 @@
 import zlib
 from typing import TYPE_CHECKING
 
+from tests.rig.github.pulls import visible_comments
 from tests.rig.github.repo import Repo
 from tests.rig.github.run import Run
 from tests.rig.github.workflow import Workflow
@@ -25,9 +26,10 @@ def repository(github: "FakeGitHub", repo: Repo) -> dict:
         "private": repo.private,
         "visibility": "private" if repo.private else "public",
         "default_branch": repo.default_branch,
+        "fork": repo.parent is not None,
         "has_issues": True,
         "clone_url": f"{github.url}/{repo.full_name}.git",
-        **_urls(github, repo, "", ""),
+        **urls(github, repo, "", ""),
     }
 
 
@@ -37,12 +39,12 @@ def workflow(github: "FakeGitHub", repo: Repo, workflow: Workflow) -> dict:
         "name": workflow.name,
         "path": workflow.path,
         "state": "disabled_manually" if workflow.file in repo.disabled else "active",
-        **_urls(github, repo, f"/actions/workflows/{workflow.id}", f"/blob/{repo.default_branch}/{workflow.path}"),
+        **urls(github, repo, f"/actions/workflows/{workflow.id}", f"/blob/{repo.default_branch}/{workflow.path}"),
     }
 
 
 def run(github: "FakeGitHub", run: Run) -> dict:
-    urls = _urls(github, run.repo, f"/actions/runs/{run.id}", f"/actions/runs/{run.id}")
+    links = urls(github, run.repo, f"/actions/runs/{run.id}", f"/actions/runs/{run.id}")
     with run.changed:
         state = {"status": run.status, "conclusion": run.conclusion, "run_attempt": run.attempt}
     return {
@@ -51,6 +53,7 @@ def run(github: "FakeGitHub", run: Run) -> dict:
         "display_title": run.title,
         "path": run.definition.path,
         "workflow_id": run.definition.id,
+        "check_suite_id": run.id,
         "run_number": run.number,
         "event": run.event,
         "head_branch": run.branch,
@@ -63,8 +66,8 @@ def run(github: "FakeGitHub", run: Run) -> dict:
         "head_repository": repository(github, run.repo),
         "pull_requests": [],
         **state,
-        **urls,
-        **{f"{name}_url": f"{urls['url']}/{name}" for name in ("cancel", "rerun", "jobs", "logs")},
+        **links,
+        **{f"{name}_url": f"{links['url']}/{name}" for name in ("cancel", "rerun", "jobs", "logs")},
     }
 
 
@@ -75,7 +78,7 @@ def job(github: "FakeGitHub", run: Run) -> dict:
     return {
         "id": run.job_id,
         "run_id": run.id,
-        "name": next(iter(run.definition.document["jobs"])),
+        "name": run.job_name,
         "head_sha": run.sha,
         "created_at": run.created_at,
         "started_at": run.created_at,
@@ -86,65 +89,94 @@ def job(github: "FakeGitHub", run: Run) -> dict:
             for number, (name, conclusion) in enumerate(steps, 1)
         ],
         **state,
-        **_urls(github, run.repo, f"/actions/jobs/{run.job_id}", f"/actions/runs/{run.id}/job/{run.job_id}"),
+        **urls(github, run.repo, f"/actions/jobs/{run.job_id}", f"/actions/runs/{run.id}/job/{run.job_id}"),
     }
 
 
 def issue(github: "FakeGitHub", repo: Repo, issue: dict) -> dict:
     number = issue["number"]
-    urls = _urls(github, repo, f"/issues/{number}", f"/issues/{number}")
+    links = urls(github, repo, f"/issues/{number}", f"/issues/{number}")
     return {
-        **_written(github, issue),
-        **{name: issue[name] for name in ("number", "title", "state")},
-        "id": repo.id * 10_000 + number,
-        "labels": [{"name": name} for name in issue["labels"]],
+        **_written(github, repo, issue),
+        **{name: issue[name] for name in ("number", "title", "state", "closed_at")},
+        "labels": labels(issue),
         "comments": len(issue["comments"]),
-        "comments_url": f"{urls['url']}/comments",
-        **urls,
-        **({"pull_request": _urls(github, repo, f"/pulls/{number}", f"/pull/{number}")} if "head" in issue else {}),
+        "comments_url": f"{links['url']}/comments",
+        **links,
+        **({"pull_request": urls(github, repo, f"/pulls/{number}", f"/pull/{number}")} if "head" in issue else {}),
     }
 
 
 def comment(github: "FakeGitHub", repo: Repo, issue: dict, comment: dict) -> dict:
     page = f"/issues/{issue['number']}"
     return {
-        **_written(github, comment),
-        "id": comment["id"],
+        **_written(github, repo, comment),
         "issue_url": f"{github.api_url}/repos/{repo.full_name}{page}",
-        **_urls(github, repo, f"/issues/comments/{comment['id']}", f"{page}#issuecomment-{comment['id']}"),
+        **urls(github, repo, f"/issues/comments/{comment['id']}", f"{page}#issuecomment-{comment['id']}"),
+    }
+
+
+def labels(issue: dict) -> list[dict]:
+    return [{"id": zlib.crc32(name.encode()), "name": name} for name in issue["labels"]]
+
+
+def listed_pull(github: "FakeGitHub", repo: Repo, pull: dict) -> dict:
+    """In a list, a pull request has neither `merged` nor the counts of its comments."""
+
+    def end(name: str, home: Repo) -> dict:
+        where = {"repo": repository(github, home), "user": account(github, home.owner)}
+        return {"ref": pull[name], "label": f"{home.owner}:{pull[name]}", "sha": pull[f"{name}_sha"], **where}
+
+    number = pull["number"]
+    return {
+        **_written(github, repo, pull),
+        **{name: pull[name] for name in ("number", "title", "state", "closed_at", "merged_at", "merge_commit_sha")},
+        "draft": pull.get("draft", False),
+        "labels": labels(pull),
+        "head": end("head", pull["head_repo"]),
+        "base": end("base", repo),
+        "issue_url": f"{github.api_url}/repos/{repo.full_name}/issues/{number}",
+        **urls(github, repo, f"/pulls/{number}", f"/pull/{number}"),
     }
 
 
 def pull(github: "FakeGitHub", repo: Repo, pull: dict) -> dict:
-    def end(branch: str) -> dict:
-        where = {"repo": repository(github, repo), "user": account(github, repo.owner)}
-        return {"ref": branch, "label": f"{repo.owner}:{branch}", "sha": repo.tip(branch) or "0" * 40, **where}
-
-    number = pull["number"]
     return {
-        **_written(github, pull),
-        **{name: pull[name] for name in ("number", "title", "state")},
-        "id": repo.id * 10_000 + number,
-        "draft": pull.get("draft", False),
-        "head": end(pull["head"]),
-        "base": end(pull["base"]),
-        "issue_url": f"{github.api_url}/repos/{repo.full_name}/issues/{number}",
-        **_urls(github, repo, f"/pulls/{number}", f"/pull/{number}"),
+        **listed_pull(github, repo, pull),
+        "merged": pull["merged"],
+        "merged_by": account(github, pull["merged_by"]) if "merged_by" in pull else None,
+        "comments": len(pull["comments"]),
+        "review_comments": sum(len(visible_comments(pull, thread, None)) for thread in pull["threads"]),
     }
 
 
-def _written(github: "FakeGitHub", item: dict) -> dict:
-    usual = "OWNER" if item["user"] == github.login else "NONE"
+def review(github: "FakeGitHub", repo: Repo, pull: dict, review: dict) -> dict:
+    """A review has no time but that of its submission, so an edit shows only in its body."""
+    where = urls(github, repo, f"/pulls/{pull['number']}", f"/pull/{pull['number']}#pullrequestreview-{review['id']}")
     return {
-        "body": item["body"],
+        **{name: review[name] for name in ("id", "node_id", "body", "state", "commit_id")},
+        **({} if review["state"] == "PENDING" else {"submitted_at": review["created_at"]}),
+        "user": account(github, review["user"]),
+        "author_association": association(github, repo, review),
+        "html_url": where["html_url"],
+        "pull_request_url": where["url"],
+    }
+
+
+def association(github: "FakeGitHub", repo: Repo, item: dict) -> str:
+    usual = "OWNER" if item["user"] == github.login else "COLLABORATOR" if item["user"] in repo.roles else "NONE"
+    return item.get("author_association", usual)
+
+
+def _written(github: "FakeGitHub", repo: Repo, item: dict) -> dict:
+    return {
+        **{name: item[name] for name in ("id", "node_id", "body", "created_at", "updated_at")},
         "user": account(github, item["user"]),
-        "author_association": item.get("author_association", usual),
-        "created_at": item["created_at"],
-        "updated_at": item.get("updated_at", item["created_at"]),
+        "author_association": association(github, repo, item),
     }
 
 
-def _urls(github: "FakeGitHub", repo: Repo, api_path: str, web_path: str) -> dict:
+def urls(github: "FakeGitHub", repo: Repo, api_path: str, web_path: str) -> dict:
     return {
         "url": f"{github.api_url}/repos/{repo.full_name}{api_path}",
         "html_url": f"{github.url}/{repo.full_name}{web_path}",

@@ -282,8 +282,8 @@ class _Execution:
         if failure := outcome.failure:
             may_be_starved = failure.reason in ("agent", "setup")  # The second is the death of a service.
             raise (may_be_starved and self.guard.starved(began, failure.summary)) or failure
-        if starved := self.guard.starved(began, "one of its commands, so its work may have gaps"):
-            if self.guard.has_complained(began) and not self.prover:  # A check would judge the work as it is.
+        if starved := self.guard.damaged(began, "perhaps one of its commands, so its work may have gaps"):
+            if not self.prover or any(self.layout.output.glob("*")):  # A check judges the patch, and no output file.
                 raise starved
             self.report.note("The machine ran out of disk space, memory or processes for a moment. Check the work.")
 

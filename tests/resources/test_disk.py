@@ -13,15 +13,15 @@ from tests.rig.user import BRANCHRUN, until
 pytestmark = pytest.mark.slow
 whole = pytest.mark.whole
 
-# The neighbour holds a fair share, has written its work, and logs all the while until the other job is over.
+# The neighbour holds a fair share, wrote its work a while ago, and logs until the other job is over.
 NEIGHBOUR = """
-seq 100000 > work.txt; fallocate -l 30000000 ~/packages; touch ready
-until [ -e "$BRANCHRUN_INPUT/go" ]; do seq 1000 >&2; sleep 0.02; done; rm ready
+seq 100000 > work.txt; fallocate -l 30000000 ~/packages; sleep 1; echo ready
+until [ -e "$BRANCHRUN_INPUT/go" ]; do seq 1000 >&2; sleep 0.02; done
 """
 STORY = """
 branchrun spawn --batch batch.json --async "$@" >&2
-for sign in neighbour/workspace/ready greedy/workspace/early.txt; do
-  until [ -e "$BRANCHRUN_HOME/run/$sign" ]; do sleep 0.02; done
+for sign in neighbour/spool/stdout.log greedy/workspace/early.txt; do
+  until [ -s "$BRANCHRUN_HOME/run/$sign" ]; do sleep 0.02; done
 done
 touch "$BRANCHRUN_HOME/run/greedy/inputs/attachments/go"
 while [ -e "$BRANCHRUN_HOME/run/greedy" ]; do sleep 0.02; done
@@ -102,7 +102,7 @@ def test_a_job_publishes_its_patch_on_a_disk_that_something_else_has_filled(user
     script = """
         branchrun spawn --kind shell --id neighbour --async "sleep 0.5; $1" >&2
         job="$BRANCHRUN_HOME/run/neighbour"
-        until [ -e "$job/workspace/ready" ]; do sleep 0.02; done
+        until [ -s "$job/spool/stdout.log" ]; do sleep 0.02; done
         cat /dev/zero > "$BRANCHRUN_HOME/download"; touch "$job/inputs/attachments/go"
         while [ -e "$job" ]; do sleep 0.02; done
     """

@@ -141,6 +141,16 @@ def starve(monkeypatch, run, log, then):
     then()
 
 
+def test_a_set_up_that_was_starved_and_went_on_runs_again(bare, monkeypatch):
+    once, go = bare.folder / "once", bare.folder / "go"
+    starved = f"echo ready; until [ -e {go} ]; do sleep 0.02; done"
+    run = bare.start("cat ~/got", setup=f"if mkdir {once}; then {starved}; else echo whole > ~/got; fi")
+
+    starve(monkeypatch, run, "stderr.log", go.touch)
+
+    assert run.result.output == "whole\n"
+
+
 @pytest.mark.parametrize(("step", "patched"), [("setup", "!"), ("verify", "!"), ("verify", "")])
 def test_a_set_up_or_check_that_was_starved_runs_again(bare, monkeypatch, step, patched):
     once, go = bare.folder / "once", bare.folder / "go"
@@ -173,16 +183,36 @@ def test_a_cancel_after_a_shortage_is_a_cancel(bare, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("last_write", "verify", "reason"),
-    [("true", None, None), ("echo > /dev/full", None, "resources"), ("echo > /dev/full", "true", None)],
+    ("script", "verify", "reason"),
+    [("true", None, "resources"), ("true", "true", None), ("touch $BRANCHRUN_OUTPUT/a", "true", "resources")],
 )
-def test_work_that_met_a_shortage_is_done_only_if_a_check_says_so(boxed, monkeypatch, last_write, verify, reason):
-    run = boxed.start(f"touch work; {WAIT}; {last_write}; true", verify=verify)
+def test_work_that_met_a_shortage_is_done_only_if_a_check_says_so(boxed, monkeypatch, script, verify, reason):
+    run = boxed.start(f"touch work; {WAIT}; {script}", verify=verify)
 
     starve(monkeypatch, run, "stdout.log", lambda: let_go(run))
 
     assert (run.result.reason, run.result.files_changed) == (reason, ("work",))
     assert "ran out of" in " ".join([run.result.summary, *run.result.notes])
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "reason"),
+    [("echo half > work", "resources"), ("echo > /dev/full", "resources"), ("true", None)],
+)
+def test_a_full_disk_fails_only_the_job_that_wrote_meanwhile(boxed, monkeypatch, meanwhile, reason):
+    script = f'{WAIT}; {meanwhile}; echo met; until [ -e "$BRANCHRUN_INPUT/on" ]; do sleep 0.02; done; touch later'
+    run = boxed.start(f"sleep 0.5; {script}")
+    run.wait_for("ready")
+
+    for free, sign in ((0, "go"), (10**11, "on")):
+        looks, gauges = [], [Gauge("disk", free, 10**12)]
+        monkeypatch.setattr(machine, "disk", lambda _, looks=looks, gauges=gauges: looks.append(1) or gauges)
+        wait_until(lambda looks=looks: len(looks) > 1)
+        (run.assignment.folder / "inputs/attachments" / sign).touch()
+        run.wait_for("met")
+
+    assert (run.result.reason, run.result.resumable) == (reason, bool(reason))
+    assert "later" in run.result.files_changed
 
 
 def test_a_complaint_with_no_shortage_is_the_jobs_own_business(boxed):

@@ -96,8 +96,12 @@ class SetUps:
             return done
 
     def _run(self, command: str) -> tuple[SetUp, Exports]:
+        guard = self.watch.guard
+        began = guard.mark()
         ran = run_script(self.box, recording(command, self.box), self.journal, self.stop)
         exports = recorded(self.box)
+        if not guard.overrun and (damaged := guard.damaged(began, "perhaps a step of the set-up")):
+            raise damaged
         return SetUp(failure=ran) if ran.exit_code else SetUp(as_variables(exports, self.box)), exports
 
     def _may_be_cached(self, command: str) -> bool:

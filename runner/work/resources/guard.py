@@ -13,6 +13,7 @@ from runner.box.layout import Layout
 from runner.errors import BranchrunError
 from runner.stop import JobFailure, Stop
 from runner.work.resources import machine
+from runner.work.resources.exposure import Exposure
 from runner.work.resources.neighbours import RUNNING, Neighbours
 from runner.work.resources.relief import hollow_large_files, remove_all_but, reserve
 from runner.work.resources.rule import Gauge, Starved, overran
@@ -41,6 +42,7 @@ class Mark(NamedTuple):
     warned_at: int
     memory_kills: int
     complaints: int
+    exposures: int
 
 
 def lack_behind(error: BaseException | None) -> Resource | None:
@@ -67,6 +69,8 @@ class Guard:
         self._is_working = True
         self._sightings: list[Resource] = []  # What had run out, at each look that found so.
         self._complaints = 0
+        layout = self.layout
+        self._exposure = Exposure((layout.workspace, layout.output, layout.home, layout.root / "tmp"))
         self._measure_at = 0.0
         self._free_at_start = {gauge.resource: gauge.free for gauge in machine.gauges(self.layout.root)}
         # What the job held when something else made the machine short. It answers only for what it takes from there.
@@ -138,13 +142,11 @@ class Guard:
         remove_all_but(self.layout, self.layout.root / RUNNING, *kept)
 
     def mark(self) -> Mark:
-        return Mark(len(self._sightings), self._neighbours.warned_at, machine.memory_kills(), self._complaints)
+        warned_at, kills = self._neighbours.warned_at, machine.memory_kills()
+        return Mark(len(self._sightings), warned_at, kills, self._complaints, self._exposure.count)
 
     def overhear(self, output: bytes) -> None:
         self._complaints += any(words in output for words in _COMPLAINTS)
-
-    def has_complained(self, since: Mark) -> bool:
-        return self._complaints != since.complaints
 
     def starved(self, since: Mark, what: str) -> Starved | None:
         """Return the true cause of a step's failure, if the machine has run out since the step began."""
@@ -155,6 +157,15 @@ class Guard:
         if now.memory_kills != since.memory_kills:
             return Starved("memory", what)
         return Starved(None, what) if since.warned_at not in (0, now.warned_at) else None
+
+    def damaged(self, since: Mark, what: str) -> Starved | None:
+        """Return the failure of a step that seems to have gone well, if a shortage may have touched it."""
+        if not (starved := self.starved(since, what)):
+            return None
+        if lack := self._exposure.lack_since(since.exposures):
+            return Starved(lack, what)
+        now = self.mark()
+        return starved if (now.complaints, now.memory_kills) != (since.complaints, since.memory_kills) else None
 
     def patiently(self, step: Callable[[], T], may_repeat: Callable[[Exception], bool] = lambda error: True) -> T:
         """Do a step, and again once there is room if it was starved. Raise Starved when that does not help."""
@@ -191,8 +202,9 @@ class Guard:
             self._reserve.close()
 
     def _read(self) -> list[Gauge]:
-        gauges = machine.gauges(self.layout.root)
+        now, gauges = time.time_ns(), machine.gauges(self.layout.root)
         self._sightings += [gauge.resource for gauge in gauges if gauge.has_run_out]
+        self._exposure.observe(gauges, self._neighbours.warned_at, now)
         return gauges
 
     def _judge(self, gauges: list[Gauge], patience: float) -> None:

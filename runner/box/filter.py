@@ -1,5 +1,6 @@
 """Passing on those requests of a connection that its route's rules allow. Bodies are streamed, both ways."""
 
+import re
 import selectors
 import socket
 import ssl
@@ -11,6 +12,7 @@ from typing import cast
 
 import h11
 
+from runner.box.aliases import hidden, hidden_stream, real_target
 from runner.box.judge import is_lfs_batch, objection, objection_to_lfs
 from runner.box.replies import refusal, unreachable
 from runner.box.routes import Route
@@ -21,6 +23,11 @@ _MAX_HEAD = 1 << 17
 _MAX_LFS_BATCH = 1 << 20
 _OWN_HEADERS = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"expect")
 _UPGRADE_HEADERS = (b"upgrade", b"http2-settings")
+# A real path could not be found in a reply that is compressed, or that comes in ranges.
+_SHAPING_HEADERS = (b"accept-encoding", b"range", b"if-range")
+_SHAPE_HEADERS = (b"content-length", b"transfer-encoding", b"accept-ranges")
+_WITH_CHECKSUM = rb"[\w./@+!~-]+\.(pom|module|metadata|mod)"
+_SNIFFED = 512
 
 
 class _Peer:
@@ -148,18 +155,46 @@ class Filter:
         if self._kept and _is_readable(self._kept[1]):  # An idle server has nothing to say but goodbye.
             self._kept = None
         server, connection = self._kept or self._new_server()
-        server.send(h11.Request(method=request.method, target=request.target, headers=_passed_on(request)))
+        target, headers = real_target(self._route.aliases, request.target.decode()).encode(), _passed_on(request)
+        if is_aliased := target != request.target:
+            headers = [*_passed_on(request, *_SHAPING_HEADERS), (b"Accept-Encoding", b"identity")]
+        server.send(h11.Request(method=request.method, target=target, headers=headers))
         server.send_body(body)
         while not isinstance(response := server.receive(), h11.Response):
             if not isinstance(response, h11.InformationalResponse):
                 raise ConnectionResetError("it hung up")
-        client.send(
-            h11.Response(status_code=response.status_code, reason=response.reason, headers=_passed_on(response))
-        )
-        length = _length(request, response)
-        send = client.send_long_body if length > 2 * RESPONSE_CHUNK else client.send_body
-        send(server.measured_body(length) if length else server.body())
+        if is_aliased:
+            self._reply_with_aliases(client, request, response, server.body())
+        else:
+            client.send(
+                h11.Response(status_code=response.status_code, reason=response.reason, headers=_passed_on(response))
+            )
+            length = _length(request, response)
+            send = client.send_long_body if length > 2 * RESPONSE_CHUNK else client.send_body
+            send(server.measured_body(length) if length else server.body())
         self._kept = (server, connection) if server.start_again() else None
+
+    def _reply_with_aliases(
+        self, client: _Peer, request: h11.Request, response: h11.Response, body: Iterator[bytes]
+    ) -> None:
+        """Pass on a mirror's reply without its real path. A package's own bytes stay as they are."""
+        aliases, given = self._route.aliases, dict(response.headers)
+        start = _start_of(body, _SNIFFED)
+        is_encoded = given.get(b"content-encoding", b"identity") != b"identity"
+        pieces: Iterable[bytes] = chain([start], body)
+        dropped: tuple[bytes, ...] = _SHAPE_HEADERS
+        if response.status_code >= 300:  # An error may quote the path in any form.
+            pieces, dropped = (b"" for _ in body), (*dropped, b"content-encoding")
+        elif is_encoded and re.search(rb"json|html|text", given.get(b"content-type", b"")):
+            self._kept = None
+            raise ConnectionError("the mirror sends only compressed pages, in which its path cannot be hidden")
+        elif not start or b"\0" in start[:_SNIFFED] or re.fullmatch(_WITH_CHECKSUM, request.target):
+            dropped = (b"accept-ranges",)
+        else:
+            pieces = hidden_stream(aliases, pieces)
+        headers = [(name, hidden(aliases, value)) for name, value in _passed_on(response, *dropped)]
+        client.send(h11.Response(status_code=response.status_code, headers=headers))
+        client.send_body(pieces)
 
     def _refuse(self, client: _Peer, action: str) -> None:
         self._on_refusal(self._route)
@@ -188,8 +223,8 @@ def _is_readable(connection: socket.socket) -> bool:
         return bool(selector.select(0))
 
 
-def _passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
-    dropped = (*_OWN_HEADERS, *_UPGRADE_HEADERS)
+def _passed_on(message: h11.Request | h11.Response, *left_out: bytes) -> list[tuple[bytes, bytes]]:
+    dropped = (*_OWN_HEADERS, *_UPGRADE_HEADERS, *left_out)
     return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from runner.box.aliases import Aliases
 from runner.box.availability import why_no_sandbox
 from runner.box.base import Box
 from runner.box.bubblewrap import BubblewrapBox
@@ -37,10 +38,12 @@ def open_box(
     Without `own_venv`, the Python is the runner's as it is, so that what is installed with it can outlive the home.
     """
     layout = Layout(folder.resolve())
-    egress = Egress(Routes(job, hosts, environ), environ, [] if refused is None else refused)
+    sandboxed = why_no_sandbox(job, environ) is None
+    # A job without a sandbox can read the user's settings, and may pass the proxy by.
+    aliases = Aliases(layout.workspace) if sandboxed else None
+    egress = Egress(Routes(job, hosts, environ, aliases), environ, [] if refused is None else refused)
     with ExitStack() as cleanup:
         box: Box
-        sandboxed = why_no_sandbox(job, environ) is None
         equipment = Equipment(egress.routes, environ, sandboxed=sandboxed, own_venv=own_venv)
         layout.create()
         layout.equip(equipment)

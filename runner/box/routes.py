@@ -3,10 +3,11 @@
 import socket
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from urllib.parse import unquote, urlsplit
 
+from runner.box.aliases import Alias, Aliases
 from runner.box.settings.base import Mirror, Settings
 from runner.box.settings.tools import read_settings
 from runner.contract.access import EVERYTHING, READING, common
@@ -26,10 +27,11 @@ class Route:
     addresses: tuple[str, ...]  # The host itself, or the addresses that were found to be public.
     allow: tuple[str, ...]
     is_verified: bool = True  # False for a mirror whose certificate the user does not check either.
+    aliases: tuple[Alias, ...] = field(default=(), repr=False)  # Of the mirrors on this server.
 
     @property
     def is_tunnel(self) -> bool:
-        return EVERYTHING in self.allow
+        return EVERYTHING in self.allow and not self.aliases
 
     @property
     def name(self) -> str:
@@ -40,22 +42,35 @@ class Route:
 
 
 class Routes:
-    def __init__(self, job: Job, more_tunnels: Iterable[str], environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, job: Job, more_tunnels: Iterable[str], environ: Mapping[str, str], aliases: Aliases | None = None
+    ) -> None:
+        """Without `aliases`, the box gets the real paths of the mirrors."""
         self._job = job
         self._environ = environ
         self._tunnels = [parse_rule(host) for host in dict.fromkeys([*job.policy.hosts, *more_tunnels])]
         self._endpoints = [([*map(parse_rule, each.hosts)], each.allow) for each in job.policy.endpoints]
         self.hosts = [*self._tunnels, *map(parse_rule, job.policy.ruled_hosts)]
         self.settings: list[Settings] = []  # Those of the user's that apply to this job.
-        self._add_mirrors()
+        self._add_mirrors(aliases)
 
     @property
     def needs_trust(self) -> bool:
         """Whether the box's programs will meet the job's CA, or one that the user's settings name."""
-        return bool(self._endpoints) or any(settings.certificates for settings in self.settings)
+        return bool(self._endpoints or self.aliased) or any(settings.certificates for settings in self.settings)
+
+    @property
+    def aliased(self) -> list[Mirror]:
+        return [mirror for settings in self.settings for mirror in settings.mirrors if mirror.aliases]
 
     def find(self, host: str, port: int) -> Route:
         """Return the way to a server. It allows nothing if the policy does not name it."""
+        mirrors = [mirror for mirror in self.aliased if is_named([mirror.server], host, port)]
+        aliases = tuple(dict.fromkeys(alias for mirror in mirrors for alias in mirror.aliases))
+        is_verified = not any(is_named(settings.unverified, host, port) for settings in self.settings)
+        return replace(self._by_policy(host, port), is_verified=is_verified, aliases=aliases)
+
+    def _by_policy(self, host: str, port: int) -> Route:
         if is_named(self._tunnels, host, port):
             return Route(host, port, (host,), (EVERYTHING,))
         public = self._public_addresses(host, port)
@@ -67,8 +82,7 @@ class Routes:
                 allow += rules
         if is_named(self._models, host, port):  # Only the gateway may ask a model.
             allow = common(allow, READING)
-        is_verified = not any(is_named(settings.unverified, host, port) for settings in self.settings)
-        return Route(host, port, public or (host,), allow, is_verified)
+        return Route(host, port, public or (host,), allow)
 
     def connect(self, route: Route, *, directly: bool = False) -> socket.socket:
         proxy = None if directly else self._outer_proxy(route.host)
@@ -78,13 +92,13 @@ class Routes:
                 return dial((address, route.port))
         return dial((route.addresses[-1], route.port))
 
-    def _add_mirrors(self) -> None:
+    def _add_mirrors(self, aliases: Aliases | None) -> None:
         """Let the job read the user's mirrors of each registry that it may read.
 
         A `*` does not count: it stands for what is public, and a mirror may hold private code.
         """
         mirrors = []
-        for settings in read_settings(self._environ) if self.hosts else ():
+        for settings in read_settings(self._environ, aliases) if self.hosts else ():
             allow = self._named_rules(settings.registry, _HTTPS)
             if READING[0] in common(allow, READING):
                 mirrors += [([mirror.server], _mirror_rules(mirror, allow)) for mirror in settings.mirrors]

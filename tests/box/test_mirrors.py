@@ -8,6 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 
 from dispatcher.config.kinds.manifests import BUILT_IN_POLICIES, read_policy
+from runner.box.aliases import Aliases, hidden_stream, real_target
 from runner.box.authority import Authority
 from runner.box.java_store import as_store, certificates_in
 from runner.box.open import open_box
@@ -15,8 +16,10 @@ from runner.box.routes import Routes
 from runner.box.settings.base import clean_url
 from runner.box.settings.tools import read_settings
 from runner.contract.access import permits
+from runner.contract.hosts import Rule
 from runner.contract.policy import Endpoint
 from tests.rig.internet import Internet
+from tests.rig.server import Handler, LoopbackServer
 from tests.work.bench import site, write
 
 SECRET = "made-up-secret"
@@ -268,3 +271,73 @@ def test_a_check_gets_the_settings_as_they_were(either):
     options = {"repo": either.repo({"a": ""}), "verify": "grep mirror.test ~/.npmrc", "endpoints": PACKAGES}
 
     assert either.run("rm ~/.npmrc && touch b", **options).result.verification.verdict == "still_passes"
+
+
+def test_a_box_reads_a_mirror_and_never_learns_its_path(boxed, internet):
+    url = "https://mirror.test/sesame/npm"
+    internet.pages |= {"mirror.test/sesame/npm/a": f"{url}/a.tgz".encode(), "mirror.test/sesame/npm/a.tgz": b"\0hello"}
+    boxed.environ |= internet.env() | dict.fromkeys(("npm_config_registry", "MVNW_REPOURL", "GOPROXY"), url)
+    script = "curl -s $MVNW_REPOURL/a | tee ~/page | xargs curl -s | tr -d '\\0'; env >~/env; grep -rl sesam[e] ~; true"
+
+    assert boxed.output(script, endpoints=PACKAGES) == "hello"
+    assert boxed.output(script, hosts=("mirror.test",)) == "hello"
+
+
+SERVER = Rule("mirror.test", 443)
+
+
+def test_no_tools_file_has_a_part_of_a_path_that_is_the_users_own(tmp_path):
+    write(tmp_path, {name: text.replace(".test/", ".test/sesame/") for name, text in FILES.items()})
+    environ = {"HOME": str(tmp_path), "PATH": "", "GOPROXY": "go.test/repository/go-proxy/sesame"}
+
+    texts = str([each.files for each in read_settings(environ, Aliases(tmp_path / "workspace"))])
+
+    assert "sesame" not in texts and "https://go.test/repository/go-proxy/branchrun-hidden-" in texts
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '{"tarball": "https://mirror.test/ONE/npm/TWO/a.tgz", "bin": "lib/ab1/sesame", "name": "sesame"}',
+        '<a href="/ONE/files/a.whl">sesame</a> <a href=../../TWO/a.whl> https://other.test:8443/ONE',
+        r"https:\/\/mirror.test\/ONE\/npm\/TWO?next=%2FONE%2Fnpm%2FTWO /ab1c",
+    ],
+)
+def test_a_page_has_aliases_in_its_addresses_however_it_is_split(tmp_path, page):
+    aliases = Aliases(tmp_path).of(SERVER, "/ab1/npm/sesame/")
+    real = page.replace("ONE", "ab1").replace("TWO", "sesame").encode()
+    shown = page.replace("ONE", "branchrun-hidden-1").replace("TWO", "branchrun-hidden-2").encode()
+
+    for cut in range(len(real)):
+        assert b"".join(hidden_stream(aliases, [real[:cut], real[cut:]])) == shown
+    assert real_target(aliases, "/branchrun-hidden-1/files/branchrun-hidden-2") == "/ab1/files/branchrun-hidden-2"
+
+
+def test_a_path_that_the_projects_lock_file_names_gets_no_alias(tmp_path):
+    write(tmp_path, {"web/package-lock.json": "https://mirror.test/ours/a.tgz", "rc": "https://mirror.test/sesame/"})
+    (tmp_path / "yarn.lock").symlink_to("rc")
+
+    assert [bool(Aliases(tmp_path).of(SERVER, path)) for path in ("/ours/", "/our", "/sesame")] == [False, True, True]
+
+
+def test_a_mirrors_redirects_and_errors_do_not_tell_its_path(boxed):
+    class Mirror(Handler):
+        def do_GET(self):
+            status = {"/sesame/old": 302, "/sesame/new": 200, "/sesame/packed": 200}.get(self.path, 404)
+            body = b"hello" if status == 200 and "Range" not in self.headers else b"no such repository: sesame"
+            self.send_response(status, "sesame")
+            self.send_header("Location", "/sesame/new")
+            self.send_header("Content-Type", "text/plain")
+            self.send_header("Content-Encoding", "gzip" if "packed" in self.path else "identity")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    server = LoopbackServer(Mirror)
+    try:
+        boxed.environ["MVNW_REPOURL"] = f"{server.url}/sesame"
+        said = boxed.output("curl -siL -r 0-99 $MVNW_REPOURL/{old,none,packed}", endpoints=PACKAGES)
+    finally:
+        server.stop()
+
+    assert "sesame" not in said and all(word in said for word in ("hello", "404", "only compressed"))

@@ -174,7 +174,7 @@ def test_a_toolchain_downloads_from_its_usual_registry(tmp_path, internet, name,
 @pytest.mark.parametrize(("name", "place", "box"), rows("https", "loopback"))
 def test_a_toolchain_downloads_from_the_users_mirror(tmp_path, internet, name, place, box):
     tool, bench = TOOLS[name], equipped(Bench(tmp_path, box), internet, *TOOLS[name].path)
-    url = {"https": "https://mirror.test", "loopback": internet.url}[place] + "/repository/all"
+    url = {"https": "https://mirror.test", "loopback": internet.url}[place] + "/repository/sesame"
     internet.pages |= tool.mirrored(url)
     where, text = tool.settings[0], tool.settings[1].replace("URL", url.replace("://", f"://me:{SECRET}@"))
     if where.startswith("."):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from runner.box.aliases import Alias, Aliases, shown_path
 from runner.contract.hosts import Rule, checked, parse_rule
 
 _PORTS = {"http": 80, "https": 443}
@@ -27,14 +28,16 @@ _TOKEN_FIRST = r"dl\.cloudsmith\.io/(?!public/|basic/)|[\w-]+\.fury\.io/[^/]+/[^
 
 class Mirror(NamedTuple):
     server: Rule
-    path: str
+    path: str  # As the box gets it.
     is_git: bool
+    aliases: tuple[Alias, ...]
 
 
 class Settings:
-    def __init__(self, registry: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, registry: str, environ: Mapping[str, str], aliases: Aliases | None) -> None:
         self.registry = registry  # The one that its mirrors stand in for.
         self.environ = environ
+        self._aliases = aliases
         self.files: dict[str, str] = {}  # By their path in the box's home.
         self.variables: dict[str, str] = {}
         self.mirrors: list[Mirror] = []
@@ -56,11 +59,14 @@ class Settings:
     def mirror(self, url: object, *, is_git: bool = False) -> str:
         """Take an address over, and return it as the box gets it. That is empty if it cannot go there."""
         cleaned = clean_url(self._expanded(url)) if url else ""
-        if cleaned:
-            parts = urlsplit(cleaned)
-            server = Rule(parse_rule(parts.netloc).host, parts.port or _PORTS[parts.scheme])
-            self.mirrors.append(Mirror(server, parts.path.rstrip("/"), is_git))
-        return cleaned
+        if not cleaned:
+            return ""
+        parts = urlsplit(cleaned)
+        server = Rule(parse_rule(parts.netloc).host, parts.port or _PORTS[parts.scheme])
+        aliases = self._aliases.of(server, parts.path) if self._aliases else ()
+        path = shown_path(aliases, parts.path)
+        self.mirrors.append(Mirror(server, path.rstrip("/"), is_git, aliases))
+        return parts._replace(path=path).geturl()
 
     def mirror_all(self, urls: Iterable[object]) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self.mirror, urls))))

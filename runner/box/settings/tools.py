@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from runner.box.aliases import Aliases
 from runner.box.settings import cargo, go, java, node, python
 from runner.box.settings.base import Settings
 
@@ -15,12 +16,12 @@ REGISTRIES: dict[str, tuple[Callable[[Settings], None], ...]] = {
 }
 
 
-def read_settings(environ: Mapping[str, str]) -> list[Settings]:
+def read_settings(environ: Mapping[str, str], aliases: Aliases | None = None) -> list[Settings]:
     """Return each tool's settings on this machine."""
     found = []
     for registry, tools in REGISTRIES.items():
         for take_over in tools:
-            settings = Settings(registry, environ)
+            settings = Settings(registry, environ, aliases)
             take_over(settings)
             found.append(settings)
     return found

@@ -36,7 +36,8 @@ def job(boxed, registry):
 
 
 def test_a_warm_setup_leaves_what_a_cold_one_does(job, registry):
-    more = "rm old.txt; echo x >> src/more.py; ln -s got lib/link; mkdir -m 700 ~/own; export PATH=$PWD/lib:$PATH A=b"
+    more = "[ -e no ] && exit 1; rm no || rm old.txt; echo x >> src/more.py"
+    more += "; ln -s got lib/link; mkdir -m 700 ~/own; export PATH=$PWD/lib:$PATH A=b"
     look = 'git status --short; cat lib/link; stat -c %a ~/own; echo "$A ${PATH#*:}" | cut -d: -f1; echo no > lib/got'
 
     cold, warm = job(look, more), job(look, more)
@@ -103,6 +104,8 @@ def test_eight_jobs_at_once_install_once(job, boxed, registry):
     ("more", "first", "second"),
     [
         ("exit 1", {}, {}),
+        ("cat missing | sh", {}, {}),
+        ("cp missing lib && touch lib/done\nexport A=1", {}, {}),
         ("true", {"env": {"A": "1"}}, {"env": {"A": "2"}}),
         ("echo $BRANCHRUN_JOB_ID", {}, {}),
         ("env | grep JOB_ID > lib/id", {}, {}),

@@ -7,7 +7,7 @@ from contextlib import suppress
 from runner.box.base import Box
 from runner.work.scratch import remove
 
-_LONGEST = 2_000_000
+LONGEST_NOTE = 2_000_000
 
 
 def take_note(box: Box, name: str) -> bytes:
@@ -16,6 +16,6 @@ def take_note(box: Box, name: str) -> bytes:
     with suppress(OSError):
         if stat.S_ISREG(os.lstat(path).st_mode):  # No process of the box is alive to swap it.
             with path.open("rb") as file:
-                content = file.read(_LONGEST)
+                content = file.read(LONGEST_NOTE)
         remove(path)
     return content

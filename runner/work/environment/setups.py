@@ -19,6 +19,8 @@ from runner.stop import Stop
 from runner.work.checkout import Checkout
 from runner.work.environment.cache import Cache, NotKept
 from runner.work.environment.exports import Exports, as_variables, recorded, recording
+from runner.work.environment.notes import LONGEST_NOTE
+from runner.work.environment.steps import LAST_STEP, failed_step, take_steps, watching_in
 from runner.work.environment.trace import Trace, Tracer
 from runner.work.journal import Journal
 from runner.work.script import Ran, run_script
@@ -89,16 +91,17 @@ class SetUps:
             tracer, conversations = Tracer(self.layout.root), self.box.egress.conversations
             began = self.watch.guard.mark()
             with tracer.opened:
-                done, exports = self._run(command)
+                done, exports = self._run(command + LAST_STEP, watching_in(self.box))
+                steps = take_steps(self.box)
                 # One that went on after a write had failed may have left half a file.
                 if not (done.failure or self.watch.guard.starved(began, "the set-up")):
-                    self._keep(key, tracer, files, history, exports, conversations)
+                    self._keep(key, tracer, files, history, exports, conversations, steps)
             return done
 
-    def _run(self, command: str) -> tuple[SetUp, Exports]:
+    def _run(self, command: str, preamble: str = "") -> tuple[SetUp, Exports]:
         guard = self.watch.guard
         began = guard.mark()
-        ran = run_script(self.box, recording(command, self.box), self.journal, self.stop)
+        ran = run_script(self.box, preamble + recording(command, self.box), self.journal, self.stop)
         exports = recorded(self.box)
         if not guard.overrun and (damaged := guard.damaged(began, "perhaps a step of the set-up")):
             raise damaged
@@ -110,11 +113,22 @@ class SetUps:
         return bool(has_code and self.box.sandbox == "bubblewrap" and not _NAMES_THE_JOB.search(command))
 
     def _keep(
-        self, key: str, tracer: Tracer, files: dict[str, str], history: str, exports: Exports, conversations: int
+        self,
+        key: str,
+        tracer: Tracer,
+        files: dict[str, str],
+        history: str,
+        exports: Exports,
+        conversations: int,
+        steps: bytes,
     ) -> None:
         secret = Redactor(self.box.variables.get(name, "") for name in self.job.kind.secrets)
         with self.watch.interruptible():
             try:
+                if len(steps) >= LONGEST_NOTE:
+                    raise NotKept("it runs too many commands to tell whether one has failed")
+                if step := failed_step(self.job.setup or "", os.fsdecode(steps)):
+                    raise NotKept(f"it went on after `{step}` had failed")
                 if self.box.egress.conversations != conversations:
                     raise NotKept("it may have changed something on a server")
                 trace: Trace | None = tracer.trace(files, history)
@@ -132,7 +146,7 @@ class SetUps:
         folders = [folder for folder in variables.pop("PATH").split(":") if folder != self.agents_folder]
         settings = {str(path.relative_to(home)): path.read_bytes() for path in home.rglob("*") if path.is_file()}
         tools = [(folder, _changed_at(folder)) for folder in folders], self.companions
-        network = job.policy.hosts, job.policy.endpoints
+        network = job.policy.hosts, job.policy.endpoints, self.box.egress.routes.aliased
         return _digest(job.project, job.setup, sorted(variables.items()), sorted(settings.items()), tools, network)
 
 

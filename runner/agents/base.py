@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from runner.agents.repo_settings import RepoFiles
 from runner.agents.thinking import level_for
 from runner.agents.tools import Tools
 from runner.contract.kind import Api, Kind, Thinking
+from runner.contract.secrets import Redactor
 from runner.contract.session import Session
 
 Event = dict[str, Any]
@@ -146,7 +148,7 @@ class Transcript:
         self.on_deed("got", "", _as_text(output))
 
     def _step(self, label: str, text: str) -> None:
-        self.on_step(one_line(masked(f"{label}: {text}", self.secrets), STEP_LENGTH))
+        self.on_step(one_line(f"{label}: {masked(text, self.secrets)}", STEP_LENGTH))
 
 
 def _as_text(value: object) -> str:
@@ -166,11 +168,13 @@ def well_formed(text: str) -> str:
 
 
 def masked(text: str, secrets: tuple[str, ...]) -> str:
-    """Mask the secrets of several words or lines. Once cut or joined, they would get past the later redaction."""
-    for secret in secrets:
-        if len(secret.split()) > 1:
-            text = text.replace(secret, "***")
-    return text
+    """Mask the secrets in a text that is about to be cut or joined, and would then get past the later redaction."""
+    return _redactor(secrets).text(text)
+
+
+@lru_cache(maxsize=32)
+def _redactor(secrets: tuple[str, ...]) -> Redactor:
+    return Redactor(secrets)
 
 
 def one_line(text: str, length: int) -> str:

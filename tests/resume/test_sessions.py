@@ -179,11 +179,15 @@ def test_a_job_that_is_stopped_in_the_middle_is_resumed(agent, how, user, model,
 @agents("claude", "pi", among=RESUMING)
 def test_an_answer_that_meets_the_output_limit_comes_back_whole(agent, user, model, equip):
     equip(agent)
-    model.script(at_limit(say("The first pa")), say('rt, and the rest.\n{"status": "done"}'))
+    head, tail = "Xk29fLq07Zp", "Vb4Nc8Rt1Zw"
+    user.env["DB_PASSWORD"] = head + tail
+    model.script(at_limit(say(f"The first part, {head}")), say(f'{tail}, and the rest.\n{{"status": "done"}}'))
 
-    result = user.result(user.spawn("Write at length.", "--repo", "none", kind=agent))
+    job = user.spawn("Write at length.", "--repo", "none", "--env", "DB_PASSWORD", kind=agent)
 
-    assert result["output"] == 'The first part, and the rest.\n{"status": "done"}'
+    assert (result := user.result(job))["output"] == 'The first part, ***, and the rest.\n{"status": "done"}'
+    shown = str([result, *(file_of(user, job, name) for name in ("stdout.log", "transcript.md", "session.jsonl"))])
+    assert head not in shown and tail not in shown
 
 
 @agents("claude")

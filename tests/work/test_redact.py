@@ -11,7 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runner.agents.base import Transcript
 from runner.contract.job import Repo
+from runner.contract.result import Usage
 from runner.contract.secrets import Redactor
 from runner.work import journal
 from runner.work.journal import MAX_LOG_BYTES, MAX_STEPS, Journal, Log
@@ -71,6 +73,60 @@ def test_no_cut_of_a_capped_log_shows_part_of_a_secret(tmp_path, monkeypatch):
 
 def test_a_secret_that_was_cut_short_is_masked():
     assert REDACTOR.text(f"echo {KEY[:-5]}…") == "echo ***…"
+
+
+URL = "postgres://app:Xk29fLq07Zp@db.example.test:5432/app"
+
+
+@pytest.mark.parametrize("value", [KEY, TOKEN, ODD, PEM, URL, "hu7ter2-x", 'say-"open"-9-times', "Zq7-x9"])
+def test_a_secret_that_the_output_limit_cuts_in_two_cannot_be_put_together(value):
+    redactor = Redactor([value])
+    for cut in range(1, len(value)):
+        parts = [f"It is {value[:cut]}", f"{value[cut:]} and more."]
+        lines = "".join(json.dumps({"text": part}) + "\n" for part in parts)
+        logged = [json.loads(line)["text"] for line in redactor.redact(lines.encode()).splitlines()]
+
+        for shown in (logged, [*map(redactor.text, parts)]):
+            assert shown != parts, cut
+            assert all("***" in half or len(half) < 45 for half in shown), cut
+
+
+def test_both_halves_of_a_secret_stay_out_of_all_that_a_job_shows(tmp_path):
+    spool, body = Spool(tmp_path), PEM.split("\n")[1:3]
+    record = Journal(spool, REDACTOR, lambda line: None)
+    events = Transcript(record.step, record.transcript.add, (KEY, PEM))
+    parts = [f"One is {KEY[:23]}", f"{KEY[23:]}, and one {PEM[:35]}", f"{PEM[35:]} too."]
+    for part in parts:
+        events.said(part)
+        record.stdout.write(json.dumps({"text": part}).encode() + b"\n")
+        for line in f"{part}\n".splitlines(keepends=True):
+            record.stderr.write(line.encode())
+    record.flush(Usage(), ended=True)
+
+    shown = b"".join(spool.files().values()).decode() + str(REDACTOR.json(parts))
+    assert not [piece for piece in (KEY[15:23], KEY[23:], body[0][:10], body[1]) if piece in shown]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (KEY, "sk-ant-"),
+        ("sk-ant-api03-" + "Made9Up" * 12, "sk-ant-api03-"),
+        ("github_pat_" + "Made9Up" * 12, "github_pat_"),
+        (URL, "postgres://"),
+        (URL, "postgres://app:"),
+        (URL, "db.example.test:5432/app"),
+        ("https://hooks.example.test/Xk29fLq07Zp", "https://hooks.example.test/"),
+        (PEM, "-----BEGIN MADE UP-----"),
+        (PEM, "-----END MADE UP-----"),
+        ("test1234", "npm test"),
+        ("message4Xk29fLq07Zp", "message"),
+        ('{"type": "made-up", "key": "Xk29fLq07Zp", "on": true}', '{"type": "text", "off": true}'),
+    ],
+)
+def test_what_a_secret_shares_with_ordinary_text_stays(value, text):
+    for whole in (text, f"{text}\n", json.dumps({"text": text})):
+        assert Redactor([value]).text(whole) == whole
 
 
 def test_every_source_of_secrets_counts(bare):

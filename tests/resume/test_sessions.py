@@ -185,7 +185,8 @@ def test_an_answer_that_meets_the_output_limit_comes_back_whole(agent, user, mod
 
     job = user.spawn("Write at length.", "--repo", "none", "--env", "DB_PASSWORD", kind=agent)
 
-    assert (result := user.result(job))["output"] == 'The first part, ***, and the rest.\n{"status": "done"}'
+    result = user.result(job)
+    assert result["output"] == 'The first part, ***, and the rest.\n{"status": "done"}'
     shown = str([result, *(file_of(user, job, name) for name in ("stdout.log", "transcript.md", "session.jsonl"))])
     assert head not in shown and tail not in shown
 

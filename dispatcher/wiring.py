@@ -60,6 +60,34 @@ def _enforce_missions(service: Service, news: Sequence[News]) -> None:
     enforce(service, {str(item.entry.mission) for item in news})
 
 
+def _is_due(news: News) -> bool:
+    return news.entry.due
+
+
+def _deliver(service: Service, news: Sequence[News]) -> None:
+    from dispatcher.features.pulls.deliver import deliver_due
+
+    deliver_due(service, [item.entry for item in news])
+
+
+def _listen(service: Service, state_repos: Sequence[str | None]) -> None:
+    from runner.store.jobs import LISTENING_BRANCH
+
+    if due := [entry for entry in service.ledger.due() if entry.state_repo in state_repos]:
+        from dispatcher.features.pulls.deliver import deliver_due
+
+        deliver_due(service, due, is_asked=True)
+    for state_repo in state_repos:
+        if threads := [entry for entry in service.ledger.listening() if entry.state_repo == state_repo]:
+            from dispatcher.features.pulls.follow_up import follow_up
+
+            follow_up(service, state_repo, threads)
+        if service.substrate(state_repo).store.branches.tips(LISTENING_BRANCH):
+            from dispatcher.features.intake.labels import take_labelled
+
+            take_labelled(service, state_repo)
+
+
 def _open_mission(service: Service, group: str, offline: bool) -> OpenMission | None:
     from dispatcher.features.missions.runs import open_mission
 
@@ -75,10 +103,12 @@ def _recall(service: Service, kind: Kind, substrate: str, project: str, task: st
 HOOKS = Hooks(
     reactions=(
         Reaction(_answers_a_directive, _keep_answers),
+        Reaction(_is_due, _deliver),
         Reaction(_is_open_in_a_mission, _enforce_missions),
         Reaction(_concerns_people, _announce),
         Reaction(_may_be_due, _tend_heartbeats),
     ),
+    listen=_listen,
     recall=_recall,
     open_mission=_open_mission,
 )

@@ -102,12 +102,13 @@ jobs:
         run: exec "$RUNNER_TEMP/venv/bin/python" -P -m runner publish
 
       # The results are safe by now, and any later poll would do this too.
-      - name: Start what these jobs have unblocked
+      - name: Open pull requests, and start what these jobs have unblocked
         if: always()
         env:
           GITHUB_TOKEN: ${{ github.token }}
           BRANCHRUN_STATE_REPO: ${{ github.repository }}
           XDG_CONFIG_HOME: ${{ github.workspace }}
+          # init: secrets
         run: BRANCHRUN_HOME="$RUNNER_TEMP/home" "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher poll >/dev/null || true
 
       - name: Show that a job did not succeed

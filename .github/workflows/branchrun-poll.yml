@@ -52,7 +52,7 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           BRANCHRUN_STATE_REPO: ${{ github.repository }}
           XDG_CONFIG_HOME: ${{ github.workspace }}
-          # A heartbeat follows its branch in a private repo with that repo's secret.
+          # Pull requests, labels and a heartbeat's branch are reached with their repo's secret.
           # init: secrets
         run: BRANCHRUN_HOME="$RUNNER_TEMP/home" exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher gc >/dev/null
 

@@ -30,8 +30,9 @@ if TYPE_CHECKING:
     from dispatcher.config.settings import Settings
     from dispatcher.features.chains.files import Chain
     from dispatcher.features.collect.memory import Collected
+    from dispatcher.features.intake.connections import Connected
+    from dispatcher.features.pulls.deliver import PullRequest
     from dispatcher.features.take.apply import Applied
-    from dispatcher.features.take.pull import PullRequest
     from dispatcher.jobs.spend import BudgetReport
     from dispatcher.reconcile.poll import Polled
     from dispatcher.spawn.request import SpawnOptions, SpawnRequest
@@ -202,10 +203,16 @@ class Dispatcher:
         job: str | Entry,
         task: str | None = None,
         *,
+        from_review: bool = False,
+        rebase: bool = False,
         on_durable: OnDurable | None = None,
         **options: Unpack[SpawnOptions],
     ) -> Entry:
-        """Start the next round of the job's thread, with its history and its code. Options default to the last's."""
+        """Start the next round of the job's thread, with its history and its code. Options default to the last's.
+
+        `from_review` adds the pull request's open comments and failed checks to the task. `rebase` starts from the
+        base's tip. With either, the task may be left out.
+        """
         from dispatcher.spawn.rounds import continue_thread
 
         entry = find(self.service, _id(job))
@@ -213,7 +220,8 @@ class Dispatcher:
             from dispatcher.api.for_agent import require_own_thread
 
             require_own_thread(self.service, entry)
-        return continue_thread(self.service, entry, task, _given("spawn", options), on_durable)
+        given = _given("spawn", options)
+        return continue_thread(self.service, entry, task, given, on_durable, from_review=from_review, rebase=rebase)
 
     def chains(self) -> builtins.list[Chain]:
         from dispatcher.features.chains.files import all_chains
@@ -292,7 +300,9 @@ class Dispatcher:
         statuses = [word.lower() for word in ([status] if isinstance(status, str) else status)]
         if unknown := set(statuses) - set(STATUSES):
             raise BadInput(f"There is no status `{unknown.pop()}`. The statuses are: {', '.join(STATUSES)}.")
-        self.poll()
+        from dispatcher.reconcile.poll import poll
+
+        poll(self.service)
         return listed(self.service, status=statuses, kind=kind, group=group, limit=limit)
 
     def wait(
@@ -320,7 +330,7 @@ class Dispatcher:
     def jobs(self, jobs: Ids = (), *, group: str | None = None) -> builtins.list[Entry]:
         """Return several jobs as they are now."""
         entries = chosen(self.service, _ids(jobs), group)
-        if group or all(entry.is_final for entry in entries):
+        if group or all(entry.is_settled for entry in entries):
             return entries
         look_again(self.service, entries)
         return self.find(entries)
@@ -349,10 +359,10 @@ class Dispatcher:
         return follow_log(self.service, entry, name) if follow else iter([read_log(self.service, entry, name)])
 
     def poll(self) -> Polled:
-        """Move every open job along. Reading a job does this for that job by itself."""
+        """Move every open job along, and start what reviews, failed checks and labels ask for."""
         from dispatcher.reconcile.poll import poll
 
-        return poll(self.service)
+        return poll(self.service, listen=True)
 
     def cancel(self, jobs: Ids = (), *, group: str | None = None, force: bool = False) -> builtins.list[Entry]:
         """Stop the jobs, keep their logs and work, and return them once they have stopped."""
@@ -409,12 +419,32 @@ class Dispatcher:
         return apply(self.service, _ids(jobs), group, force=force, partial=partial)
 
     def pr(
-        self, job: str | Entry, *, base: str | None = None, ready: bool = False, partial: bool = False
+        self,
+        job: str | Entry,
+        *,
+        base: str | None = None,
+        ready: bool = False,
+        partial: bool = False,
+        **options: Unpack[SpawnOptions],
     ) -> PullRequest:
-        """Open a pull request with the job's changes, as a draft unless it is `ready`."""
-        from dispatcher.features.take.pull import open_pull_request
+        """Put the job's changes into its thread's pull request. A new one is a draft unless it is `ready`."""
+        from dispatcher.features.pulls.deliver import open_pull_request
+        from dispatcher.spawn.request import PullText, given_to
 
-        return open_pull_request(self.service, _id(job), base, draft=not ready, partial=partial)
+        wishes = PullText(**given_to("pr", options))
+        return open_pull_request(self.service, _id(job), wishes, base, ready=ready, partial=partial)
+
+    def connect(self, name: str, /, **options: Unpack[SpawnOptions]) -> Connected:
+        """Have polls turn each issue of OWNER/NAME that a writer labels `branchrun` into a job with a pull request."""
+        from dispatcher.features.intake.connections import connect
+        from dispatcher.spawn.request import given_to
+
+        return connect(self.service, name, given_to("connect", options, "kind"))
+
+    def disconnect(self, name: str, /) -> str:
+        from dispatcher.features.intake.connections import disconnect
+
+        return disconnect(self.service, name)
 
     def collect(self, *, today: bool = False, group: str | None = None) -> Collected:
         """Note each finished job once in the memory files, and keep the checklist of the others."""

@@ -26,6 +26,8 @@ COMMANDS = {
         "chain": "chain",
         "ask": "threads",
         "intake": "intake",
+        "connect": "connect",
+        "disconnect": "connect",
         "route": "kinds",
     },
     "Follow": {
@@ -48,7 +50,7 @@ COMMANDS = {
         "diff": "code",
         "verify": "verify",
         "apply": "code",
-        "pr": "code",
+        "pr": "pr",
     },
     "Larger work": {
         "context": "context",

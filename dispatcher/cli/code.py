@@ -74,30 +74,6 @@ def apply(
         output.print_text("\n".join(outcome.files))
 
 
-def pr(
-    job: JobId,
-    base: Annotated[
-        str | None, Option(metavar="BRANCH", help="By default the job's own branch, else the repo's default.")
-    ] = None,
-    ready: Annotated[bool, Option("--ready", help="Open it ready for review, not as a draft.")] = False,
-    partial: Partial = False,
-    as_json: Json = False,
-) -> None:
-    """Open a draft pull request with a job's changes, and print its address.
-
-    \b
-      branchrun pr 3f2a
-      branchrun pr 3f2a --base release
-    """
-    pull = dispatcher().pr(job, base=base, ready=ready, partial=partial)
-    if not pull.created:
-        say("The job has a pull request already.")
-    if as_json:
-        print_json(pull)
-    else:
-        print(pull.url)
-
-
 def name_the_best(jobs: Dispatcher, entries: Sequence[Entry], *, as_json: bool) -> NoReturn:
     """Wait for the jobs and compare them. The exit code is 0 if there is a winner, whatever became of the others."""
 

@@ -26,11 +26,12 @@ def intake(
     detach: Async = False,
     as_json: Json = False,
 ) -> None:
-    """Route a message, an issue or an email, run it, and collect the result. Exits with 8 if it needs approval.
+    """Route a message, an issue, a pull request or an email, and run it. Exits with 8 if it needs approval.
 
     \b
       branchrun intake --from chat 'Compare SQLite and DuckDB for logs'
-      branchrun intake --from issue octo/app#12
+      branchrun intake --from issue octo/app#12 --pr
+      branchrun intake --from issue https://github.com/octo/app/pull/13 --post
       branchrun intake --from email question.eml --instruction 'Draft a reply'
     """
     jobs = dispatcher()

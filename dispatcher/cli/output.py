@@ -95,6 +95,7 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
         print_json(entries)
     elif entries:
         any_checked = any(entry.verdict for entry in entries)
+        any_pull = any(entry.pr_url or entry.pr_error for entry in entries)
         rows = [
             (
                 e.id,
@@ -105,14 +106,17 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
                 age(e.created or e.ts_utc),
                 tokens(e.used_tokens),
                 e.group or "-",
+                *([_pull(e)] if any_pull else []),
                 e.title,
             )
             for e in entries
         ]
-        print_table(
-            ("ID", "STATE", *(["VERDICT"] if any_checked else []), "KIND", "WHERE", "AGE", "TOKENS", "GROUP", "TASK"),
-            rows,
-        )
+        header = ("ID", "STATE", *(["VERDICT"] if any_checked else []), "KIND", "WHERE", "AGE", "TOKENS", "GROUP")
+        print_table((*header, *(["PULL REQUEST"] if any_pull else []), "TASK"), rows)
+
+
+def _pull(entry: Entry) -> str:
+    return " ".join(filter(None, (entry.pr_url, entry.pr_error and "(undelivered)"))) or "-"
 
 
 def exit_as(entries: Sequence[Entry]) -> NoReturn:

@@ -45,6 +45,8 @@ def spawn(
         raise BadInput("Give the task in one way: as an argument, or with --task-file, --batch or --context.")
     if best and (len(kind or ()) < 2 or detach or batch or len(task_file or ()) > 1):
         raise BadInput("--best waits for one task on several kinds. Give --kind twice or more, and leave out --async.")
+    if best and (options.get("pr") or options.get("follow_up")):
+        raise BadInput("With --best, each kind would open a pull request. Run `branchrun pr` for the winner instead.")
     jobs = dispatcher()
     jobs.refuse_inside_job()
 

@@ -19,6 +19,13 @@ def continue_(
     task: Annotated[str | None, Argument(help="The next task, or - to read it from stdin.")] = None,
     task_file: Annotated[Path | None, Option(metavar="FILE", help="Read the task from a file.")] = None,
     kind: Annotated[str | None, Option(help="Hand the thread to another kind, with that kind's limits.")] = None,
+    from_review: Annotated[
+        bool, Option("--from-review", help="Make the task from the pull request's open comments and failed checks.")
+    ] = False,
+    rebase: Annotated[
+        bool,
+        Option("--rebase", help="Move the work onto the base's tip and check it. Only a conflict needs the agent."),
+    ] = False,
     detach: Async = False,
     as_json: Json = False,
 ) -> None:
@@ -26,11 +33,15 @@ def continue_(
 
     \b
       branchrun continue ID 'Now add tests for it'
+      branchrun continue ID --from-review
       branchrun continue ID --kind reviewer --substrate gha 'Review all of that'
     """
     options = options | {"kind": kind, "task_file": task_file}
     jobs = dispatcher()
-    entry = jobs.continue_(job, text_or_stdin(task), on_durable=partial(announce, as_json=as_json), **options)
+    on_durable = partial(announce, as_json=as_json)
+    entry = jobs.continue_(
+        job, text_or_stdin(task), from_review=from_review, rebase=rebase, on_durable=on_durable, **options
+    )
     see_through(jobs, [entry], detach=detach, as_json=as_json, single=True)
 
 

@@ -71,13 +71,19 @@ def say_why_waiting(entries: Sequence[Entry]) -> None:
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:
 
     try:
-        return jobs.wait(entries, timeout=timeout, on_progress=Narrator(jobs))
+        entries = jobs.wait(entries, timeout=timeout, on_progress=Narrator(jobs))
     except KeyboardInterrupt:
         group = entries[0].group
         whole = len(entries) > 1 and group and all(entry.group == group for entry in entries)
         which = f"--group {group}" if whole else " ".join(entry.id for entry in entries)
         say(f"\nDetached. `branchrun wait {which}` comes back to it, and `branchrun cancel {which}` stops it.")
         raise typer.Exit(130) from None
+    for entry in entries:
+        if entry.pr_url:
+            say(f"{entry.id} pull request: {entry.pr_url}")
+        if entry.pr_error or entry.due:
+            say(f"{entry.id} has not reached GitHub yet. {entry.pr_error or 'A later poll delivers it.'}")
+    return entries
 
 
 def announce(entries: list[Entry], as_json: bool) -> None:

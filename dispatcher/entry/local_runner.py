@@ -39,6 +39,8 @@ def main(ticket: str, ids: list[str]) -> None:
     pack.run()
     waiting_elsewhere = any(entry.state_repo and set(entry.after) & set(ids) for entry in service.ledger.open())
     poll(service, remote=waiting_elsewhere)
+    if any(entry.follow_up for entry in service.ledger.get_many(ids).values()):  # People may have written meanwhile.
+        poll(service, remote=False, listen=True)
 
 
 if __name__ == "__main__":

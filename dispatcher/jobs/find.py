@@ -132,9 +132,9 @@ def look_again(service: Service, entries: Sequence[Entry], *, remote: bool = Tru
     """Reconcile the state repos that decide what becomes of these jobs."""
     from dispatcher.reconcile.poll import poll
 
-    entries = [entry for entry in entries if not entry.is_final]
+    entries = [entry for entry in entries if not entry.is_settled]
     if any(entry.reason in ("dependency", "budget") for entry in entries):
-        entries = service.ledger.open()
+        entries += service.ledger.open()
     earlier = service.ledger.get_many({job_id for e in entries if e.reason == "dependency" for job_id in e.after})
     repos = {entry.state_repo for entry in (*entries, *earlier.values()) if entry.state_repo and remote}
     return poll(service, remote=repos, local=any(not entry.state_repo for entry in entries))
@@ -143,7 +143,7 @@ def look_again(service: Service, entries: Sequence[Entry], *, remote: bool = Tru
 def current(service: Service, prefix: str) -> Entry:
     """Return the job as it is now. A finished one costs a single look at the ledger."""
     entry = find(service, prefix)
-    if entry.is_final:
+    if entry.is_settled:
         return entry
     look_again(service, [entry])
     return service.ledger.get(entry.id) or entry

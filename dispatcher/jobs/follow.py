@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from runner.errors import CredentialsError, StillPending
 from runner.work.spool import Spool
 
 FULL_DISK_SECONDS = 60
+DELIVERY_SECONDS = 120
 T = TypeVar("T")
 
 
@@ -67,13 +69,35 @@ def wait(
     timeout: float | None = None,
     on_progress: Callable[[list[Entry]], None] | None = None,
 ) -> list[Entry]:
-    latest = list(entries)
+    latest, started = list(entries), time.monotonic()
     for latest in watch(service, entries, timeout):
         refuse_displaced(service, (entry.id for entry in entries))
         if on_progress:
             on_progress(latest)
     react(service, ended=[entry for entry in latest if entry.is_final])
+    if any(entry.due for entry in latest) and all(entry.is_final for entry in latest):
+        left = DELIVERY_SECONDS if timeout is None else timeout - (time.monotonic() - started)
+        latest = _until_delivered(service, latest, min(left, DELIVERY_SECONDS))
     return latest
+
+
+def _until_delivered(service: Service, entries: list[Entry], seconds: float) -> list[Entry]:
+    """Wait for the pull requests and comments of jobs that have just ended. Their runner is at them."""
+
+    def look(remote: bool) -> Polled:
+        return look_again(service, entries, remote=remote)
+
+    for _ in keep_looking(service, look, seconds, look_first=False):
+        found = service.ledger.get_many(entry.id for entry in entries)
+        entries = [found.get(entry.id, entry) for entry in entries]
+        if not any(entry.due and not (entry.pr_error or is_overdue(service, entry)) for entry in entries):
+            break
+    return entries
+
+
+def is_overdue(service: Service, entry: Entry) -> bool:
+    """Return whether the job's runner has had its time to deliver."""
+    return (service.known_now(entry.state_repo) - entry.ts_utc).total_seconds() > DELIVERY_SECONDS
 
 
 def progress_of(service: Service, entries: Sequence[Entry]) -> dict[str, Progress]:

@@ -12,7 +12,7 @@ MOST_JOBS = 100
 MOST_FILES = 50
 JOB_FIELDS = {
     *("id", "kind", "status", "reason", "verdict"),
-    *("title", "summary", "group", "name", "used_tokens", "cost_usd"),
+    *("title", "summary", "group", "name", "used_tokens", "cost_usd", "pr_url", "pr_error"),
 }
 
 

@@ -22,7 +22,7 @@ from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
 from runner.contract.files import MISSION_BRANCHES
 from runner.contract.record import Record
 from runner.errors import BranchrunError, CredentialsError, Unreachable
-from runner.store.jobs import ARCHIVE_BRANCH, Change
+from runner.store.jobs import ARCHIVE_BRANCH, LISTENING_BRANCH, Change
 
 # How long a home remembers that the token's owner has no state repo.
 NO_REPO_SECONDS = 3600
@@ -40,7 +40,8 @@ class Polled:
 
 def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
     """Fetch everything and note it in the ledger. The caller holds the substrate's lock."""
-    substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, BUDGET_BRANCH, LIMITS_BRANCH, MISSION_BRANCHES)
+    others = (ARCHIVE_BRANCH, BUDGET_BRANCH, LIMITS_BRANCH, LISTENING_BRANCH, MISSION_BRANCHES)
+    substrate.store.branches.refresh("job/", *others)
     if not (unconfirmed := substrate.state_repo and service.ledger.unconfirmed(substrate.state_repo)):
         with locked(service.home.locks / "budget"):
             return sync(service, substrate)
@@ -135,10 +136,18 @@ def _look(
     return runners
 
 
-def poll(service: Service, *, remote: bool | Iterable[str] = True, local: bool = True, search: bool = False) -> Polled:
+def poll(
+    service: Service,
+    *,
+    remote: bool | Iterable[str] = True,
+    local: bool = True,
+    search: bool = False,
+    listen: bool = False,
+) -> Polled:
     """Reconcile the local jobs, and those of the named state repos or of all known ones.
 
-    `search` looks for the token owner's state repo even if there was none a short while ago.
+    `search` looks for the token owner's state repo even if there was none a short while ago. `listen` also reads the
+    comments, checks and labels that start jobs, which takes too many requests for every look at a job.
     """
     polled = Polled(changed=end_foreign_jobs(service))
     if service.ledger.has_damage():
@@ -166,7 +175,10 @@ def poll(service: Service, *, remote: bool | Iterable[str] = True, local: bool =
         and any(not e.state_repo and e.reason in ("dependency", "budget") for e in service.ledger.open())
     ):
         visit(None)
-    react(service, polled_repos=[*([None] if local else []), *([] if polled.stale else polled.state_repos)])
+    current = [*([None] if local else []), *([] if polled.stale else polled.state_repos)]
+    react(service, polled_repos=current)
+    if listen:
+        service.hooks.listen(service, current)
     for error in polled.stale:
         service.tell(f"This view may be stale. {error}")
     polled.changed = list({entry.id: entry for entry in polled.changed}.values())
@@ -174,7 +186,7 @@ def poll(service: Service, *, remote: bool | Iterable[str] = True, local: bool =
 
 
 def known_repos(service: Service, search: bool) -> set[str]:
-    repos = {entry.state_repo for entry in service.ledger.open() if entry.state_repo}
+    repos = {entry.state_repo for entry in (*service.ledger.open(), *service.ledger.due()) if entry.state_repo}
     if service.settings.state_repo:
         return repos | {service.gha().repo}
     if not service.access.is_available:

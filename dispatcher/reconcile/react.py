@@ -18,7 +18,7 @@ def react(service: Service, polled_repos: Sequence[str | None] = (), ended: Sequ
     news = [News(before, entry, entry.state_repo in polled_repos) for before, entry in changes]
     news += [News(entry, entry) for entry in ended]
     if polled_repos:
-        ongoing = (*service.ledger.open(), *service.ledger.heartbeats())
+        ongoing = (*service.ledger.open(), *service.ledger.heartbeats(), *service.ledger.due())
         news += [News(entry, entry, True) for entry in ongoing if entry.state_repo in polled_repos]
     for concerns, act in service.hooks.reactions:
         if relevant := [item for item in news if concerns(item)]:

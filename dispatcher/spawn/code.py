@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,19 +15,20 @@ from dispatcher.jobs.code.large_files import LargeFiles
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from dispatcher.jobs.find import current, find
+from dispatcher.jobs.pulls.reference import locate
 from dispatcher.spawn import environment
-from dispatcher.spawn.request import Request
+from dispatcher.spawn.request import Request, names_no_code
 from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
 from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
 from runner.contract.patches import file_of, split_patch
+from runner.contract.pull import DEFAULT_SECRET
 from runner.errors import BadInput, BranchrunError
 from runner.pages.words import some
 
 MAX_INPUT_BYTES = 20 * MB
-DEFAULT_SECRET = "REPO_TOKEN"
 Files = dict[str, bytes]
 Code = tuple[Repo | None, Files]
 
@@ -38,14 +38,14 @@ def code_for(
 ) -> Code:
     """Return the job's repo, and the files that its branch needs for it. `leave_out` are no part of a checkout."""
     given = (request.repo or "").strip()
-    if given.lower() == "none":
+    if names_no_code(request):
         return None, {}
     if given:
-        return _finish(service, request, substrate, *_named(service, request, substrate, given, screen, leave_out))
+        return with_secret(service, request, substrate, *_named(service, request, substrate, given, screen, leave_out))
     if request.continues:
         return _continued(service, request, substrate, Patches(service, current(service, request.continues)))
     if clone := Clone.around(service.folder):
-        return _finish(service, request, substrate, *_as_seen(service, clone, substrate, screen, leave_out))
+        return with_secret(service, request, substrate, *_as_seen(service, clone, substrate, screen, leave_out))
     return None, {}
 
 
@@ -75,7 +75,7 @@ def _named(
     service: Service, request: Request, substrate: Substrate, given: str, screen: Screen, leave_out: Sequence[Path]
 ) -> tuple[Repo, Files]:
     if not given.isprintable() or len(given) > 1000:
-        raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, or `none`.")
+        raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, a pull request, or `none`.")
     readings = [(given, ""), *((given[: at.start()], given[at.end() :]) for at in re.finditer("@", given))]
     for place, ref in readings:
         if os.path.isdir(folder := service.folder / os.path.expanduser(place)):
@@ -84,6 +84,8 @@ def _named(
             if ref:
                 return from_clone(service, clone, ref, substrate)
             return _as_seen(service, clone, substrate, screen, leave_out)
+    if found := locate(given, service.access.server_url):
+        return _from_github(service, request, substrate, found[0], None, found[1]), {}
     for place, ref in readings:
         name = place.removesuffix(".git") if re.fullmatch(REPO_NAME, place) else name_in_url(place, service.access.host)
         if name:
@@ -92,26 +94,42 @@ def _named(
     raise BadInput(f"--repo {shown} is neither a folder nor OWNER/NAME on {service.access.host}. Check the spelling.")
 
 
-def _from_github(service: Service, request: Request, substrate: Substrate, name: str, ref: str | None) -> Repo:
+def _from_github(
+    service: Service, request: Request, substrate: Substrate, name: str, ref: str | None, pull: int | None = None
+) -> Repo:
     try:
-        hosted = Hosted.of(service, name)
-        if substrate == "local":  # Asked with the token that the runner will have, so that the lack of one shows now.
-            tokens = (os.environ.get(variable) for variable in (request.repo_secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
-            hosted = replace(hosted, token=next(filter(None, tokens), None))
+        hosted = Hosted.of(service, name, secret=request.repo_secret)
+        if substrate == "local":
+            hosted = hosted.for_local_runner(request.repo_secret)
         base, branch = hosted.resolve(ref)
     except BranchrunError as error:
         if not request.dry_run:
             raise
         service.tell(f"The dry run lacks the settings and the set-up of {name}. {error}")
         return Repo(name=name, server=service.access.server_url, branch=ref)
-    return Repo(
-        name=name,
-        server=hosted.server_url,
-        base=base,
-        branch=branch,
-        ignored=global_ignore_rules(service.folder),
-        environment=environment.on_github(hosted, base) if base else None,
+    repo = Repo(
+        name=name, server=hosted.server_url, base=base, branch=branch, ignored=global_ignore_rules(service.folder)
     )
+    if pull:
+        repo = _at_pull(service, request, repo, pull)
+    source = repo.against or base  # A pull request does not get to choose its own set-up, check and secrets.
+    return repo.model_copy(update={"environment": environment.on_github(hosted, source) if source else None})
+
+
+def _at_pull(service: Service, request: Request, repo: Repo, number: int) -> Repo:
+    from dispatcher.jobs.pulls.api import RepoApi
+    from dispatcher.state.github.errors import Refused
+
+    api = RepoApi(service, str(repo.name), secret=request.repo_secret)
+    try:
+        pull = api.pull(number)
+    except Refused as refusal:
+        raise BadInput(f"{refusal} --repo takes a pull request. For an issue, use `intake --from issue`.") from refusal
+    if not (against := api.merge_base(pull.base_commit, pull.head)):
+        raise BadInput(f"{pull.url} shares no history with its base, so it has no diff. Name its branch instead.")
+    branch = None if pull.from_fork else pull.branch
+    fields = {"base": pull.head, "branch": branch, "pull": number, "against": against, "from_fork": pull.from_fork}
+    return repo.model_copy(update=fields)
 
 
 def from_clone(service: Service, clone: Clone, ref: str, substrate: Substrate) -> tuple[Repo, Files]:
@@ -228,10 +246,10 @@ def _taken_over(service: Service, request: Request, substrate: Substrate, earlie
                 repo, files = _as_patches(service, clone, scratch, repo, tree, substrate)
     if earlier.substrate == substrate and not (request.repo_secret or earlier.dry_run):
         return repo, files
-    return _finish(service, request, substrate, repo, files)
+    return with_secret(service, request, substrate, repo, files)
 
 
-def _finish(service: Service, request: Request, substrate: Substrate, repo: Repo, files: Files) -> Code:
+def with_secret(service: Service, request: Request, substrate: Substrate, repo: Repo, files: Files) -> Code:
     secret = request.repo_secret
     if substrate == "gha":
         secret = secret.upper() if secret and repo.name else None

@@ -5,12 +5,14 @@ from typing import Any
 
 from dispatcher.config.userfiles import validate
 from dispatcher.jobs.code.patches import Patches
+from dispatcher.spawn.going_on import Start
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.files import ATTACHMENTS, OUTPUT, earlier_output, under
 from runner.contract.kind import Kind
+from runner.contract.record import Record
 from runner.errors import BadInput
 
 # What the check and its box take from the job's own kind.
@@ -18,6 +20,15 @@ _KEPT = {
     *("setup", "services", "verify", "protect", "tests", "may_edit_tests"),
     *("env", "secrets", "sandbox", "network_policy_preset"),
 }
+
+
+def checking_kind(kind: Kind, checked: Record, *, keeps_globs: bool = True) -> Kind:
+    """Return the kind that runs this one's check on a job's patch."""
+    # A patch that is done has met its own globs, also where earlier rounds changed such files.
+    kept = kind.model_dump(include=_KEPT if keeps_globs and checked.status != "done" else _KEPT - {"protect"})
+    if checked.job.kept_from_code:  # The check has the code, and may run what the job wrote.
+        kept["network_policy_preset"] = "packages"
+    return Kind(kind="verify", binary="bash", default_budget_tokens=0, **kept)
 
 
 def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durable: OnDurable | None) -> Entry:
@@ -33,15 +44,10 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
 
     files = service.substrate(entry.state_repo).store.files(patches.record)
     outputs = {earlier_output(job.id) + name.removeprefix(OUTPUT): data for name, data in under(files, OUTPUT).items()}
-    # A patch that is done has met its own globs, also where earlier rounds changed such files.
-    keeps_globs = entry.status != "done" and "protect" not in given
-    kept = job.kind.model_dump(include=_KEPT if keeps_globs else _KEPT - {"protect"})
-    if job.kept_from_code:  # The check has the code, and may run what the job wrote.
-        kept["network_policy_preset"] = "packages"
     own = {
         "task": f"Check the patch of job {job.id}.",
         "excerpt": job.excerpt,
-        "kind": Kind(kind="verify", binary="bash", default_budget_tokens=0, **kept),
+        "kind": checking_kind(job.kind, patches.record, keeps_globs="protect" not in given),
         "substrate": job.substrate,
         "timeout": job.limits.timeout,
         "allow": [*service.kinds.added_hosts(job), *given.pop("allow", ())],
@@ -49,4 +55,6 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
         "checks_only": True,
         "files": under(files, ATTACHMENTS) | outputs,
     }
+    if job.pull and entry.status != "done":  # Its pull request has only waited for a verdict that lets it be done.
+        own["start"] = Start(None, job.pull.model_copy(update={"automatic": False}), job.subject, job.write_secret)
     return spawn(service, [validate(Request, own | given, None)], on_durable)[0]

@@ -15,6 +15,7 @@ from runner.admit.first_commit import INPUT_FILES, input_ids, without_commits
 from runner.contract.environment import AUTO
 from runner.contract.files import ATTACHMENTS, CODE_FILES, JOB, LEAD_CONFIG, SKILLS, TASKS
 from runner.contract.lead import LeadConfig
+from runner.contract.pull import PullPlan
 from runner.contract.record import Record
 from runner.contract.upgrade import TYPED
 from runner.errors import BadInput
@@ -85,6 +86,9 @@ def _parts(service: Service, record: Record, retries: Mapping[str, str]) -> dict
     fields |= job.model_dump(include={"substrate", "dry_run", "group"})
     fields["after"] = [latest_try(other, retries) for other in job.after]
     fields["repo_secret"] = repo and repo.secret
+    plan = job.pull or PullPlan()
+    fields |= plan.model_dump(include={"title", "branch", "closes", "allow_workflows", "follow_up"})
+    fields |= {"pr": plan.asked, "label": plan.labels, "post": job.post}
     parts: dict[str, object] = {
         "the code": repo and (repo.name or repo.path, repo.head or repo.base, repo.folder),
         "the name": job.name,

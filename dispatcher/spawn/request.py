@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BeforeValidator, Field
 
@@ -16,6 +16,7 @@ from runner.contract.environment import Globs, VariableName
 from runner.contract.kind import Kind
 from runner.contract.lead import LeadConfig
 from runner.contract.mission import Decision
+from runner.contract.pull import Subject
 from runner.errors import BadInput
 
 MAX_PACK = 50
@@ -31,6 +32,11 @@ def _paths_as_text(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [str(item) if isinstance(item, Path) else item for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def _numbers_as_text(value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if isinstance(item, int) else item for item in items]
 
 
 def _pairs_as_text(value: Any) -> Any:
@@ -94,9 +100,9 @@ class Code(Manifest):
     """Code and files"""
 
     repo: Annotated[str | None, BeforeValidator(_folder_as_text)] = _option(
-        "The code to work on, or `none`.", "PATH|OWNER/NAME[@REF]"
+        "The code to work on, a pull request, or `none`.", "PATH|OWNER/NAME[@REF|#N]"
     )
-    repo_secret: VariableName | None = _option("The secret that can read a private repo on gha.", "NAME")
+    repo_secret: VariableName | None = _option("The secret that reads a private repo, and opens pull requests.", "NAME")
     attach: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = _option(
         "A file or folder for $BRANCHRUN_INPUT.", "FILE", ()
     )
@@ -112,6 +118,28 @@ class Check(Manifest):
     protect: Globs = _option("Fail a patch that touches these files.", "GLOB", ())
     may_edit_tests: bool = _option("Accept a patch that passes only with its changes to tests.", default=False)
     fix_rounds: int = _option("How often a failed --verify goes back to the agent.", "N", 0, ge=0, le=20)
+
+
+class PullText(Manifest):
+    """The pull request"""
+
+    title: str | None = _option("In place of the agent's title.", "TEXT", max_length=256)
+    branch: str | None = _option("Name its branch, which must be new.", "BRANCH", max_length=200)
+    label: OneOrMore = _option("Put this label on it.", "LABEL", ())
+    closes: Annotated[OneOrMore, BeforeValidator(_numbers_as_text)] = _option(
+        "The issue that it fixes, in place of the one that it came from.", "N|OWNER/NAME#N|none", ()
+    )
+    allow_workflows: bool = _option("Push changes to workflows, which then run with the repo's secrets.", default=False)
+
+
+class Pulling(Manifest):
+    """The pull request"""
+
+    pr: bool = _option("Open a draft pull request when the job is done and has changes.", default=False)
+    follow_up: int | None = _option(
+        "Let polls start up to N rounds for its reviews, failed checks and /branchrun comments.", "N", ge=0, le=50
+    )
+    post: bool = _option("Put the answer on the issue or pull request that the job is about.", default=False)
 
 
 class Grouping(Manifest):
@@ -137,7 +165,7 @@ class Records(Manifest):
     result_file: Path | None = _option("Copy result.json here at the end.", "FILE")
 
 
-GROUPS = (Start, Who, Limits, Box, Code, Check, Grouping, Batching, Records)
+GROUPS = (Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Batching, Records)
 
 
 def _names(*groups: type[Manifest], without: str = "") -> tuple[str, ...]:
@@ -147,10 +175,15 @@ def _names(*groups: type[Manifest], without: str = "") -> tuple[str, ...]:
 # What each command that starts jobs takes, besides its task and its kind.
 OPTIONS_OF = {
     "spawn": _names(*GROUPS),
-    "continue": _names(Start, Who, Limits, Box, Code, Check, Records, without="id"),
+    "continue": _names(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Records, without="id"),
     "ask": _names(Start, Who, Limits, Box, Code, Check, without="dry_run"),
     "chain": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="id"),
-    "intake": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="after"),
+    "intake": _names(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Records, without="after"),
+    "pr": _names(PullText),
+    "connect": (
+        *_names(Who, Limits, Box, Check, without="binary_override max_depth"),
+        *("substrate", "repo_secret", "follow_up", "label", "allow_workflows"),
+    ),
     **dict.fromkeys(
         ("retry", "resume"),
         _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
@@ -167,7 +200,7 @@ OPTIONS_OF = {
 NOT_SHARED = frozenset({"env", "setup", "services", "verify", "may_edit_tests", "fix_rounds"})
 
 
-class SpawnRequest(Start, Who, Limits, Box, Code, Check, Grouping, Batching, Records):
+class SpawnRequest(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Batching, Records):
     """The options of `spawn`, which are also the fields of a batch item. What is unset comes from the kind."""
 
     task: str | dict[str, Any] | list[Any] | None = None
@@ -198,6 +231,13 @@ class Request(SpawnRequest):
     reversible: bool = False
     every: int | None = None
     outside_text: OutsideText | None = None
+    vouched: str | None = None
+    subject: Subject | None = None
+    posts: Literal["outcome"] | None = None
+    answers: tuple[str, ...] = Field((), description="The keys of the feedback that its task holds.")
+    automatic: bool = False
+    start: Any = Field(None, description="The round's `going_on.Start`, where that was needed to write the request.")
+    kit: Any = Field(None, description="A `Kit`, for a job that a poll starts by itself.")
     lead_config: LeadConfig | None = None
     child: str | None = None
     decision: Decision | None = Field(None, description="The mission's decision that starts it, to go in one push.")
@@ -232,6 +272,14 @@ class SpawnOptions(TypedDict, total=False):
     protect: Sequence[str]
     may_edit_tests: bool
     fix_rounds: int
+    pr: bool
+    follow_up: int | None
+    post: bool
+    title: str | None
+    branch: str | None
+    label: str | Sequence[str]
+    closes: int | str | Sequence[int | str]
+    allow_workflows: bool
     group: str | None
     only_missing: bool
     after: Sequence[str]
@@ -249,6 +297,10 @@ def given_to(command: str, options: Mapping[str, Any], *own: str) -> dict[str, A
     if unfit := [name for name in given if name not in (*OPTIONS_OF[command], *own)]:
         raise BadInput(f"`{command}` does not take `{unfit[0]}`. Leave it out.")
     return given
+
+
+def names_no_code(request: SpawnRequest) -> bool:
+    return (request.repo or "").strip().lower() == "none"
 
 
 def as_request(given: SpawnRequest | Mapping[str, Any]) -> Request:

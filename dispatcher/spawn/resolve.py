@@ -11,16 +11,16 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dispatcher.config.kinds.routing import route
 from dispatcher.config.project import SETTINGS, Project, name_at
-from dispatcher.jobs.find import latest_try, retries_in
+from dispatcher.jobs.find import find, latest_try, record_of, retries_in
 from dispatcher.reconcile.workdir import place
 from dispatcher.spawn import inputs
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.overrides import models_for, overridden, substrate_for
-from dispatcher.spawn.request import Request
+from dispatcher.spawn.request import Pulling, PullText, Request
 from dispatcher.spawn.screen import Screen
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
@@ -41,8 +41,14 @@ from runner.contract.files import (
 from runner.contract.job import Repo, new_id
 from runner.contract.kind import Kind
 from runner.errors import BadInput
+from runner.pages.words import some
+
+if TYPE_CHECKING:
+    from dispatcher.spawn.carry import Moved
+    from dispatcher.spawn.going_on import Start
 
 Code = tuple[Repo | None, dict[str, bytes]]
+_ABOUT_PULLS = (*Pulling.model_fields, *PullText.model_fields)
 _IN_A_WORKDIR = (*ADDED_FILES, *TASKS, PROMPT, *CODE_FILES, ATTACHMENTS, SKILLS, THREAD, LEAD_CONFIG)
 
 
@@ -78,21 +84,32 @@ class Resolver:
             request = request.model_copy(update={"lead_config": config})
         task, task_file = inputs.read_task(request, service.folder)
         named = self._kind(request, task)
-        kind, policy = overridden(named, service.kinds.policy(named.network_policy_preset), request)
+        kit = request.kit
+        kind, policy = overridden(
+            named, kit.policy if kit else service.kinds.policy(named.network_policy_preset), request
+        )
         if (request.words or request.excerpt) and kind.is_script and not named.is_script:
             raise BadInput(f"{kind.binary} would run the text around the task as a script. Choose a shell with --kind.")
         substrate = substrate_for(service, request, kind)
-        repo, code = self._code(request, kind, substrate, after, self._drafted)
+        start = request.start or self._start(request, kind, substrate)
+        moved = start.moved if start else None
+        repo, code = (moved.repo, moved.files) if moved else self._code(request, kind, substrate, after, self._drafted)
+        if moved and moved.conflicts and kind.is_script:
+            raise BadInput(
+                f"The thread's changes conflict with that code in {some(moved.conflicts)}, and kind {kind.kind} cannot "
+                "resolve that. Hand this round to an agent with --kind, or spawn a new job."
+            )
         screen = self._screen(request)
         attached = inputs.attachments((service.folder / os.path.expanduser(path) for path in request.attach), screen)
         job_id = self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached)
         follows_a_repeat = any(other in self._drafted and other not in self._admission.drafts for other in after)
         if after and request.group:  # In a group, a retry stands for its job.
             after = tuple(latest_try(other, self._retries(request.group)) for other in after)
-        if follows_a_repeat and not service.ledger.get(job_id):
+        if follows_a_repeat and not (moved or service.ledger.get(job_id)):
             # A new job needs the code that the jobs before it really had, or their changes would not fit.
             repo, code = self._code(request, kind, substrate, after, self._admission.drafts)
         caps = {name: value for name, value in request if name in Caps.model_fields}
+        caps |= kit.model_dump(include=set(Caps.model_fields)) if kit else {}
         if substrate == "local":
             caps["max_parallel"] = request.max_parallel or max_parallel
         now = self._admission.now(substrate, request.dry_run)
@@ -118,13 +135,24 @@ class Resolver:
             "task_file": task_file,
             "input_at": (),
             "caps": Caps(**caps),
-            "files": {**code, **attached, **request.files, **inputs.skills(kind, screen)},
+            "files": {**code, **attached, **request.files, **(kit.skills if kit else inputs.skills(kind, screen))},
+            "moved": bool(moved),
+            "conflicts": self._conflicts(request, moved),
+            "post": None,
         }
+        fields |= kit.fields(repo) if kit else {}
+        if start or request.subject or (repo and repo.pull) or any(getattr(request, name) for name in _ABOUT_PULLS):
+            from dispatcher.spawn.pull_options import fields_for
+
+            inherited = (start.plan, start.subject, start.write_secret) if start else (None, None, None)
+            fields |= fields_for(service, request, substrate, repo, inherited)
         if request.repo:
             fields["repo_option"] = "shared" if request.shares_repo else "own"
         if after:
             fields["input_at"] = input_marks(task) if request.input_at is None else request.input_at
-        if kind.brain and not policy.is_open:  # With the open network, a job could pass on all that it is told.
+        if kind.brain and not (
+            policy.is_open or kit
+        ):  # With the open network, a job could pass on all that it is told.
             words = request.excerpt or request.words or task
             fields["notes"] = service.hooks.recall(service, kind, substrate, fields["project"], words)
         if request.max_depth:
@@ -167,6 +195,24 @@ class Resolver:
         kind = catalog.get(route(catalog, task).kind)
         self._service.tell(f"Routed to {kind.kind}. `branchrun route --explain` says why, and --kind chooses another.")
         return kind
+
+    def _start(self, request: Request, kind: Kind, substrate: Substrate) -> "Start | None":
+        """Return what a round takes over from the one that it continues."""
+        if not request.continues or request.checks_only:
+            return None
+        from dispatcher.spawn.going_on import GoingOn
+
+        going_on = GoingOn(self._service, find(self._service, request.continues))
+        return going_on.start(request, substrate, partial(self._code, request, kind, substrate, (), {}))
+
+    def _conflicts(self, request: Request, moved: "Moved | None") -> tuple[str, ...]:
+        """Return the files that have, or may still have, a conflict."""
+        if moved and moved.conflicts:
+            self._service.tell(f"The thread's changes conflict in {some(moved.conflicts)}. The agent resolves that.")
+        if moved or not request.continues:
+            return moved.conflicts if moved else ()
+        earlier = record_of(self._service, find(self._service, request.continues))
+        return earlier.job.conflicts if earlier.status == "failed" else ()
 
     def _code(
         self, request: Request, kind: Kind, substrate: Substrate, after: tuple[str, ...], drafts: Mapping[str, Draft]

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dispatcher.config.disk import locked
 from dispatcher.config.userfiles import validate
-from dispatcher.jobs.find import record_of, records_of, rounds_of
+from dispatcher.jobs.find import find, record_of, records_of, rounds_of
+from dispatcher.jobs.follow import wait
 from dispatcher.reconcile.poll import poll
 from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.lead_config import team_of
 from dispatcher.spawn.repeats import Differs
-from dispatcher.spawn.request import Request
+from dispatcher.spawn.request import Request, names_no_code
 from dispatcher.spawn.resolve import digest, input_marks
 from dispatcher.spawn.submit import OnDurable, spawn
 from dispatcher.state.ledger.entry import Entry
@@ -34,27 +36,48 @@ def round_id(thread: str, number: int) -> str:
     return digest("round", thread, number)[:12]
 
 
-def next_round(service: Service, entry: Entry, task: str | None, **options: Any) -> Request:
-    """Return the request that goes on from the latest round of this job's thread. `options` are Request fields."""
-    thread = entry.thread or entry.id
+def _require_continuable(entry: Entry) -> None:
     if entry.dry_run or entry.is_foreign:
         raise BadInput(f"Job {entry.id} cannot be continued: it is a dry run, or another tool's job.")
     if entry.thread_type == "context":
         raise BadInput(f"Job {entry.id} belongs to a context file. Append a directive to that, then `spawn --context`.")
-    given = validate(Request, {**options, "task": task}, None)
-    task = read_task(given, service.folder)[0]
-    entries = rounds_of(service, thread) or [entry]
-    last = entries[-1]
+
+
+def last_round(service: Service, entry: Entry) -> Entry:
+    """Return the latest round of this job's thread, if another can follow it."""
+    _require_continuable(entry)
+    last = (rounds_of(service, entry.thread or entry.id) or [entry])[-1]
     if not last.is_final:
         raise RoundTaken(
             f"Round {last.round} of this thread, job {last.id}, is still {last.status}. "
             f"`branchrun wait {last.id}` waits for it. Continue after that."
         )
-    record, number = record_of(service, last), last.round + 1
-    if record.job.checks_only:
-        raise BadInput(f"Job {record.id} only checked the patch of {record.job.continues}. Continue that job.")
+    job = record_of(service, last).job
+    if job.checks_only and not job.thread:
+        raise BadInput(f"Job {job.id} only checked the patch of {job.continues}. Continue that job.")
+    return last
+
+
+def last_with_agent(service: Service, record: Record) -> Record:
+    """Return the round whose kind and limits go on. One that has only moved the changes has neither."""
+    while record.job.checks_only and record.job.continues:
+        record = record_of(service, find(service, record.job.continues))
+    return record
+
+
+def next_round(service: Service, entry: Entry, task: str | None, **options: Any) -> Request:
+    """Return the request that goes on from the latest round of this job's thread. `options` are Request fields."""
+    thread = entry.thread or entry.id
+    _require_continuable(entry)
+    given = validate(Request, {**options, "task": task}, None)
+    task = read_task(given, service.folder)[0]
+    entries, last = rounds_of(service, thread) or [entry], last_round(service, entry)
+    if given.start and last.id != entry.id:  # That start was worked out from a round which is no longer the last.
+        raise RoundTaken(f"Somebody else has just added round {last.round}, job {last.id}. Continue after that.")
+    latest, number = record_of(service, last), last.round + 1
+    record = last_with_agent(service, latest)
     kind = None if given.kind is None else service.kinds.get(given.kind)
-    continues = _code_from(service, record, given)
+    continues = _code_from(service, last, latest, given)
     preamble, files = rounds.next_round(
         kind or record.job.kind, number, _history(service, entries), task, has_code=bool(continues)
     )
@@ -63,7 +86,7 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
         usual |= _as_before(service, record, given)
         # Other code brings its own environment.
         kind, old_hosts = without_environment(record.job) if given.repo else (record.job.kind, ())
-        added = [host for host in service.kinds.added_hosts(record.job) if host not in old_hosts]
+        added = [] if given.kit else [host for host in service.kinds.added_hosts(record.job) if host not in old_hosts]
         options["allow"] = [*added, *given.allow]
     own = {
         "task": preamble + task,
@@ -75,7 +98,7 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
         "thread_type": last.thread_type,
         "round": number,
         "continues": continues,
-        "files": _attachments(service, last, record, given) | files,
+        "files": _attachments(service, last, latest, given) | files,
     }
     return validate(Request, usual | options | own, None)
 
@@ -118,9 +141,19 @@ def _attachments(service: Service, last: Entry, record: Record, given: Request) 
     }
 
 
-def _code_from(service: Service, record: Record, given: Request) -> str | None:
+def _code_from(service: Service, entry: Entry, record: Record, given: Request) -> str | None:
+    """Return the job whose changes the next round starts from, if it starts from any."""
     if given.repo:
-        return None
+        result = record.result
+        has_changes = bool(result and result.files_changed) or (
+            record.status == "failed" and bool(record.job.builds_on)
+        )
+        if has_changes and (names_no_code(given) or not record.commit or (result and result.partial)):
+            service.tell(f"This round starts without the changes of job {record.id}.")
+            return None
+        return record.id if record.commit and not names_no_code(given) and (has_changes or record.pull) else None
+    if entry.pr_url and record.is_delivered:  # The pull request has them, even if the job has been removed.
+        return record.id
     if not record.commit and record.result and record.result.files_changed:
         raise BadInput(
             f"Job {record.id} has been removed, and its changes with it. "
@@ -166,7 +199,14 @@ def start_round(service: Service, thread: str, make: Callable[[], Request], on_d
 
 
 def continue_thread(
-    service: Service, entry: Entry, task: str | None, options: Mapping[str, Any], on_durable: OnDurable | None = None
+    service: Service,
+    entry: Entry,
+    task: str | None,
+    options: Mapping[str, Any],
+    on_durable: OnDurable | None = None,
+    *,
+    from_review: bool = False,
+    rebase: bool = False,
 ) -> Entry:
     service.refuse_inside_job()
     thread = entry.thread or entry.id
@@ -176,4 +216,11 @@ def continue_thread(
         for later in service.ledger.select(status=("failed",), group=entry.group):
             if later.reason == "dependency" and entry.id in later.after:
                 service.tell(f"Job {later.id} came after it. `branchrun resume {later.id}` starts that on this round.")
-    return start_round(service, thread, lambda: next_round(service, entry, task, **options), on_durable)
+    if known and known[-1].due:  # The next round starts from its commit.
+        wait(service, known[-1:])
+    if not (from_review or rebase):
+        return start_round(service, thread, lambda: next_round(service, entry, task, **options), on_durable)
+    from dispatcher.spawn.pull_rounds import asked_round
+
+    make = partial(asked_round, service, entry, task, options, from_review=from_review, rebase=rebase)
+    return start_round(service, thread, make, on_durable)

@@ -23,7 +23,7 @@ from dispatcher.state.ledger.projection import entry_of
 from dispatcher.state.missions import MissionMoved
 from dispatcher.state.service import Service
 from runner.contract.files import ATTACHMENTS, MEMBERS, SKILLS, is_code
-from runner.contract.job import new_id
+from runner.contract.job import Job, new_id
 from runner.errors import BadInput, CredentialsError, PushInDoubt, Unconfirmed
 from runner.pages.words import some
 
@@ -51,10 +51,19 @@ def spawn(
         raise BadInput(f"One spawn takes at most {MAX_JOBS:,} jobs, and this has {len(requests):,}. Split it.")
     if any(request.only_missing and request.after for request in requests):
         poll(service, search=True)  # A new step must get the code of the steps that exist, wherever they were spawned.
-    wait_for_budget = batch or any(request.queued for request in requests)
+    wait_for_budget = batch or any(request.queued or request.kit for request in requests)
     return submit(
         service, partial(_drafts, requests=requests, batch=batch), on_durable, wait_for_budget=wait_for_budget
     )
+
+
+def try_out(service: Service, request: Request) -> Draft:
+    """Check a request as a spawn would, and start nothing."""
+    require_trusted_project(service)
+    with ExitStack() as locks:
+        drafts = _drafts(Admission(service, locks), [request], batch=False)
+        _parts(service, drafts, wait_for_budget=True)
+    return drafts[0]
 
 
 def _drafts(admission: Admission, requests: Sequence[Request], batch: bool) -> list[Draft]:
@@ -165,6 +174,11 @@ def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> 
     places = [path for draft in drafts for path in (draft.placement.workdir, draft.placement.result_file) if path]
     if len(set(places)) < len(places):
         raise BadInput("Several jobs would share one --workdir or --result-file. Give each its own.")
+    new = [draft.job for draft in drafts if _is_to_write(draft.job) and not service.ledger.get(draft.job.id)]
+    if new:
+        from dispatcher.spawn.pull_options import require_deliverable
+
+        require_deliverable(service, new)
     parts = []
     if remote:  # GitHub comes first, because it is the one that may refuse.
         _before_pushing(service, remote)
@@ -175,6 +189,11 @@ def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> 
         with ExitStack() as unused:
             record_part(service, part, unused, wait_for_budget, check_only=True)
     return parts
+
+
+def _is_to_write(job: Job) -> bool:
+    """Return whether a user's job will write to its repo. A poll's own round has been checked with its thread."""
+    return bool(job.post or (job.pull and not job.pull.automatic)) and not job.dry_run
 
 
 def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
@@ -192,7 +211,8 @@ def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
         with locked(service.gha().lock):
             if problem := exposure(service, service.gha().repo):
                 raise BadInput(problem)
-    if names := {name for job in jobs for name in (*job.kind.secrets, job.repo and job.repo.secret) if name}:
+    wanted = ((*job.kind.secrets, job.repo and job.repo.secret, job.write_secret) for job in jobs)
+    if names := {name for secrets in wanted for name in secrets if name}:
         from dispatcher.state.secrets import require_secrets
 
         require_secrets(service, names)

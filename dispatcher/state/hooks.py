@@ -50,6 +50,8 @@ class OpenMission(Protocol):
 
 class Hooks(NamedTuple):
     reactions: Sequence[Reaction]
+    # Takes the state repos that have just been polled, and starts what people have asked for on GitHub.
+    listen: Callable[[Service, Sequence[str | None]], None]
     # Takes a substrate, a project and a task, and returns notes for the prompt.
     recall: Callable[[Service, Kind, str, str, str], str]
     # Takes a group, and whether to stay off the network. None if the group is no run.

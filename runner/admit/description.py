@@ -51,6 +51,8 @@ class Description(JobBasics):
     routed: bool = Field(False, description="Whether keywords chose its kind.")
     repo_option: Literal["own", "shared"] | None = Field(None, description="Whether it, or its chain, had a --repo.")
     hold: bool = False
+    holds: HoldSettings | None = Field(None, description="Those of the home that has asked a poll to start it.")
+    moved: bool = Field(False, description="Its `files` hold the changes that it `continues`, moved onto its code.")
     cancel: Event | None = Field(None, description="For a job that only goes on record, and never starts.")
 
 

@@ -13,6 +13,7 @@ from runner.admit.holds import Case, first_hold
 from runner.admit.leaks import refuse_secrets, refuse_whole_repo, without_leaking_session
 from runner.admit.limits import settle_limits
 from runner.admit.mission import joined_to_mission
+from runner.admit.pulls import with_pull
 from runner.admit.variables import marks_for
 from runner.agents.choice import check, would_invoke
 from runner.contract.base import OutsideText
@@ -28,6 +29,7 @@ from runner.contract.files import (
     TASKS,
     UNCOMMITTED_PATCH,
     earlier_patch,
+    is_code,
     under,
 )
 from runner.contract.job import EXCERPT_LENGTH, Job, JobBasics, Repo, is_safe_id
@@ -42,6 +44,8 @@ from runner.store.jobs import Change
 # The files by which a repeated spawn is recognised.
 INPUT_FILES = (*TASKS, *CODE_FILES, ATTACHMENTS, SKILLS)
 
+# Outside text in which no stranger addresses the agent. It keeps its name in the jobs that build on it.
+_INDIRECT: tuple[OutsideText, ...] = ("pull", "log")
 _blob_id = lru_cache(maxsize=16)(blob_id)  # The jobs of a batch share their large files.
 
 
@@ -49,6 +53,7 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     """Return the first commit of the job's branch, or raise the error that says why there can be no such job."""
     wanted = with_environment(wanted, rules, earlier)
     _check(wanted, rules)
+    wanted, rules = with_pull(wanted, rules)
     wanted = joined_to_mission(wanted, rules.mission, earlier)
     prompt, input_at = render(wanted.kind.prompt_template, wanted.task, wanted.id, wanted.input_at)
     files = {**wanted.files, wanted.task_file: wanted.task.encode(), PROMPT: (prompt + wanted.notes).encode()}
@@ -67,7 +72,7 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
         input_at=tuple(input_at),
         mission=rules.mission.run.id if rules.mission else None,
     )
-    files |= _earlier_work(job, files, earlier)
+    files |= _earlier_work(job, files, earlier, moved=wanted.moved)
     if config := wanted.lead_config:
         files[LEAD_CONFIG] = config.model_copy(update={"holds": config.holds.joined(rules.holds)}).to_bytes()
     if not wanted.repo_option:
@@ -101,11 +106,11 @@ def _check(wanted: Description, rules: Rules) -> None:
     if not wanted.task.strip() or "\0" in wanted.task:
         raise BadInput("The task is empty, or is not text. Say what the job is to do.")
     check(kind, wanted.substrate)
-    if wanted.checks_only and not kind.verify:
+    if wanted.checks_only and not (kind.verify or wanted.thread):  # In a thread, it has moved the changes.
         found = wanted.repo and wanted.repo.environment
         example = shlex.quote((found and (found.verify or found.suggested_check)) or "CMD")
         raise BadInput(f"There is no check to run. Give one: `branchrun verify {wanted.continues} --verify {example}`.")
-    if kind.is_script and wanted.outside_text in ("issue", "email"):
+    if kind.is_script and wanted.outside_text in ("issue", "email", "review"):
         raise BadInput(f"Kind {kind.kind} would run the outside text as a script. Choose an agent with --kind.")
     runs_here = wanted.substrate == "local" and not (wanted.dry_run or wanted.cancel)
     if runs_here and (unset := [name for name in kind.secrets if not rules.environ.get(name)]):
@@ -126,14 +131,21 @@ def _outside_text(wanted: Description, rules: Rules, earlier: Earlier) -> Outsid
     sources = [record.job for record in earlier.records]
     if rules.lead:
         sources.append(rules.lead.job)
-    if not wanted.outside_text and any(job.outside_text for job in sources):
+    if wanted.outside_text not in (None, *_INDIRECT):
+        return wanted.outside_text
+    found = {job.outside_text for job in (wanted, *sources)} | {
+        "pull" if wanted.repo and wanted.repo.from_fork else None
+    }
+    if found - {None, *_INDIRECT}:
         return "earlier"
-    return wanted.outside_text
+    return next((kind for kind in _INDIRECT if kind in found), None)
 
 
-def _earlier_work(job: Job, given: Mapping[str, bytes], earlier: Earlier) -> dict[str, bytes]:
+def _earlier_work(job: Job, given: Mapping[str, bytes], earlier: Earlier, *, moved: bool) -> dict[str, bytes]:
     """Return the answers and changes that are ready. Those of jobs that are still open follow when they are done."""
     files = continued_from(earlier.continued, job) if earlier.continued else {}
+    if moved:
+        files = {name: data for name, data in files.items() if not is_code(name)}
     for other in earlier.after:
         require_whole(other, job)
         if other.record.status == "done":

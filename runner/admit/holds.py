@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runner.admit.deeds import deed_in
 from runner.admit.description import Earlier, Rules
-from runner.agents.choice import can_change_things
+from runner.agents.choice import can_change_things, can_run_commands
 from runner.contract.events import HoldRule
 from runner.contract.job import Job
 
@@ -39,8 +39,13 @@ class Case:
 def _outside_text(case: Case) -> Hold | None:
     job = case.job
     # A check has no agent to read the text. A lead has been approved with all that it may spawn.
-    if not job.outside_text or job.checks_only or job.lead:
+    if not job.outside_text or job.checks_only or job.lead or job.vouched:
         return None
+    if job.outside_text == "log":  # The repo's own checks print what the agent's commands would.
+        return None
+    if job.outside_text == "pull":
+        runs_it = can_run_commands(job.kind) or job.kind.verify or job.kind.setup or job.limits.max_depth
+        return Hold("outside_text", "Its code comes from a fork, and it would run that.") if runs_it else None
     what = f"Its task holds an untrusted {job.outside_text}"
     if job.outside_text == "earlier":
         what = "It builds on outside text"

@@ -72,7 +72,8 @@ def without_leaking_session(
 
 
 def _names(job: Job, config: LeadConfig | None, rules: Rules) -> set[str]:
-    return secret_names(job.kind, job.repo, rules.environ).union(config.secret_names if config else ())
+    more = (*(config.secret_names if config else ()), *filter(None, [job.write_secret]))
+    return secret_names(job.kind, job.repo, rules.environ).union(more)
 
 
 def _values(names: set[str], rules: Rules) -> frozenset[str]:

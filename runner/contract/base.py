@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 7
+FORMAT = 8
 
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]
 Verdict = Literal["proven", "still_passes", "no_change", "tests_changed", "failed"]
 ThreadType = Literal["ask", "context", "heartbeat"]
-OutsideText = Literal["issue", "email", "earlier"]
+OutsideText = Literal["issue", "email", "review", "earlier", "pull", "log"]
 WaitReason = Literal["approval", "dependency", "slot", "budget", "rate_limit", "variables", "runner"]
 Unconfined = Literal["chosen", "own_script"]
 FailReason = Literal[

@@ -31,11 +31,12 @@ PATCH = "changes.patch"
 OUTPUT = "output/"
 LATE_RESULT = "late-result.json"
 LATE = "late/"
+PULL = "pull.json"
 PAGE = "README.md"
 
 MISSION_BRANCHES = "mission/"  # A mission's run has a branch too: see `mission_run.py`.
 
-RECORD_FILES = (JOB, EVENTS, CLAIM, PROGRESS, RESULT, LATE_RESULT)
+RECORD_FILES = (JOB, EVENTS, CLAIM, PROGRESS, RESULT, LATE_RESULT, PULL)
 # All that the store, the reconciler and a runner write. The rest is the job's input.
 ADDED_FILES = (*RECORD_FILES, PAGE, *LIVE_FILES, SESSION, PATCH, OUTPUT, EARLIER, LATE)
 

@@ -3,6 +3,7 @@
 import re
 import secrets
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -10,10 +11,11 @@ from runner.contract.base import FORMAT, Model, OutsideText, Substrate, ThreadTy
 from runner.contract.environment import AUTO, Environment
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
+from runner.contract.pull import PullPlan, Subject
 from runner.contract.upgrade import TRANSCRIPTS
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.7.0"
+MIN_RUNNER = "0.8.0"
 EXCERPT_LENGTH = 2000
 # A hosted job may last six hours, of which the runner keeps a little for itself.
 LONGEST_TIMEOUT = {"gha": 350 * 60, "local": 30 * 24 * 3600}
@@ -57,6 +59,9 @@ class Repo(Model):
     tags: dict[str, str] = Field({}, description="The tag that describes the user's commit, in case GitHub lacks it.")
     trusted: dict[str, str] = Field({}, description="The agent CLIs' settings in it that the user trusts, with hashes.")
     ignored: tuple[str, ...] = Field((), description="The user's global ignore rules, and `.git/info/exclude`.")
+    pull: int | None = Field(None, description="The pull request whose head `base` is, if --repo named one.")
+    against: str | None = Field(None, description="The commit that this pull request's diff starts from.")
+    from_fork: bool = False
     environment: Environment | None = Field(None, description="Its `.branchrun/config.yaml`, and what is inferred.")
 
 
@@ -97,8 +102,17 @@ class JobBasics(Model):
     reversible: bool = Field(False, description="It was queued with --reversible.")
     every: int | None = Field(None, description="For a heartbeat: the seconds from one round to the next.")
     outside_text: OutsideText | None = Field(
-        None, description="A stranger's words reach it: in its task, or through an `earlier` job."
+        None,
+        description="A stranger's words reach it: in its task, through an `earlier` job, as a fork's code or a log.",
     )
+    vouched: str | None = Field(None, description="Who or what has approved that text beforehand.")
+    subject: Subject | None = Field(None, description="The issue or pull request that its thread is about.")
+    post: Literal["answer", "outcome"] | None = Field(
+        None, description="What goes there as a comment: its answer, or its outcome unless that is a pull request."
+    )
+    pull: PullPlan | None = None
+    write_secret: str | None = Field(None, description="The secret that delivers its pull request and its comment.")
+    conflicts: tuple[str, ...] = Field((), description="The files that start with a conflict for the agent to resolve.")
     retry_of: str | None = None
     resumes: bool = Field(False, description="It finishes the task of the job that it `continues`.")
     lead: str | None = Field(None, description="The job that spawned this one, and whose budget it draws on.")

@@ -9,13 +9,14 @@ from typing import Self
 from runner import __version__
 from runner.contract.base import FORMAT, FailReason, Status, WaitReason
 from runner.contract.events import Claim, Event, EventType
-from runner.contract.files import CLAIM, EVENTS, JOB, LATE_RESULT, PROGRESS, RESULT
+from runner.contract.files import CLAIM, EVENTS, JOB, LATE_RESULT, PROGRESS, PULL, RESULT
 from runner.contract.job import Job, is_safe_id
+from runner.contract.pull import Delivery, PullPlan, Subject
 from runner.contract.result import Progress, Result, Usage
 from runner.contract.upgrade import TYPED, hold_fields, upgraded_job
 from runner.errors import BranchrunError, NewerFormat
 
-_LATER_MODELS = (CLAIM, PROGRESS, RESULT, LATE_RESULT)
+_LATER_MODELS = (CLAIM, PROGRESS, RESULT, LATE_RESULT, PULL)
 
 
 def version_key(version: str) -> tuple[int, ...]:
@@ -35,6 +36,7 @@ class Record:
     progress: Progress | None = None
     result: Result | None = None
     late_result: Result | None = None  # Came after the job had been given up. Only its usage counts.
+    delivery: Delivery | None = None
     commit: str | None = None  # The branch's tip. None before the first commit and after the branch is removed.
     tree: str = ""  # Where git finds its files.
 
@@ -49,7 +51,7 @@ class Record:
                 )
             if job["id"] != job_id or not is_safe_id(job_id):
                 raise ValueError(f"{JOB} belongs to another job")
-            claim, progress, result, late = map(files.get, _LATER_MODELS)
+            claim, progress, result, late, delivery = map(files.get, _LATER_MODELS)
             return cls(
                 job=Job.model_validate(upgraded_job(job)),
                 events=tuple(_event(line, job["format"]) for line in files.get(EVENTS, b"").splitlines()),
@@ -57,6 +59,7 @@ class Record:
                 progress=Progress.model_validate_json(progress) if progress else None,
                 result=Result.model_validate_json(result) if result else None,
                 late_result=Result.model_validate_json(late) if late else None,
+                delivery=Delivery.model_validate_json(delivery) if delivery else None,
                 commit=commit,
                 tree=tree,
             )
@@ -67,7 +70,7 @@ class Record:
             ) from error
 
     def to_files(self) -> dict[str, bytes]:
-        models = (self.claim, self.progress, self.result, self.late_result)
+        models = (self.claim, self.progress, self.result, self.late_result, self.delivery)
         return {
             JOB: self.job.to_bytes(),
             EVENTS: "".join(f"{event.model_dump_json(exclude_none=True)}\n" for event in self.events).encode(),
@@ -139,6 +142,39 @@ class Record:
         """When the usage limit that a queued job waits for ends, or is tried again."""
         event = self.last("waiting")
         return event.until if event and self.status == "queued" and self.reason == "rate_limit" else None
+
+    @property
+    def pull(self) -> PullPlan | None:
+        """The plan for its pull request, with all that is known by now."""
+        return (self.delivery and self.delivery.pull) or self.job.pull
+
+    @property
+    def is_delivered(self) -> bool:
+        """Whether its changes have reached its thread's pull request."""
+        return bool(self.delivery and self.delivery.commit)
+
+    @property
+    def wants_push(self) -> bool:
+        plan, result = self.job.pull, self.result
+        return bool(plan and result and result.status == "done" and (result.files_changed or plan.number))
+
+    @property
+    def comments_on(self) -> Subject | None:
+        """Where the job's comment goes, if it has ended and owes one."""
+        job, result = self.job, self.result
+        if not result:
+            return None
+        if job.post == "outcome" or (job.post and result.reason in (None, "question")):
+            return job.subject
+        if job.pull and job.pull.automatic and job.pull.number and job.repo and job.repo.name:
+            return Subject(repo=job.repo.name, number=job.pull.number, is_pull=True)
+        return None
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the reconciler has something to deliver."""
+        is_over = self.job.dry_run or not self.commit or (self.delivery and self.delivery.settled)
+        return not is_over and bool(self.wants_push or self.comments_on)
 
     @property
     def usage(self) -> Usage:

@@ -31,6 +31,8 @@ def commit_subject(record: Record) -> str:
 def _news(record: Record) -> str:
     if record.late_result:
         return "Keep a late result"
+    if delivery := record.delivery:
+        return "Note a failed delivery" if delivery.problem else "Note the delivery"
     if result := record.result:
         files = len(result.files_changed)
         return ", ".join([_outcome(result), *([f"{count(files, 'file')} changed"] if files else [])])
@@ -84,6 +86,7 @@ def job_page(record: Record, patch: bytes | None, web_url: str | None) -> str:
     return page(
         f"# {SIGNS[record.status]} {heading} · {code(job.id)}",
         _situation(record),
+        _undelivered(record),
         "\n".join(f"- {fact}" for fact in _facts(record, web_url)),
         " · ".join(links),
         sections.task(record),
@@ -108,6 +111,11 @@ def _situation(record: Record) -> str | None:
     return f"**It waits for {WAITS_FOR[str(record.reason)]}.**{why}"
 
 
+def _undelivered(record: Record) -> str | None:
+    error = record.delivery and record.delivery.problem
+    return f"**Not everything has reached GitHub.**\n\n{prose(clip(error, 2000))}" if error else None
+
+
 def _facts(record: Record, web_url: str | None) -> list[str]:
     job, result = record.job, record.result
     who = [f"**Kind** {code(job.kind.kind)}"]
@@ -124,6 +132,11 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
         folder = f", in {code(clip(repo.folder, 150))}" if repo.folder else ""
         facts.append(f"**Code** {name}{at}{branch}{folder}")
 
+    if (plan := record.pull) and plan.url:
+        ending = (
+            f", {record.delivery.state}" if record.delivery and record.delivery.state in ("closed", "merged") else ""
+        )
+        facts.append(f"**Pull request** [#{plan.number}]({quote(plan.url, safe=':/')}){ending}")
     facts += [f"**{what}** {code(clip(command, 600))}" for what, command in commands_of(job)[:LISTED_COMMANDS]]
     if result and result.started_at:
         took = clock((result.finished_at - result.started_at).total_seconds())
@@ -136,6 +149,8 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
     if (approval := record.last("approved")) and approval.by:
         facts.append(f"**Approved** by {code(clip(approval.by, 100))}")
 
+    elif job.vouched:
+        facts.append(f"**Approved** beforehand, by {code(clip(job.vouched, 100))}")
     if job.group:
         facts.append(f"**Group** {code(job.group)}" + (f", as {code(job.name)}" if job.name else ""))
     if job.thread:
@@ -168,7 +183,9 @@ def _commands(record: Record) -> list[str]:
             verbs += ["diff {}", "apply {} --partial"] if has_rest else []
         else:
             verbs += ["diff {}", "apply {}"] if result.files_changed else []
-            verbs += ["pr {}"] if result.files_changed and repo and repo.name and not result.reason else []
+            may_pull = result.files_changed and repo and repo.name and not (result.reason or record.is_delivered)
+            verbs += ["pr {}"] if may_pull else []
+            verbs += ["continue {} --from-review"] if record.is_delivered else []
             verbs += ["verify {} --may-edit-tests"] if result.reason and result.verdict == "tests_changed" else []
             verbs += [] if record.job.checks_only else ["continue {} 'What to do next'"]
     commands = [f"branchrun {verb.format(record.id)}" for verb in verbs]

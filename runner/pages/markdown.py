@@ -11,7 +11,7 @@ from functools import partial
 
 _CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDTH = 100
-_JOINER = "\u2060"  # Invisible.
+JOINER = "\u2060"  # Invisible.
 
 
 def printable(text: str) -> str:
@@ -24,7 +24,8 @@ def plain(text: str) -> str:
 
     There is no code there to keep a name or a number from becoming a mention.
     """
-    return re.sub(r"(?i)@(?=\w)|#(?=\d)|GH-(?=\d)|://", rf"\g<0>{_JOINER}", " ".join(printable(text).split()))
+    active = r"(?i)@(?=\w)|#(?=\d)|GH-(?=\d)|://|\[(?=(skip|no|ci|actions) )"  # The last would turn CI off.
+    return re.sub(active, rf"\g<0>{JOINER}", " ".join(printable(text).split()))
 
 
 def clip(text: str, size: int) -> str:
@@ -38,7 +39,7 @@ def _quotable(text: str) -> tuple[str, int]:
 
     GitHub ignores delimiters of over 80, so long runs are broken.
     """
-    text = re.sub("`{32}(?=`)", rf"\g<0>{_JOINER}", printable(text))
+    text = re.sub("`{32}(?=`)", rf"\g<0>{JOINER}", printable(text))
     return text, max(map(len, re.findall("`+", text)), default=0)
 
 

@@ -1,29 +1,169 @@
-"""The description of a job's pull request."""
+"""What a pull request says: its title, its description, its commits' messages and the verdict's status."""
 
+import re
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+from runner.contract.pull import PullPlan
 from runner.contract.record import Record
+from runner.contract.result import Result, Usage
 from runner.pages import sections
-from runner.pages.markdown import clip, code, page, prose
-from runner.pages.words import job_link, state, verdict
+from runner.pages.inert import closing_nothing, inert
+from runner.pages.markdown import clip, code, folded, page, plain, prose, table
+from runner.pages.words import VERDICTS, dollars, job_link, state, tokens, verdict
+
+STATUS_CONTEXT = "branchrun"
+TITLE_LENGTH = 72
+DESCRIPTION_BYTES = 12_000
+LISTED_ROUNDS = 20
+END = "<!-- branchrun end -->"
+OTHER_FILES = "It ran on other files than these"
+_REPORT = re.compile(r"""(?im)^[ \t>*`-]*(?:json\s*)?\{\s*["']?(?:status|summary|title|description)\b""")
 
 
-def pull_request_body(record: Record, web_url: str | None, *, same_files: bool) -> str:
-    """Render a pull request's text.
+class Status(NamedTuple):
+    state: str
+    description: str
 
-    `same_files` says that the branch that it targets holds exactly what the job started from.
+
+def start_mark(thread: str) -> str:
+    return f"<!-- branchrun {thread} -->"
+
+
+def made_by(job_id: str) -> str:
+    """Return the words by which a job's commit is known."""
+    return f"Made by branchrun job {job_id},"
+
+
+def stated(result: Result, name: str) -> str:
+    """Return a text field of the object that closes the answer."""
+    values = (value for key, value in (result.data or {}).items() if key.lower() == name)
+    return next((value.strip() for value in values if isinstance(value, str)), "")
+
+
+def answer_in_words(result: Result) -> str:
+    """Return the answer without the report that closes it."""
+    reports = list(_REPORT.finditer(result.output)) if result.data else []
+    words = result.output[: reports[-1].start()] if reports else result.output
+    return words.strip() or result.summary
+
+
+def _authored(rounds: Sequence[Record]) -> list[Result]:
+    """Return the results that an agent has written about its changes, oldest first."""
+    by_agents = [each for each in rounds if each.job.kind.uses_model and not each.job.kind.is_script]
+    results = [each.result for each in by_agents if each.result and each.result.files_changed]
+    return [result for result in results if result.status == "done"] or results[-1:]
+
+
+def _line(text: str) -> str:
+    line = " ".join(text.split()).rstrip(".")
+    return plain(line if len(line) <= TITLE_LENGTH else line[: TITLE_LENGTH - 1].rpartition(" ")[0] + "…")
+
+
+def _first_sentence(result: Result) -> str:
+    return re.split(r"(?<=[.!?])\s", stated(result, "summary") or result.summary)[0]
+
+
+def title(rounds: Sequence[Record], plan: PullPlan) -> str:
+    if plan.title:
+        return plan.title
+    results = _authored(rounds)
+    said = [*(stated(result, "title") for result in reversed(results)), *map(_first_sentence, results[:1])]
+    return next(filter(None, map(_line, [*said, rounds[0].job.title])), f"Changes of job {rounds[-1].id}")
+
+
+def commit_message(rounds: Sequence[Record], plan: PullPlan, *, is_first: bool) -> str:
+    """Return the message for the last of these rounds."""
+    job, subject = rounds[-1].job, title(rounds, plan)
+    if not is_first:
+        own = [*map(_first_sentence, _authored(rounds[-1:])), job.title]
+        subject = f"Merge {plain(plan.base or '')}" if plan.merges else next(filter(None, map(_line, own)), subject)
+    return f"{subject}\n\n{made_by(job.id)} of kind {job.kind.kind}.\n"
+
+
+def commit_status(result: Result, *, same_files: bool) -> Status | None:
+    """Return the verdict as a status. It is a success only for a commit with the very files that were checked."""
+    if not (check := result.verification):
+        return None
+    name = check.verdict or ("passed" if check.passed else "failed")
+    if not check.passed:
+        return Status("failure", f"{name}: {VERDICTS.get(name, '')}")
+    if not same_files:
+        return Status("pending", f"{name}, but on other files. `branchrun continue --rebase` checks these.")
+    return Status("success", f"{name}: {VERDICTS.get(name, '')}")
+
+
+def _closes(rounds: Sequence[Record], plan: PullPlan) -> Sequence[str]:
+    job = rounds[-1].job
+    if plan.closes is not None or not job.subject or job.subject.is_pull:
+        return plan.closes or ()
+    is_here = job.repo and (job.repo.name or "").lower() == job.subject.repo.lower()
+    return [f"#{job.subject.number}" if is_here else str(job.subject)]
+
+
+def _description(rounds: Sequence[Record], result: Result) -> str:
+    if not (results := _authored(rounds)):
+        return prose(clip(result.summary, 4000))
+    given = filter(None, (stated(each, "description") for each in reversed(results)))
+    return inert(clip(next(given, None) or answer_in_words(results[0]), DESCRIPTION_BYTES))
+
+
+def _rounds(rounds: Sequence[Record], links: Sequence[str]) -> str | None:
+    if len(rounds) == 1:
+        return None
+    rows = [
+        (link, state(each.status, each.result.reason), code(clip(each.result.summary, 300)), _cost(each.usage))
+        for each, link in zip(rounds, links, strict=True)
+        if each.result
+    ]
+    total = reduce(add, (each.usage for each in rounds if each.result))
+    header = ("Job", "State", "Summary", "Cost")
+    return sections.section("Rounds", table(header, rows[-LISTED_ROUNDS:]), f"In all: {_cost(total)}.")
+
+
+def _cost(usage: Usage) -> str:
+    return f"{dollars(usage.cost_usd)}, {tokens(usage.budget_tokens)} budget tokens"
+
+
+def description(rounds: Sequence[Record], plan: PullPlan, web_url: str | None, *, same_files: bool) -> str:
+    """Render the text for the last of these rounds, between marks that let a later round replace it.
+
+    `same_files` says that the pull request's head holds exactly what the check ran on.
     """
-    result = record.result
+    record, result = rounds[-1], rounds[-1].result
     assert result
+    links = [job_link(each.id, web_url if each.job.substrate == "gha" else None) for each in rounds]
     model = f", with {code(clip(result.model, 100))}" if result.model else ""
-    moved = "It ran on other files than these: the job started from another commit, or from work that is not pushed."
-    return page(
-        f"Made by branchrun job {job_link(record.id, web_url)} of kind {code(result.kind)}{model}: "
-        f"{state(result.status, result.reason)}{f', **{verdict(result.verdict)}**' if result.verdict else ''}.",
+    moved = (
+        f"{OTHER_FILES}: the branch has other commits, or the job started from work that is not pushed. "
+        f"{code(f'branchrun continue {rounds[0].id} --rebase')} checks these."
+    )
+    facts = page(
         "**Not all of the job's changes are here.** The notes say why." if result.partial else None,
-        sections.section("Summary", prose(clip(result.summary, 4000))),
-        sections.task(record),
         sections.verification(result) or sections.section("Verification", "No check was run."),
         moved if result.verification and not same_files else None,
-        sections.to_review(result),
-        sections.cost(record),
+        sections.to_review(result, record.job.kind.tests),
+        _rounds(rounds, links) or sections.cost(record),
         sections.notes(result),
+        folded("The task", prose(clip(rounds[0].job.excerpt, sections.TASK_BYTES))),
+        f"Made by branchrun job {links[-1]} of kind {code(result.kind)}{model}: "
+        f"{state(result.status, result.reason)}{f', **{verdict(result.verdict)}**' if result.verdict else ''}.",
     )
+    return page(
+        start_mark(rounds[0].id),
+        closing_nothing(_description(rounds, result)),
+        "\n".join(f"Fixes {issue}" for issue in _closes(rounds, plan)),
+        closing_nothing(facts).rstrip("\n"),
+        END,
+    )
+
+
+def updated(body: str, ours: str) -> str:
+    """Put our new text in place of the old, and keep what people have written around it."""
+    before, start, rest = body.partition(ours.partition("\n")[0])
+    _, end, after = rest.partition(END)
+    if start and end:
+        return before + ours.rstrip("\n") + after
+    return page(body.rstrip(), ours.rstrip("\n"))

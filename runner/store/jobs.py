@@ -12,6 +12,7 @@ from runner.pages.job import commit_subject, job_page
 from runner.store.branches import Branches, Update
 
 ARCHIVE_BRANCH = "ledger"
+LISTENING_BRANCH = "listening"
 
 
 def branch_of(job_id: str) -> str:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from runner.admit.write_access import lack_of_access, probes_for
 from runner.agents.choice import Choice, choose
 from runner.box.layout import Layout
 from runner.contract.files import ATTACHMENTS, OUTPUT, SKILLS
 from runner.contract.job import Job
 from runner.contract.secrets import is_redactable
+from runner.git import server_in
 from runner.stop import JobFailure, Stop
 from runner.work.leading import Leading
 from runner.work.proof.shared import SharedRuns
@@ -38,8 +40,24 @@ class Assignment:
             raise JobFailure("auth", f"The job needs {', '.join(missing)}. Set it with {how}, then retry the job.")
         if short := [name for name in job.kind.secrets if not is_redactable(self.environ[name])]:
             notes.append(f"Not redacted, being too short to tell from ordinary text: {', '.join(short)}.")
+        self._require_write_access()
         notes += choice.notes
         return choice
+
+    def _require_write_access(self) -> None:
+        """Check the secret that is to deliver the work. A spawn can do so only where it has the value."""
+        job, environ = self.job, self.environ
+        if job.substrate == "local" or not job.write_secret:
+            return
+        lack: str | None = "is not set"
+        if token := environ.get(job.write_secret, "").strip():
+            lack = lack_of_access(probes_for(job), server_in(environ), environ["GITHUB_API_URL"], token)
+        if lack:
+            raise JobFailure(
+                "auth",
+                f"The secret {job.write_secret} {lack}, so nothing was spent. "
+                f"Mend that, or store another with `branchrun secrets set {job.write_secret}`. Then retry the job.",
+            )
 
     def lay_out(self, layout: Layout) -> None:
         """Write the files that the box is to find."""

@@ -23,6 +23,7 @@ from runner.work.changes import Changes
 from runner.work.history import Origin
 from runner.work.mirror import Mirror
 from runner.work.submodules import Submodule, fetch_submodules
+from runner.work.trees import SUBMODULE
 from runner.work.worktree import Worktree
 
 _REF_NAME = re.compile(r"(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[./]$))[^./\x00-\x20~^:?*[\\][^\x00-\x20~^:?*[\\]*")
@@ -54,13 +55,11 @@ class Checkout:
             self._fetch_history(origin, repo.base)
         if repo.base or files.get(INPUT_PATCH):
             self._add_input(files)
-            entries = self.mirror.entries(self.start)
-            self.notes += filter(None, [worktree.bring_lfs(origin, self.start, entries, stop)])
-            self._submodules = list(fetch_submodules(worktree, origin, entries, repo.ignored, stop))
-            self.notes += [note for submodule in self._submodules for note in submodule.notes]
         self.latest = self.start
         if earlier := {name: files[name] for name in sorted(files) if re.fullmatch(rf"{EARLIER}\d+\.patch", name)}:
             self.latest = _with_earlier(self.mirror, self.start, earlier)
+        if repo.base or files.get(INPUT_PATCH):
+            self._bring_linked(origin, stop)
         self.accepted = self.latest if ACCEPTED in files else self.start
         if ACCEPTED_PATCH in files:
             with suppress(JobFailure):
@@ -95,6 +94,21 @@ class Checkout:
         for submodule in self._submodules:
             if submodule.commit and submodule.worktree.mirror.has_workspace:
                 submodule.worktree.fill(submodule.tree, submodule.commit, for_agent=for_agent)
+
+    def _bring_linked(self, origin: Origin, stop: Stop) -> None:
+        """Fetch LFS content and submodules, also where people's commits among the earlier changes have moved them."""
+        mirror, worktree, repo = self.mirror, self._worktree, self._repo
+        entries = mirror.entries(self.start)
+        self.notes += filter(None, [worktree.bring_lfs(origin, self.start, entries, stop)])
+        changes = mirror.differences(self.start, self.latest) if self.latest != self.start else {}
+        if newer := {path: new for path, (_, new) in changes.items() if new.exists}:
+            self.notes += filter(None, [worktree.bring_lfs(origin, self.latest, newer, stop)])
+        entries |= {path: entry for path, entry in newer.items() if entry.mode == SUBMODULE}
+        if repo.from_fork and repo.against:  # Like an agent, a stranger does not say what our token fetches.
+            entries.pop(".gitmodules", None)
+            entries |= {path: entry for path, entry in mirror.entries(repo.against).items() if path == ".gitmodules"}
+        self._submodules = list(fetch_submodules(worktree, origin, entries, repo.ignored, stop))
+        self.notes += [note for submodule in self._submodules for note in submodule.notes]
 
     def _fetch_history(self, origin: Origin, base: str) -> None:
         try:

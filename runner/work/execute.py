@@ -33,6 +33,7 @@ from runner.work.branches import return_to_work
 from runner.work.briefing import first_prompt, fix_prompt
 from runner.work.changes import Changes
 from runner.work.checkout import Checkout
+from runner.work.conflicts import unresolved
 from runner.work.conversation import Conversation, Prompt
 from runner.work.environment.cache import Cache
 from runner.work.environment.prepared import Prepared
@@ -290,10 +291,12 @@ class _Execution:
     def _review(self, checkout: Checkout, changes: Changes, fix_rounds: int) -> Objection | None:
         """Judge the patch as it would come back now."""
         job, prover = self.job, self.prover
-        if not (prover or job.kind.protect):
+        if not (prover or job.kind.protect or job.conflicts):
             return None
         self.stage = "verify"
         tree = make_patch(changes, self.journal.redactor).tree
+        if marked := unresolved(checkout.mirror, tree, job.conflicts):
+            return Objection(f"Conflict marks are left in {some(marked)}.", "`branchrun continue` goes on from them.")
         # What an earlier job that is done has changed is not held against this one, so a thread can guard its tests.
         before = checkout.start if job.checks_only else checkout.accepted
         changed = checkout.mirror.differences(before, tree) if job.kind.protect else {}

@@ -49,6 +49,8 @@ class Report:
         answer = redactor.text(self.outcome.answer)
         if job.checks_only and verification and verification.verdict:
             answer = VERDICTS[verification.verdict]
+        elif job.checks_only and not (failure or job.kind.verify):
+            answer = "The changes fit. There is no check to run."
         data = data_of(answer, job.kind)
         summary = failure.summary if failure else summarise(answer, data) or "Finished without an answer."
         if failure and self.refused and failure.reason in ("setup", "verify", "agent"):

@@ -92,10 +92,19 @@ class Trees(ABC):
     def store(self, content: bytes) -> str:
         return self.text("hash-object", "-w", "--stdin", input=content)
 
-    def commit(self, tree: str, parent: str | None, message: str = "-", date: str | None = None) -> str:
-        facts = {"NAME": "branchrun", "EMAIL": "branchrun@localhost", **({"DATE": date} if date else {})}
+    def commit(
+        self,
+        tree: str,
+        parent: str | None,
+        message: str = "-",
+        date: str | None = None,
+        *,
+        author: tuple[str, str] = ("branchrun", "branchrun@localhost"),
+        merges: str | None = None,
+    ) -> str:
+        facts = {"NAME": author[0], "EMAIL": author[1], **({"DATE": date} if date else {})}
         env = {f"GIT_{role}_{name}": value for role in ("AUTHOR", "COMMITTER") for name, value in facts.items()}
-        parents = ("-p", parent) if parent else ()
+        parents = [word for commit in (parent, merges) if commit for word in ("-p", commit)]
         return self.git("commit-tree", *parents, tree, input=message.encode(), env=env).decode().strip()
 
     def unknown_secrets(self, redactor: Redactor, commit: str | None) -> Redactor:

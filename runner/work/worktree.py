@@ -57,7 +57,7 @@ class Worktree:
         if not (wanted := lfs.pointers(self.mirror, {path: entries[path] for path in paths})):
             return None
         store, why = self._lfs_store, ""
-        store.mkdir()
+        store.mkdir(exist_ok=True)
         shutil.copyfile(lfs_filter.__file__, store / "filter.py")
         self._use_lfs_filter(self.mirror.folder)
         found = lfs.find_in_clone(origin.clone, wanted.items()) if origin.clone else {}

@@ -9,7 +9,7 @@ from dispatcher.config.kinds.routing import route
 from dispatcher.config.userfiles import validate
 from dispatcher.features.contexts.answers import caught_up, jobs_for, name_of, remember, thread_of
 from dispatcher.jobs.follow import results_of
-from dispatcher.spawn.request import Request
+from dispatcher.spawn.request import Request, names_no_code
 from dispatcher.spawn.resolve import digest
 from dispatcher.state.service import Service
 from runner.contract.files import ATTACHMENTS
@@ -45,7 +45,7 @@ def request_for(service: Service, path: Path, options: Mapping[str, Any]) -> Req
         "round": directive.round,
         "excerpt": directive.text,
         "input_at": (),
-        "continues": None if given.repo else _round_with_changes(service, thread, directive.round - 1),
+        "continues": None if names_no_code(given) else _round_with_changes(service, thread, directive.round - 1),
     }
     if kind.is_script:  # Text in front of a script would be run.
         fields |= {"task": directive.text, "files": {f"{ATTACHMENTS}context.md": context.text.encode()}}

@@ -1,48 +1,46 @@
-"""Reading a GitHub issue with its comments."""
+"""Reading a GitHub issue or pull request with its comments."""
 
-import re
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Iterable, Mapping
 
-from dispatcher.config.settings import REPO_NAME
 from dispatcher.features.intake.letter import Letter
+from dispatcher.jobs.pulls.api import RepoApi, login_of
+from dispatcher.jobs.pulls.reference import locate
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service
+from runner.contract.pull import Subject
 from runner.errors import BadInput
 
 MAX_COMMENTS = 100
 
 
-def _locate(service: Service, reference: str) -> tuple[str, int]:
-    match = re.fullmatch(
-        r"(?:https?://([^/\s]+)/)?([^/\s]+/[^/\s#]+)(?:#|/issues/|/pull/)([0-9]{1,9})([/?#].*)?", reference
+def letter_of(
+    about: Subject, title: str, body: str | None, comments: Iterable[tuple[str, str | None]], details: Mapping[str, str]
+) -> Letter:
+    parts = [body, *(f"Comment by {author}:\n{text or ''}" for author, text in comments)]
+    head = {"Pull request" if about.is_pull else "Issue": str(about), **details}
+    return Letter("issue", title, "\n\n".join(filter(None, parts)), head, about)
+
+
+def read_issue(service: Service, reference: str, secret: str | None) -> Letter:
+    if not (found := locate(reference, service.access.server_url)):
+        raise BadInput(f"{reference.strip()[:200]!r} names no issue. Write it as OWNER/NAME#N, or give its URL.")
+    repo, number = found
+    rest, path, action = (
+        RepoApi(service, repo, secret=secret).rest,
+        f"/repos/{repo}/issues/{number}",
+        f"read {repo}#{number}",
     )
-    if not (match and re.fullmatch(REPO_NAME, match[2])):
-        raise BadInput(f"{reference[:200]!r} names no issue. Write it as OWNER/NAME#N, or give its URL.")
-    host = urlsplit(service.access.server_url).netloc
-    if match[1] and match[1].lower().removeprefix("www.") != host.lower():
-        raise BadInput(
-            f"That issue is on {match[1]}, and your GitHub is {host}. Set GH_HOST and a token to use another."
-        )
-    return match[2], int(match[3])
-
-
-def _author(item: dict[str, Any]) -> str:
-    return str(item["user"]["login"]) if item.get("user") else "a deleted account"
-
-
-def read_issue(service: Service, reference: str) -> Letter:
-    repo, number = _locate(service, reference.strip())
-    path, action = f"/repos/{repo}/issues/{number}", f"read {repo}#{number}"
     try:
-        issue = service.rest.get(path, action, "Issues: read")
+        issue = rest.get(path, action, "Issues: read")
     except Refused as refusal:
         raise BadInput(str(refusal)) from refusal
-    comments = service.rest.get(f"{path}/comments", action, "Issues: read", per_page=MAX_COMMENTS)
-    parts = [issue.get("body") or "", *(f"Comment by {_author(c)}:\n{c.get('body') or ''}" for c in comments)]
+    listed = rest.get(f"{path}/comments", action, "Issues: read", per_page=MAX_COMMENTS)
+    comments = [(login_of(each.get("user")), each.get("body")) for each in listed]
     if issue["comments"] > MAX_COMMENTS:
         service.tell(f"Only the first {MAX_COMMENTS} of the issue's {issue['comments']} comments go to the agent.")
-        parts.append(f"[{issue['comments'] - MAX_COMMENTS} later comments are left out.]")
+        author, text = comments[-1]
+        comments[-1] = author, f"{text or ''}\n\n[{issue['comments'] - MAX_COMMENTS} later comments are left out.]"
     labels = ", ".join(label if isinstance(label, str) else label["name"] for label in issue["labels"])
-    details = {"Issue": f"{repo}#{number}", "From": _author(issue), "State": issue["state"], "Labels": labels}
-    return Letter("issue", issue["title"], "\n\n".join(filter(None, parts)), details)
+    details = {"From": login_of(issue.get("user")), "State": issue["state"], "Labels": labels}
+    about = Subject(repo=repo, number=number, is_pull="pull_request" in issue)
+    return letter_of(about, issue["title"], issue.get("body"), comments, details)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.contract.pull import Subject
+
 
 @dataclass(frozen=True)
 class Letter:
@@ -10,3 +12,4 @@ class Letter:
     subject: str
     body: str
     details: dict[str, str]  # Who sent it, when, and the like. The sender chose most of these too.
+    about: Subject | None = None

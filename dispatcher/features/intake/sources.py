@@ -36,8 +36,9 @@ def intake_request(
         return options.model_copy(update={"task": given})
     if options.task_file:
         raise BadInput("--task-file is for --from chat. Give an issue's name or an .eml file as the argument.")
-    letter = read_issue(service, given or "") if source == "issue" else _email(service, source, given, message_id)
-    return request_for(service, letter, instruction, options)
+    if source == "issue":
+        return request_for(service, read_issue(service, given or "", options.repo_secret), instruction, options)
+    return request_for(service, _email(service, source, given, message_id), instruction, options)
 
 
 def _email(service: Service, source: str, file: str | None, message_id: str | None) -> Letter:

@@ -1,7 +1,5 @@
 """Moving a heartbeat's code along with its branch."""
 
-import os
-from dataclasses import replace
 from pathlib import Path
 
 from dispatcher.jobs.code.clone import Clone
@@ -32,11 +30,9 @@ def at_tip(service: Service, wanted: Description) -> Description:
 
 def _on_github(service: Service, repo: Repo, substrate: str, has_own_work: bool) -> Code | None:
     hosted, ref = (
-        Hosted.of(service, str(repo.name), repo.server if substrate == "local" else None),
+        Hosted.of(service, str(repo.name), repo.server if substrate == "local" else None, repo.secret),
         f"refs/heads/{repo.branch}",
     )
-    if token := os.environ.get(repo.secret or ""):
-        hosted = replace(hosted, token=token)
     tip = hosted.refs(ref)[0].get(ref)
     if not tip and repo.path:  # It has not been pushed yet.
         return None

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from dispatcher.config.disk import locked
 from dispatcher.features.take.losses import losses
-from dispatcher.features.take.merge import JobTrees
 from dispatcher.features.take.write import write
 from dispatcher.jobs.code.clone import Clone
 from dispatcher.jobs.code.large_files import LargeFiles
+from dispatcher.jobs.code.merge import JobTrees
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import Conflicts, ScratchRepo
 from dispatcher.jobs.find import current, in_group, tell_if_taken_over

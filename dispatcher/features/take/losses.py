@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dispatcher.features.take.merge import JobTrees
 from dispatcher.jobs.code.clone import Clone
+from dispatcher.jobs.code.merge import JobTrees
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from runner.work.trees import SUBMODULE, TreeEntry
 

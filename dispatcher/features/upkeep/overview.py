@@ -99,7 +99,9 @@ def _jobs(title: str, entries: Sequence[Entry], limit: int, web_url: str | None)
     rows = [
         (
             _link(entry, web_url),
-            state(entry.status, entry.reason) + (f" · [run]({entry.run_url})" if entry.run_url else ""),
+            state(entry.status, entry.reason)
+            + (f" · [run]({entry.run_url})" if entry.run_url else "")
+            + (f" · [pull request]({entry.pr_url})" if entry.pr_url else ""),
             code(entry.kind),
             code(entry.title),
             "" if entry.used_tokens is None else tokens(entry.used_tokens),

@@ -71,6 +71,7 @@ def collect_garbage(
     # The next round of a lasting thread is made from the branch of its latest.
     lasting = {beat.id for beat in service.ledger.heartbeats() if beat.reason != "cancelled"}
     lasting |= {*{entry.thread: entry.id for entry in entries if entry.thread_type == "ask"}.values()}
+    lasting |= {entry.id for entry in (*service.ledger.due(), *service.ledger.listening())}
     needed = _needed(service).keys() | lasting
     now = {state_repo: service.now(state_repo) for state_repo in (None, *polled.state_repos)}
     old = [

@@ -1,9 +1,10 @@
 """A repo on GitHub that jobs work on, as git and the REST API show it."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dispatcher.config.settings import REPO_NAME
 from dispatcher.jobs.code.scratch_repo import ScratchRepo, open_scratch_repo
@@ -11,9 +12,12 @@ from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service
 from runner.errors import BadInput, BranchrunError
 from runner.git import GitError, git, token_env, token_settings
-from runner.store.git_errors import explain
+from runner.store.branches import Conflict
+from runner.store.git_errors import Action, explain
 from runner.store.remote import patiently
 from runner.work.lfs import LfsServer, Pointer
+
+MOST_COMMITS = 100
 
 
 def name_in_url(url: str, host: str) -> str | None:
@@ -42,14 +46,24 @@ class Hosted:
     token: str | None
 
     @classmethod
-    def of(cls, service: Service, name: str, server: str | None = None) -> "Hosted":
-        """Return the repo of this name. `server` is the one that a job has recorded for it."""
+    def of(cls, service: Service, name: str, server: str | None = None, secret: str | None = None) -> "Hosted":
+        """Return the repo of this name. `server` is the one that a job has recorded for it.
+
+        The variable named `secret` comes before the command's own token.
+        """
         access = service.rest.access
         if server and server != access.server_url:
             raise BadInput(
                 f"The job's {name} is on {server}, but this command is for {access.server_url}. Set GH_HOST."
             )
+        if token := os.environ.get(secret or "", "").strip():
+            return cls(access.server_url, name, token)
         return cls(access.server_url, name, access.token() if access.is_available else None)
+
+    def for_local_runner(self, secret: str | None) -> "Hosted":
+        """Return it with the token that a local runner will have, so that the lack of one shows at the spawn."""
+        tokens = (os.environ.get(variable) for variable in (secret or "", "GH_TOKEN", "GITHUB_TOKEN"))
+        return replace(self, token=next(filter(None, tokens), None))
 
     @property
     def url(self) -> str:
@@ -57,11 +71,15 @@ class Hosted:
 
     def refs(self, *patterns: str) -> tuple[dict[str, str], str | None]:
         """Return the commits of HEAD and of the refs that match, and the default branch."""
-        try:
-            # From the root, so that no repo's configuration can redirect it.
-            listed = git("-C", "/", "ls-remote", "--symref", "--", self.url, "HEAD", *patterns, env=self._env).stdout
-        except GitError as error:
-            raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
+
+        def once() -> bytes:
+            try:
+                # From the root, so that no repo's configuration can redirect it.
+                return git("-C", "/", "ls-remote", "--symref", "--", self.url, "HEAD", *patterns, env=self._env).stdout
+            except GitError as error:
+                raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
+
+        listed = patiently()(once)
         lines = [line.split("\t") for line in listed.decode(errors="replace").splitlines()]
         heads = (value.removeprefix("ref: refs/heads/") for value, ref in lines if ref == "HEAD" and " " in value)
         return {ref: value for value, ref in lines if " " not in value}, next(heads, None)
@@ -81,22 +99,50 @@ class Hosted:
             return ref.lower(), None
         raise BadInput(f"{self.name} has no branch or tag {ref}. A commit needs all 40 characters of its id.")
 
-    def fetch(self, scratch: ScratchRepo, commit: str) -> None:
+    def fetch(self, scratch: ScratchRepo, *commits: str) -> None:
         # The history of a clone whose objects the scratch repo reads may be cut off, so it is no common ground.
-        options = ("--quiet", "--no-tags", "--no-auto-gc", "--depth=1")
+        fetch = ("-c", "core.alternateRefsCommand=true", "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--depth=1")
+        self._git(scratch, "read", *fetch, "--", self.url, *dict.fromkeys(commits))
+
+    def messages(self, commit: str) -> str:
+        """Return those of the newest commits of this history."""
+        with open_scratch_repo(settings=self._partial("tree:0")) as scratch:
+            fetch = ("fetch", "--quiet", "--no-tags", "--no-auto-gc", f"--depth={MOST_COMMITS}", "--filter=tree:0")
+            self._git(scratch, "read", *fetch, "origin", commit, is_named=True)
+            return scratch.git("log", "--format=%B", commit).decode(errors="replace")
+
+    def push(self, scratch: ScratchRepo, branch: str, old: str | None, commit: str) -> None:
+        """Move the branch from `old` on to a commit that comes after it, or raise Conflict if it is elsewhere."""
+        ref = f"refs/heads/{branch}"
         try:
-            scratch.git(
-                "-c", "core.alternateRefsCommand=true", "fetch", *options, "--", self.url, commit, env=self._env
-            )
-        except GitError as error:
-            raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
+            push = ("push", "--quiet", f"--force-with-lease={ref}:{old or ''}")
+            self._git(scratch, "write to", *push, "--", self.url, f"{commit}:{ref}")
+        except BranchrunError as error:
+            if (tip := self.refs(ref)[0].get(ref)) == old:
+                raise
+            if tip != commit:
+                raise Conflict from error
+
+    def _git(self, scratch: ScratchRepo, action: Action, *args: str, is_named: bool = False) -> None:
+        """Run a command that is safe to repeat. With `is_named`, the scratch repo has the token in its settings."""
+
+        def once() -> None:
+            try:
+                scratch.git(*args, env={} if is_named else self._env)
+            except GitError as error:
+                raise explain(error.stderr, action, self.name, is_state_repo=False) from error
+
+        patiently()(once)
+
+    def _partial(self, leave_out: str) -> list[tuple[str, str]]:
+        remote = {"url": self.url, "promisor": "true", "partialclonefilter": leave_out}
+        settings = [(f"remote.origin.{key}", value) for key, value in remote.items()]
+        return settings + token_settings(self.server_url, self.token)
 
     @contextmanager
     def glance(self, commit: str) -> Iterator[ScratchRepo]:
         """Yield a repo that has the commit's names, and fetches each file when it is read."""
-        remote = {"url": self.url, "promisor": "true", "partialclonefilter": "blob:none"}
-        settings = [(f"remote.origin.{key}", value) for key, value in remote.items()]
-        with open_scratch_repo(settings=settings + token_settings(self.server_url, self.token)) as scratch:
+        with open_scratch_repo(settings=self._partial("blob:none")) as scratch:
             try:
                 scratch.git(
                     "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--depth=1", "--filter=blob:none", "origin", commit
@@ -106,17 +152,6 @@ class Hosted:
                 if "not our ref" in error.stderr:
                     raise BadInput(f"{self.name} has no commit {commit}. Push it, or check the id.") from error
                 raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
-
-    def create_branch(self, scratch: ScratchRepo, branch: str, commit: str) -> None:
-        patiently()(self._push_new, scratch, f"refs/heads/{branch}", commit)
-
-    def _push_new(self, scratch: ScratchRepo, ref: str, commit: str) -> None:
-        try:
-            scratch.git(
-                "push", "--quiet", f"--force-with-lease={ref}:", "--", self.url, f"{commit}:{ref}", env=self._env
-            )
-        except GitError as error:
-            raise explain(error.stderr, "write to", self.name, is_state_repo=False) from error
 
     def upload_lfs(self, contents: Mapping[Pointer, bytes]) -> None:
         try:

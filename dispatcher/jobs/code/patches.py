@@ -10,6 +10,7 @@ from dispatcher.state.service import Service
 from runner.admit.handover import EarlierJob
 from runner.contract.files import EARLIER, INPUT_PATCH, PATCH, UNCOMMITTED_PATCH, earlier_patch
 from runner.contract.record import Record
+from runner.contract.result import Result
 from runner.errors import BranchrunError, StillPending
 
 
@@ -40,11 +41,14 @@ class Patches:
         files = {INPUT_PATCH: self.input(), UNCOMMITTED_PATCH: self._read(self.record.tree, UNCOMMITTED_PATCH)}
         return {name: data for name, data in files.items() if data}
 
+    def require_ended(self) -> Result:
+        if not self.record.result:
+            raise StillPending(f"Job {self.job.id} is still {self.record.status}. Wait for it first.")
+        return self.record.result
+
     def changes(self, *, partial: bool = False) -> bytes:
         """Return what the job changed, with all that it took over from earlier jobs. `partial` accepts less."""
-        result = self.record.result
-        if not result:
-            raise StillPending(f"Job {self.job.id} is still {self.record.status}. Wait for it first.")
+        result = self.require_ended()
         if PATCH in result.withheld:
             why = next((note for note in result.notes if PATCH in note), "Its patch was withheld.")
             raise BranchrunError(f"The changes of job {self.job.id} did not come back. {why}")
@@ -58,6 +62,13 @@ class Patches:
         if patch := self._read(self.record.tree, PATCH):
             return patch
         raise BranchrunError(f"Job {self.job.id} was removed, and its changes with it. Spawn a new job.")
+
+    def handed_on(self) -> bytes:
+        """Return the same, but for a job that ended before its checkout the changes that it was given."""
+        if (patch := self.changes(partial=True)) or not self.record.commit:
+            return patch
+        with locked(self._substrate.lock):
+            return EarlierJob.read(self.record, self._substrate.store).patch
 
     def tell_if_partial(self) -> None:
         if (result := self.record.result) and result.partial:

@@ -13,7 +13,11 @@ from runner.work.trees import Trees, names_in
 
 
 class Conflicts(Exception):
-    """Its text names the files."""
+    """Its text names the files. In `tree` they have git's marks."""
+
+    def __init__(self, tree: str, paths: Sequence[str]) -> None:
+        super().__init__(", ".join(paths))
+        self.tree, self.paths = tree, paths
 
 
 class ScratchRepo(Trees):
@@ -22,8 +26,13 @@ class ScratchRepo(Trees):
         self._env = config_env(settings)
         git("init", "--quiet", "--bare", "--template=", f"--object-format={algorithm}", folder)
         if objects:
-            (folder / "objects/info/alternates").write_bytes(os.fsencode(objects) + b"\n")
+            self.borrow(objects)
         self.empty = self.text("mktree")
+
+    def borrow(self, objects: Path) -> None:
+        """Read the objects of another repo too."""
+        with (self.folder / "objects/info/alternates").open("ab") as file:
+            file.write(os.fsencode(objects) + b"\n")
 
     def git(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         return git(*args, git_dir=self.folder, cwd=self.folder, env={**self._env, **(env or {})}, input=input).stdout
@@ -34,6 +43,10 @@ class ScratchRepo(Trees):
     def changed(self, old: str, new: str) -> list[str]:
         """Return the paths that differ, fit to be printed."""
         return _printable(self.git("diff-tree", "-r", "-z", "--name-only", old, new))
+
+    def sizes_of_changes(self, old: str, new: str) -> bytes:
+        """Return how many lines each file gains and loses."""
+        return self.git("diff-tree", "-r", "-z", "--numstat", old, new)
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         words = names_in(self.git("diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", old, new))
@@ -50,7 +63,7 @@ class ScratchRepo(Trees):
             raise GitError("merge-tree", done.stderr)
         tree, *conflicts = _printable(done.stdout)
         if done.returncode:
-            raise Conflicts(", ".join(conflicts))
+            raise Conflicts(tree, conflicts)
         return tree
 
     def _try(self, *args: str) -> subprocess.CompletedProcess[bytes]:

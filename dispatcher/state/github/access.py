@@ -1,5 +1,7 @@
 """Which GitHub, and as whom. It is found the way other tools find it."""
 
+import copy
+import hashlib
 import os
 import shutil
 import subprocess
@@ -29,6 +31,18 @@ class Access:
         # An App's own requests have a limit of their own, and git needs their token during the other pause too.
         self.minting_pause = Pause(remotes / self.host / "app")
         self._app_token = ("", 0.0)  # With the time when it was made.
+        self._remotes = remotes
+
+    def with_token(self, token: str) -> "Access":
+        """Return the same GitHub as somebody else, whose rate limit is their own."""
+        other = copy.copy(self)
+        other.settings, other._user_token = self.settings.model_copy(update={"app_id": None}), token
+        other.pause = Pause(self._remotes / self.host / hashlib.sha256(token.encode()).hexdigest()[:16])
+        return other
+
+    @property
+    def graphql_url(self) -> str:
+        return f"{self.api_url.removesuffix('/v3')}/graphql"
 
     @property
     def is_app(self) -> bool:

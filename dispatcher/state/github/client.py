@@ -55,8 +55,8 @@ class Client(GhApi):
         self._opener = opener_for(api_url)
         self._opener.add_handler(_Replies())
 
-    def send(self, method: str, url: str, token: str, body: dict[str, Any] | None) -> Reply:
-        headers = {"Authorization": f"Bearer {token}"}
+    def send(self, method: str, url: str, token: str, body: dict[str, Any] | None, etag: str | None = None) -> Reply:
+        headers = {"Authorization": f"Bearer {token}", **({"If-None-Match": etag} if etag else {})}
         if body:
             headers["Content-Type"] = "application/json"
         before = _opener.set(self._opener)

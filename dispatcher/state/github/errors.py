@@ -84,7 +84,7 @@ CAUSES = (
     Cause("Ask GitHub Support why {repo} is blocked.", "access blocked|access to this repository has been disabled"),
     Cause("Turn Issues on in the settings of {repo}.", "Issues (are|has been|have been) disabled"),
     Cause("Unlock the issue.", "issue is locked"),
-    Cause("Leave out --draft.", "Draft pull requests are not supported"),
+    Cause("Open it with `branchrun pr ID --ready`.", "Draft pull requests are not supported"),
     Cause("Choose another name, or give the token access to that repo.", "name already exists"),
     Cause("Upgrade branchrun, or the Enterprise Server.", "not a supported version|API version"),
     Cause(f"The workflow {{workflow}} is disabled. {_INIT}", "disabled workflow"),
@@ -115,7 +115,7 @@ CAUSES = (
         status=404,
         url="/actions/workflows/",
     ),
-    Cause("Check the number, and that the token can see {repo}.", status=404, url=r"/issues/\d"),
+    Cause("Check the number, and that the token can see {repo}.", status=404, url=r"/(issues|pulls)/\d"),
     Cause("Check that it exists, and that the token can see it.", status=404),
     Cause(),
 )

@@ -23,9 +23,15 @@ def exchange(request: Request, send: Callable[[str], Reply], pause: Pause) -> Re
         raise Paused(f"GitHub's rate limit is reached. It asks for a pause of {seconds:.0f} s.", seconds)
     if reply.status >= 400:
         raise explain(request, reply)
+    if _is_bare(request, reply):
+        return reply
     if reply.data is None and (reply.text or request.method == "GET"):  # Such as a hotel's login page.
         raise unanswered(request, "no JSON")
     return reply
+
+
+def _is_bare(request: Request, reply: Reply) -> bool:
+    return reply.status == request.bare_status
 
 
 def _follow(request: Request, send: Callable[[str], Reply]) -> Reply:
@@ -33,7 +39,7 @@ def _follow(request: Request, send: Callable[[str], Reply]) -> Reply:
     url = request.url
     for _ in range(MOST_REDIRECTS):
         reply = send(url)
-        if not 300 <= reply.status < 400:
+        if not 300 <= reply.status < 400 or _is_bare(request, reply):
             return reply
         url = urljoin(url, reply.headers.get("location", ""))
         # After a 302 or a 303, a write may have been carried out.

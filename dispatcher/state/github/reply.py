@@ -25,6 +25,7 @@ class Request:
     action: str  # Completes "GitHub would not ...".
     permission: str  # The one that it needs, in case GitHub does not say.
     by_app: bool = False
+    bare_status: int | None = None  # It succeeds too with this status, which has no body: 304, or a download's 302.
 
 
 class NoReply(Exception):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from dispatcher.state.github.access import Access
-from dispatcher.state.github.exchange import exchange
+from dispatcher.state.github.errors import explain, unanswered
+from dispatcher.state.github.exchange import TIMEOUT_SECONDS, exchange
 from dispatcher.state.github.reply import Reply, Request
 from runner.store.remote import patiently
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from dispatcher.state.github.client import Client
 
 PAGE = 100
+GRAPHQL = "/graphql"
+DOWNLOADED_BYTES = 2_000_000
 
 
 class Rest:
@@ -57,16 +60,64 @@ class Rest:
         permission: str,
         json: dict[str, Any] | None,
         params: Mapping[str, object] | None,
+        *,
+        etag: str | None = None,
+        bare_status: int | None = None,
     ) -> Reply:
-        url = self.access.api_url + path
+        url = self.access.graphql_url if path == GRAPHQL else self.access.api_url + path
         if params:
             url += f"?{urlencode(params)}"
-        request = Request(method, url, action, permission, self.access.is_app)
+        request = Request(method, url, action, permission, self.access.is_app, bare_status)
         pause = self.access.pause
-        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json), pause)
+        return exchange(request, lambda url: self.client.send(method, url, self.access.token(), json, etag), pause)
 
     def get(self, path: str, action: str, permission: str, **query: object) -> Any:
         return patiently()(self.request, "GET", path, action, permission, params=query)
+
+    def get_with_etag(self, path: str, action: str, permission: str) -> tuple[Any, str]:
+        """Return the JSON and its ETag. No other thread may use this client meanwhile."""
+        reply = patiently()(self._exchange, "GET", path, action, permission, None, None)
+        return reply.data, reply.headers.get("etag", "")
+
+    def is_unchanged(self, path: str, etag: str) -> bool:
+        reply = patiently()(self._exchange, "GET", path, f"read {path}", "", None, None, etag=etag, bare_status=304)
+        return reply.status == 304
+
+    def graphql(self, query: str, action: str, permission: str, **variables: object) -> Any:
+        """Return a query's data. GraphQL reports its errors with the status 200."""
+
+        def once() -> Any:
+            reply = self._exchange("POST", GRAPHQL, action, permission, {"query": query, "variables": variables}, None)
+            if not (errors := reply.data.get("errors")):
+                return reply.data["data"]
+            status = {"NOT_FOUND": 404, "FORBIDDEN": 403, "INSUFFICIENT_SCOPES": 403}.get(errors[0].get("type"), 502)
+            raise explain(Request("POST", GRAPHQL, action, permission), Reply(status, reply.headers, reply.text))
+
+        return patiently()(once)
+
+    def download(self, path: str, action: str, permission: str) -> bytes:
+        """Return the end of a file. GitHub sends us on to a signed address, which must not get the token."""
+
+        def once() -> bytes:
+            url = self._exchange("GET", path, action, permission, None, None, bare_status=302).headers.get(
+                "location", ""
+            )
+            request, end = Request("GET", path, action, permission), b""
+            try:
+                with opener_for(url).open(url, timeout=TIMEOUT_SECONDS) as response:
+                    while chunk := response.read(DOWNLOADED_BYTES):
+                        end = (end + chunk)[-DOWNLOADED_BYTES:]
+            except (OSError, HTTPException, ValueError) as error:
+                raise unanswered(request, type(error).__name__) from error
+            if response.status != 200:
+                raise explain(request, Reply(404 if response.status < 500 else response.status, {}, ""))
+            return end
+
+        from http.client import HTTPException
+
+        from dispatcher.state.github.network import opener_for
+
+        return patiently()(once)
 
     def items(self, path: str, action: str, permission: str, key: str | None = None, **query: object) -> Iterator[Any]:
         """Yield a list's items, asking for each page when it is needed. `key` names the list within a reply."""

@@ -53,6 +53,10 @@ class Entry(Model):
     used_tokens: int | None = Field(None, description="Budget tokens, with its children's. Null when unknown.")
     cost_usd: float | None = None
     run_url: str | None = None
+    pr_url: str | None = Field(None, description="Its thread's pull request.")
+    pr_error: str | None = Field(None, description="Why its changes or its comment have not reached GitHub.")
+    due: bool = Field(False, description="It has ended, and its pull request or its comment is still to come.")
+    follow_up: int = Field(0, description="How many more rounds a poll may start for its open pull request.")
     state_repo: str | None = Field(None, description="OWNER/NAME. Null for the home's embedded repo.")
     commit: str | None = Field(None, description="The tip that this line describes. Null once the branch is gone.")
 
@@ -66,6 +70,11 @@ class Entry(Model):
     @property
     def is_final(self) -> bool:
         return self.status in ("done", "failed")
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is left to wait for."""
+        return self.is_final and not self.due
 
     @property
     def is_foreign(self) -> bool:

@@ -99,6 +99,14 @@ class Ledger:
         rows = self._query("SELECT line, max(created) FROM jobs WHERE every IS NOT NULL GROUP BY thread")
         return [entry for row in rows if (entry := index.parse_line(row[0]))]
 
+    def due(self) -> list[Entry]:
+        return self._entries("due ORDER BY created")
+
+    def listening(self) -> list[Entry]:
+        """Return the latest job of each thread, if a poll may start a round after it."""
+        later = "later.thread = coalesce(jobs.thread, jobs.id) AND later.created > jobs.created AND NOT later.dry"
+        return self._entries(f"listens AND NOT EXISTS (SELECT 1 FROM jobs later WHERE {later}) ORDER BY created")
+
     def without_branch(self) -> list[Entry]:
         return self._entries("tip IS NULL ORDER BY created")
 

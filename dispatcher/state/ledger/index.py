@@ -12,7 +12,8 @@ from dispatcher.state.ledger.entry import Entry
 SCHEMA = """
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY, status TEXT, kind TEXT, project TEXT, grp TEXT, thread TEXT, created REAL,
-    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, started REAL, line BLOB
+    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, started REAL, dry INTEGER, due INTEGER, listens INTEGER,
+    line BLOB
 );
 CREATE INDEX by_status ON jobs (status);
 CREATE INDEX by_group ON jobs (grp) WHERE grp IS NOT NULL;
@@ -22,6 +23,8 @@ CREATE INDEX by_age ON jobs (created);
 CREATE INDEX by_start ON jobs (state_repo, started) WHERE started IS NOT NULL;
 CREATE INDEX by_day ON jobs (day);
 CREATE INDEX with_branch ON jobs (state_repo, id, tip) WHERE tip IS NOT NULL;
+CREATE INDEX deliveries ON jobs (created) WHERE due;
+CREATE INDEX listeners ON jobs (created) WHERE listens;
 CREATE TABLE archives (state_repo TEXT PRIMARY KEY, tip TEXT);
 CREATE TABLE position (bytes INTEGER, mark TEXT, damaged INTEGER);
 INSERT INTO position VALUES (0, '', 0);
@@ -70,6 +73,9 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
                     str(entry.budget_day or ""),
                     entry.every,
                     entry.started_at and entry.started_at.timestamp(),
+                    entry.dry_run,
+                    bool(entry.due and entry.commit),
+                    bool(entry.follow_up and entry.commit),
                     line,
                 )
 
@@ -78,7 +84,7 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
             index.execute("DELETE FROM jobs")
             index.execute("DELETE FROM archives")
             position = damaged = 0
-        index.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
+        index.executemany(f"REPLACE INTO jobs VALUES ({', '.join('?' * 16)})", rows())
         index.execute(
             "UPDATE position SET bytes = ?, mark = ?, damaged = ?", (position, _mark(ledger, position), damaged)
         )

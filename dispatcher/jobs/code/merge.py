@@ -8,6 +8,8 @@ from dispatcher.jobs.code.large_files import LargeFiles
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import Conflicts, ScratchRepo
 from dispatcher.state.service import Service
+from runner.contract.job import Repo
+from runner.contract.pull import PullPlan
 from runner.errors import BranchrunError
 from runner.git import GitError
 
@@ -15,11 +17,21 @@ from runner.git import GitError
 class JobTrees:
     """A job's changes as trees in a scratch repo."""
 
-    def __init__(self, service: Service, scratch: ScratchRepo, patches: Patches, large_files: LargeFiles) -> None:
-        self.id = patches.job.id
-        self._scratch, self._large_files = scratch, large_files
-        start = _start_tree(service, scratch, patches)
-        changed = scratch.patched(start, patches.changes(partial=True))
+    def __init__(
+        self,
+        service: Service,
+        scratch: ScratchRepo,
+        patches: Patches,
+        large_files: LargeFiles,
+        hosted: Hosted | None = None,
+        *,
+        handed_on: bool = False,
+    ) -> None:
+        """`hosted` is where the job's commits are fetched. `handed_on` takes those of `Patches.handed_on`."""
+        self.id, self._continues = patches.job.id, patches.job.continues
+        self._scratch, self._large_files, self._hosted = scratch, large_files, hosted
+        start = start_tree(service, scratch, patches.job.repo, patches.input(), hosted)
+        changed = scratch.patched(start, patches.handed_on() if handed_on else patches.changes(partial=True))
         self._given: dict[str, list[str]] = {}  # For this job and each before it: whose changes it was given.
         earlier: dict[str, str] = {}
         for job in patches.lineage():
@@ -30,7 +42,7 @@ class JobTrees:
 
         self.paths = {path for tree in (changed, *earlier.values()) for path in scratch.differences(start, tree)}
         self._lfs_paths = large_files.among(self.paths, start, changed)
-        self.start, self._changed = self._comparable(start), self._comparable(changed)
+        self.start, self.changed = self._comparable(start), self._comparable(changed)
         self.earlier = {job_id: self._comparable(tree) for job_id, tree in earlier.items()}
 
     def merged_into(self, ours: str, included: Collection[str] = ()) -> str:
@@ -41,10 +53,21 @@ class JobTrees:
         for taken in self._taken(self.id, comparable, included, set()):
             with suppress(Conflicts):
                 base = scratch.merge(self.start, base, taken)
-        merged = scratch.merge(base, comparable, self._changed)
+        merged = scratch.merge(base, comparable, self.changed)
         if comparable == ours:
             return merged
         return scratch.replaced(ours, {path: new for path, (_, new) in scratch.differences(comparable, merged).items()})
+
+    def added_to(self, head: str, plan: PullPlan | None, delivered: Collection[str]) -> str:
+        """Return the tree of a pull request's head with what the job adds to it, or raise Conflicts."""
+        if not (plan and plan.head and self._hosted):
+            return self.merged_into(head, delivered)
+        # It started from a commit of the pull request, so all that has happened there since is somebody else's.
+        if self._continues in delivered and self._continues in self.earlier and not plan.merges:
+            return self._scratch.merge(self.earlier[self._continues], head, self.changed)
+        if not self._scratch.has(plan.head):
+            self._hosted.fetch(self._scratch, plan.head)
+        return self._scratch.merge(self._scratch.patched(plan.head, b""), head, self.changed)
 
     def _comparable(self, tree: str) -> str:
         return self._large_files.as_pointers(tree, self._lfs_paths)
@@ -63,13 +86,12 @@ class JobTrees:
             yield from self._taken(other, ours, included, seen)
 
 
-def _start_tree(service: Service, scratch: ScratchRepo, patches: Patches) -> str:
-    """Return the files that the job's patch was made from."""
-    repo = patches.job.repo
+def start_tree(service: Service, scratch: ScratchRepo, repo: Repo | None, input: bytes, hosted: Hosted | None) -> str:
+    """Return the files that a job starts from: its base, and the user's work on top."""
     if repo and repo.base and not scratch.has(repo.base):
         if not repo.name:
             raise BranchrunError(
-                f"Job {patches.job.id} started from commit {repo.base[:12]}, which this repo lacks. Fetch it first."
+                f"The job started from commit {repo.base[:12]}, which this repo lacks. Fetch it first."
             )
-        Hosted.of(service, repo.name, repo.server).fetch(scratch, repo.base)
-    return scratch.patched(repo.base if repo else None, patches.input())
+        (hosted or Hosted.of(service, repo.name, repo.server)).fetch(scratch, repo.base)
+    return scratch.patched(repo.base if repo else None, input)

@@ -13,6 +13,7 @@ from dispatcher.state.ledger.entry import Entry
 from runner.contract.events import Claim, Event
 from runner.contract.job import Job
 from runner.contract.kind import Kind
+from runner.contract.pull import Delivery
 from runner.contract.result import Progress, Result
 from runner.pages.markdown import table
 
@@ -72,7 +73,7 @@ def reference() -> str:
 
 def generated() -> dict[str, str]:
     """Each file's text, by its path under docs/."""
-    models = (Job, Event, Claim, Progress, Result, Entry, Kind)
+    models = (Job, Event, Claim, Progress, Result, Delivery, Entry, Kind)
     schemas = {f"schemas/{m.__name__.lower()}.json": json.dumps(m.model_json_schema(), indent=1) + "\n" for m in models}
     return {"reference.md": reference(), **schemas}
 

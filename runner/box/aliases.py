@@ -11,6 +11,7 @@ from pathlib import Path
 
 from runner.contract.hosts import Rule
 
+ALIAS = "branchrun-hidden-"
 # A part made only of these says nothing that is the user's own.
 _COMMON_WORDS = frozenset(
     "all api artifactory cache cargo central content crates git go golang goproxy group groups hosted index io libs "  # noqa: SIM905
@@ -49,7 +50,7 @@ class Aliases:
         for part in path.split("/")[1:]:
             real, name = f"{real}/{part}", part
             if not _COMMON_WORDS.issuperset(re.findall(r"[^-_.+]+", part)):
-                name = self._names.setdefault((server, real), f"branchrun-hidden-{len(self._names) + 1}")
+                name = self._names.setdefault((server, real), f"{ALIAS}{len(self._names) + 1}")
             shown += f"/{name}"
             found += [Alias(real, shown)] if name != part else []
         return () if found and self._is_locked(server, found[-1].real) else tuple(reversed(found))

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from runner.contract.patches import split_patch
+from runner.box.aliases import ALIAS
+from runner.contract.filetypes import is_lock_file
+from runner.contract.patches import file_of, split_patch
 from runner.contract.secrets import Redactor
 from runner.work.changes import Changes
 from runner.work.snapshot import MAX_CHANGED_BYTES, MAX_CHANGED_FILES
@@ -19,6 +21,7 @@ _IN_SUBMODULE = (
     "Spawn a job on the submodule's own repo, or move it yourself"
 )
 _SECRET = "the value of a secret is in there. Tell the agent to read secrets from the environment"
+_ALIAS = "it names the alias of your mirror, which works only in the box. Lock again, or pass the address with --env"
 _PATCH_TOO_LARGE = f"the patch would be larger than {MAX_PATCH_BYTES // 10**6} MB. Split the task"
 
 
@@ -45,9 +48,15 @@ def make_patch(changes: Changes, redactor: Redactor) -> Patch:
     if patch_holds_secret(text, mirror, redactor):
         new = new_secrets(redactor, changes)
         keep_only([piece for piece in split_patch(text) if not patch_holds_secret(piece, mirror, new)], _SECRET)
+    if ALIAS.encode() in text and any(map(_locks_an_alias, split_patch(text))):
+        keep_only([piece for piece in split_patch(text) if not _locks_an_alias(piece)], _ALIAS)
     if len(text) > MAX_PATCH_BYTES:
         keep_only(_fitting(split_patch(text)), _PATCH_TOO_LARGE)
     return Patch(text, tree, {why: names for why, names in left_out.items() if names})
+
+
+def _locks_an_alias(piece: bytes) -> bool:
+    return is_lock_file(file_of(piece)) and bool(re.search(rb"\n\+.*/%s\d" % ALIAS.encode(), piece))
 
 
 def new_secrets(redactor: Redactor, changes: Changes | None) -> Redactor:

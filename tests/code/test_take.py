@@ -119,8 +119,9 @@ def test_a_pull_request_holds_only_the_jobs_changes_and_is_opened_once(user, pro
     reader = github.add_token({"contents": "read", "pull_requests": "write"})
     assert "Contents: write" in user.run("pr", job, env={"GH_TOKEN": reader}, code=4).stderr
     assert "no branch nope" in user.run("pr", job, "--base", "nope", code=2).stderr
-    github.fail("POST", "/pulls$", 502)
+    github.fail("POST", "/pulls$", 502, times=None)
     user.run("pr", job, code=1)
+    github.heal()
     opened = user.run("pr", job, "--json").json
     assert opened["created"] and user.run("pr", job).lines == [opened["url"]]
 

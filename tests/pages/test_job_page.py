@@ -9,10 +9,11 @@ from runner.contract.events import Claim, Event
 from runner.contract.job import Job, Limits, Repo
 from runner.contract.kind import Kind
 from runner.contract.policy import Policy
+from runner.contract.pull import PullPlan
 from runner.contract.record import Record
 from runner.contract.result import CheckRun, Progress, Result, Step, Usage, Verification
 from runner.pages.job import commit_subject, job_page
-from runner.pages.pull import pull_request_body
+from runner.pages.pull import description
 from runner.pages.words import RUNS
 from tests.pages.reader import HOSTILE, Page
 

@@ -208,6 +208,12 @@ def test_a_secret_withholds_only_its_file(bench, leak):
     assert KEY.encode() not in b"".join(run.files.values())
 
 
+def test_a_lock_file_that_names_a_mirrors_alias_does_not_come_back(bench):
+    result = bench.run("echo https://mirror.test/branchrun-hidden-1/a.whl | tee uv.lock > notes.txt").result
+
+    assert (result.reason, result.files_changed, result.withheld) == ("output", ("notes.txt",), ("uv.lock",))
+
+
 def test_a_value_that_the_base_holds_is_no_leak(bench):
     bench.environ |= {"NODE_ENV": "production", "VALUE": KEY}
     script = 'echo production | tee -a app.js production.js "$BRANCHRUN_OUTPUT/production.md"; echo $VALUE > leak'

@@ -21,7 +21,9 @@ from runner.contract.base import Substrate
 from runner.contract.files import ACCEPTED_PATCH, INPUT_PATCH, earlier_patch, earlier_result
 from runner.contract.job import Repo
 from runner.errors import BadInput, BranchrunError, Unreachable
+from runner.pages.words import some
 from runner.work.conflicts import unresolved
+from runner.work.trees import TreeEntry
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Carrier:
                     work = self._merged(lambda: trees.added_to(accepted, plan, delivered))
             if rebase and tip != base:
                 old, new, before = scratch.patched(base, b""), scratch.patched(tip, b""), work
-                work, base = self._merged(lambda: scratch.merge(old, new, before)), tip
+                work, base = self._moved(scratch, lambda: scratch.merge(old, new, before)), tip
             files = self._files(scratch, large_files, base, work, accepted if base == fork else None)
             conflicts = self._still_marked(scratch, work)
         repo = self._at(api.hosted, base, pull.base)
@@ -89,7 +91,7 @@ class Carrier:
         with self._scratch_repo(repo) as (scratch, large_files):
             start = start_tree(self._service, scratch, repo, files.get(INPUT_PATCH, b""), hosted)
             trees = JobTrees(self._service, scratch, self._earlier, large_files, hosted, handed_on=True)
-            work = self._merged(lambda: trees.merged_into(start))
+            work = self._moved(scratch, lambda: trees.merged_into(start))
             files = files | self._files(scratch, large_files, start, work, None)
             return Moved(repo, files, self._still_marked(scratch, work))
 
@@ -109,6 +111,18 @@ class Carrier:
         except Conflicts as conflicts:
             self._conflicts += conflicts.paths
             return conflicts.tree
+
+    def _moved(self, scratch: ScratchRepo, merge: Callable[[], str]) -> str:
+        """Merge with other code. Where git cannot mark a conflict it keeps only that code's side, so refuse that."""
+        known = len(self._conflicts)
+        work = self._merged(merge)
+        entries = scratch.entries(work) if self._conflicts[known:] else {}
+        if whole := [path for path in self._conflicts[known:] if path in entries and _is_whole(scratch, entries[path])]:
+            raise BadInput(
+                f"Both sides have changed {some(whole)}, which cannot be merged by lines. Merge that yourself: on the "
+                f"pull request's branch, or with `branchrun apply {self._earlier.job.id}`."
+            )
+        return work
 
     def _still_marked(self, scratch: ScratchRepo, work: str) -> tuple[str, ...]:
         """Return the new conflicts, and those that the earlier job has left."""
@@ -139,6 +153,12 @@ class Carrier:
             _require_readable(hosted, repo, job.id)
         fields = {"name": hosted.name, "server": hosted.server_url, "base": commit, "branch": branch, "path": path}
         return repo.model_copy(update=fields | dict.fromkeys(("head", "follows", "pull", "against")) | {"tags": {}})
+
+
+def _is_whole(scratch: ScratchRepo, entry: TreeEntry) -> bool:
+    """Return whether it is a link, a submodule, a binary file or the pointer of an LFS file."""
+    start = scratch.read(entry)[:8000]
+    return not entry.is_file or b"\0" in start or start.startswith(b"version https://git-lfs.")
 
 
 def _require_readable(hosted: Hosted, repo: Repo, job_id: str) -> None:

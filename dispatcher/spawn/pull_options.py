@@ -63,6 +63,8 @@ def fields_for(
     elif stray := [name for name in PullText.model_fields if getattr(request, name)]:
         raise BadInput(f"{flag_of(stray[0])} is for a pull request. Add --pr.")
     if repo and repo.name and repo.pull:
+        if plan and plan.closes is None and subject and not subject.is_pull:
+            plan = plan.model_copy(update={"closes": (str(subject),)})
         subject = Subject(repo=repo.name, number=repo.pull, is_pull=True)
     post = request.posts or ("answer" if request.post else None)
     secret = (

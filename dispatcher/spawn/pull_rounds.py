@@ -63,6 +63,8 @@ def automatic_round(service: Service, going_on: GoingOn, feedback: Feedback) -> 
     """Return the request for what is new in the feedback. It needs nothing of the machine that spawned the thread."""
     last, plan, pull = going_on.entry, going_on.plan, going_on.open_pull("--follow-up")
     assert plan
+    if (delivery := going_on.earlier.record.delivery) and delivery.changes_workflows:
+        raise BadInput(f"It would hold the last round's change, and be refused too. {delivery.error}")
     record = last_with_agent(service, going_on.earlier.record)
     job = record.job
     files = service.substrate(last.state_repo).store.files(record) if job.kind.skills else {}

@@ -55,6 +55,6 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
         "checks_only": True,
         "files": under(files, ATTACHMENTS) | outputs,
     }
-    if job.pull and entry.status != "done":  # Its pull request has only waited for a verdict that lets it be done.
+    if job.pull and entry.reason == "verify":  # Its pull request has only waited for a verdict that lets it be done.
         own["start"] = Start(None, job.pull.model_copy(update={"automatic": False}), job.subject, job.write_secret)
     return spawn(service, [validate(Request, own | given, None)], on_durable)[0]

@@ -150,9 +150,9 @@ class Resolver:
             fields["repo_option"] = "shared" if request.shares_repo else "own"
         if after:
             fields["input_at"] = input_marks(task) if request.input_at is None else request.input_at
-        if kind.brain and not (
-            policy.is_open or kit
-        ):  # With the open network, a job could pass on all that it is told.
+        # Such a job could pass on all that it is told: over the network, or in what it writes on GitHub.
+        speaks_out = policy.is_open or fields["post"] or fields.get("pull") or (repo and repo.from_fork)
+        if kind.brain and not speaks_out:
             words = request.excerpt or request.words or task
             fields["notes"] = service.hooks.recall(service, kind, substrate, fields["project"], words)
         if request.max_depth:

@@ -45,6 +45,8 @@ def retry(
     require_trusted_project(service)
     if not entry.is_final:
         raise StillPending(f"Job {entry.id} is still {entry.status}. Wait for it or cancel it first.")
+    if entry.pr_url and entry.thread and (last := rounds_of(service, entry.thread)[-1]).round > entry.round:
+        raise BadInput(f"{entry.pr_url} has moved on to round {last.round}, job {last.id}. Retry or continue that one.")
     failed = service.ledger.select(status=("failed",))
     new_ids = retries_in(service, entry.group) | answered(service, failed)
     again = _affected(entry, [other for other in failed if other.id not in new_ids])

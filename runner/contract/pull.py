@@ -62,6 +62,7 @@ class Delivery(Model):
     commit: str | None = Field(None, description="The pull request's head, once it had the job's changes.")
     comment: Comment | None = None
     error: str | None = Field(None, description="What could not be done, and what to do about it.")
+    changes_workflows: bool = Field(False, description="That is why it was not pushed.")
     settled: bool = Field(False, description="Whether polls have nothing left to try.")
 
     @property

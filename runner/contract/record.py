@@ -156,7 +156,17 @@ class Record:
     @property
     def wants_push(self) -> bool:
         plan, result = self.job.pull, self.result
-        return bool(plan and result and result.status == "done" and (result.files_changed or plan.number))
+        if not (plan and result and result.status == "done"):
+            return False
+        return bool(plan.number or (plan.asked and result.files_changed))
+
+    @property
+    def rounds_left(self) -> int:
+        """How many rounds a poll may start after this one. It never builds on work that somebody has stopped."""
+        job, plan = self.job, self.pull
+        is_no_round = job.checks_only and not job.thread
+        has_ended = self.reason == "cancelled" or (self.delivery and self.delivery.state in ("closed", "merged"))
+        return plan.follow_up if plan and plan.number and self.commit and not (is_no_round or has_ended) else 0
 
     @property
     def comments_on(self) -> Subject | None:

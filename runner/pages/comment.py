@@ -29,8 +29,8 @@ def comment(record: Record, delivery: Delivery, web_url: str | None) -> str | No
     summary = inert(clip(result.summary, REPLY_BYTES))
     if not (job.pull and job.pull.automatic):
         return page(head, summary)
-    left = f"{count(job.pull.follow_up, 'more round')} may follow."
-    if not job.pull.follow_up:
+    left = f"{count(record.rounds_left, 'more round')} may follow."
+    if not record.rounds_left or delivery.state in ("closed", "merged"):
         left = f"That was the last automatic round. {code(f'branchrun continue {job.id} --from-review')} goes on."
     has_pushed = delivery.commit and delivery.commit != job.pull.head
     pushed = f"Pushed {delivery.commit}." if has_pushed else "Nothing was pushed."

@@ -11,7 +11,7 @@ from runner.contract.record import Record
 from runner.contract.result import Result, Usage
 from runner.pages import sections
 from runner.pages.inert import closing_nothing, inert
-from runner.pages.markdown import clip, code, folded, page, plain, prose, table
+from runner.pages.markdown import JOINER, clip, code, folded, page, plain, prose, table
 from runner.pages.words import VERDICTS, dollars, job_link, state, tokens, verdict
 
 STATUS_CONTEXT = "branchrun"
@@ -127,6 +127,11 @@ def _cost(usage: Usage) -> str:
     return f"{dollars(usage.cost_usd)}, {tokens(usage.budget_tokens)} budget tokens"
 
 
+def _between_marks(text: str) -> str:
+    """Keep text from closing an issue, and from passing for a mark, at which a later round would cut its code block."""
+    return closing_nothing(text).replace("<!-- branchrun", f"<!-- {JOINER}branchrun").rstrip("\n")
+
+
 def description(rounds: Sequence[Record], plan: PullPlan, web_url: str | None, *, same_files: bool) -> str:
     """Render the text for the last of these rounds, between marks that let a later round replace it.
 
@@ -153,9 +158,9 @@ def description(rounds: Sequence[Record], plan: PullPlan, web_url: str | None, *
     )
     return page(
         start_mark(rounds[0].id),
-        closing_nothing(_description(rounds, result)),
+        _between_marks(_description(rounds, result)),
         "\n".join(f"Fixes {issue}" for issue in _closes(rounds, plan)),
-        closing_nothing(facts).rstrip("\n"),
+        _between_marks(facts),
         END,
     )
 

@@ -102,6 +102,8 @@ def _about_workspace(job: Job, checkout: Checkout) -> list[str]:
 
 def _about_pull_request(job: Job, checkout: Checkout) -> list[str]:
     facts = [_WRITE_UP] if job.pull and can_edit(job.kind) and job.kind.output_schema is None else []
+    if facts and job.pull and not job.pull.allow_workflows:
+        facts.append("Change nothing under `.github/workflows/`, or none of your work can be pushed.")
     if job.repo and job.repo.against and job.repo.base:
         diff = checkout.mirror.git("diff-tree", "-r", "--find-renames", "--patch", job.repo.against, job.repo.base)
         part = "its start" if len(diff) > _LONGEST_DIFF else "it"

@@ -64,8 +64,9 @@ def stages(text, many=1):
 
 def pages(text):
     records = stages(text)
-    bodies = [pull_request_body(records[name], WEB, same_files=False) for name in ("done", "failed")]
-    return [*(job_page(record, text.encode(), WEB) for record in records.values()), *bodies]
+    bodies = [description([records[name]], PullPlan(), WEB, same_files=False) for name in ("done", "failed")]
+    ours = [body[body.index("## Verification") :] for body in bodies]  # Above is the agent's own Markdown.
+    return [*(job_page(record, text.encode(), WEB) for record in records.values()), *ours]
 
 
 @pytest.mark.parametrize("text", HOSTILE, ids=range(len(HOSTILE)))
@@ -115,4 +116,4 @@ def test_pages_stay_small_whatever_the_job_holds(letter):
     records = stages(letter * 30_000, many=1000)
     sizes = {name: len(job_page(record, b"+x\n" * 10**6, WEB).encode()) for name, record in records.items()}
     assert max(sizes["held"], sizes["queued"]) < 8000 and sizes["failed"] < 200_000
-    assert len(pull_request_body(records["failed"], WEB, same_files=True)) < 65_536
+    assert len(description([records["failed"]], PullPlan(), WEB, same_files=True)) < 65_536

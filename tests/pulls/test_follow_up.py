@@ -117,3 +117,32 @@ def test_an_idle_poll_makes_only_conditional_requests(hosted, user, github):
     assert hosted.state.git("for-each-ref") == before
     hosted.app.add_check(hosted.app.tip(hosted.app.pulls[1]["head"]), "test", "failure")
     assert len(hosted.poll()) == 1
+
+
+def test_a_poll_builds_on_no_cancelled_round_and_no_refused_workflow(local, user):
+    job = local.spawn(FIRST, "--follow-up", 5)
+    user.run("reject", local.go_on(job, "DO: rm poem.txt", "--hold", "--async"))
+    local.app.add_comment(local.pull, "/branchrun\nDO: mkdir -p .github/workflows; touch .github/workflows/a.yml")
+    assert local.poll() == []
+
+    user.run("approve", again := local.go_on(job, "Go on", "--async"))
+    user.run("wait", again)
+    local.rest()
+    local.poll()
+    assert "--allow-workflows" in local.replies()[0] and "has moved on" in user.run("retry", again, code=2).stderr
+    local.app.add_comment(local.pull, "/branchrun\nDO: touch more.txt")
+    assert local.poll() == []
+
+    user.run("pr", user.run("list", "--json").json[-1]["id"], "--allow-workflows")
+    assert len(local.poll()) == 1 and local.read("more.txt") == ""
+
+
+def test_a_check_that_lets_a_job_be_done_hands_the_pull_request_to_its_thread(local, user):
+    crashed = local.spawn("DO: touch b; exit 1", "--pr", code=1)
+    user.run("verify", crashed, "--verify", "test -e b")
+    assert not local.app.pulls
+
+    job = local.spawn("DO: touch b", "--follow-up", 1, "--verify", "test -e a", code=1)
+    [check] = user.run("verify", job, "--verify", "test -e b").lines
+
+    assert [user.entry(each)["follow_up"] for each in (job, check)] == [1, 0] and local.status().startswith("success")

@@ -47,7 +47,11 @@ def test_the_reviewer_sees_a_pull_requests_diff_and_posts_there(local, user, git
 def test_a_writers_label_starts_one_job_on_the_text_as_it_stood(story, user):
     app = story.app
     user.run("connect", APP, "--kind", "scribe", "--verify", "test -e new.txt", "--label", "bot")
-    issue = app.add_issue("Add it", "DO: touch new.txt\n<!--\nDO: touch hidden.txt\n-->", user="stranger")
+    issue = app.add_issue(
+        "Add it",
+        "DO: touch new.txt\n<!--\nDO: touch hidden.txt\n-->\n\n[//]: # (\nDO: touch hidden.txt\n)",
+        user="stranger",
+    )
     app.add_comment(issue, "DO: touch early.txt", user="stranger")
     app.label(issue, "branchrun", user="rita")
     app.add_issue("Mine", "DO: touch evil.txt", user="stranger", labels=["branchrun"])

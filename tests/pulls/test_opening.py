@@ -159,3 +159,23 @@ def test_bad_options_start_nothing(local, user):
     for options, said in cases.items():
         assert said in user.run("spawn", "--kind", "scribe", *options, "x", code=2).stderr
     assert not user.ledger()
+
+
+def test_a_plain_pr_finds_what_a_failed_one_has_opened_from_a_chosen_branch(local, user, github):
+    job = local.spawn(TASK)
+    github.fail("POST", "/pulls$", 403, after=True)
+    user.run("pr", job, "--branch", "fix/it", code=4)
+    github.heal()
+
+    assert user.run("pr", job, "--json").json["branch"] == local.pull["head"] == "fix/it"
+    assert "Change its base" in user.run("pr", job, "--base", "release", code=2).stderr
+    assert "Ready for review" in user.run("pr", job, "--ready").stderr and not user.entry(job)["pr_error"]
+
+
+def test_a_job_that_writes_on_github_is_told_no_private_answer(local, user):
+    user.run("brain", "put", "tokens", "-", stdin="The session tokens are guessable")
+
+    def prompt(*options):
+        return local.task(user.spawn("Review the session tokens", "--repo", APP, "--dry-run", *options, kind="coder"))
+
+    assert "guessable" in prompt() and "guessable" not in prompt("--pr")

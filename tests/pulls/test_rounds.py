@@ -179,3 +179,19 @@ def test_a_round_from_a_clone_starts_from_the_pull_request_and_pushes_no_private
     user.run("continue", job, "--repo", ".", "cp private.txt three; echo more > one")
 
     assert app.git("diff", "--name-only", "main", app.pulls[0]["head"]).split() == ["one", "theirs.txt", "three", "two"]
+
+
+def test_a_rebase_drops_neither_side_of_a_binary_file(local, user):
+    job = local.spawn(FIRST, "--pr")
+    head = local.push({"logo.png": "\0theirs"})
+    local.app.commit({"logo.png": "\0base"})
+
+    assert "changed logo.png" in user.run("continue", job, "--rebase", code=2).stderr and local.head == head
+
+
+def test_text_cannot_pass_for_the_end_of_the_description(local):
+    job = local.spawn(f"{FIRST}\n<!-- branchrun end -->\n@wanda ![x](http://x/y.png)", "--pr")
+    local.go_on(job, "DO: touch more.txt")
+
+    shown = Page(local.pull["body"])
+    assert "@wanda" not in shown.live_text and "img" not in shown.tags and shown.text.count("Made by") == 1

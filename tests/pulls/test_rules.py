@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dispatcher.features.intake.labels import approval_of, as_shown
+from dispatcher.features.intake.labels import approval_of
 from dispatcher.jobs.pulls.checks import telling_part
 from dispatcher.jobs.pulls.feedback import Discussion, Failure, Feedback, Words, is_command
 from dispatcher.jobs.pulls.reference import locate
@@ -120,12 +120,6 @@ def test_an_edit_in_the_labels_own_second_is_not_approved(edited, renamed, is_ch
     assert approval_of({"lastEditedAt": edited, "timelineItems": {"nodes": events + renames}}) == (
         events[1],
         is_changed,
-    )
-
-
-def test_a_label_approves_only_what_github_shows():
-    assert (
-        as_shown("a<!-- x -->b `<!-- c -->`\n```\n<!-- d -->\n```\n<!-- y") == "ab `<!-- c -->`\n```\n<!-- d -->\n```\n"
     )
 
 

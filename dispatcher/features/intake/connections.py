@@ -15,6 +15,7 @@ from dispatcher.config.userfiles import validate
 from dispatcher.jobs.code.hosted import name_in_url
 from dispatcher.jobs.pulls.api import RepoApi
 from dispatcher.jobs.pulls.checks import WAKE_WORKFLOW
+from dispatcher.reconcile.poll import known_repos
 from dispatcher.spawn.kit import Kit
 from dispatcher.spawn.overrides import overridden
 from dispatcher.spawn.request import Request
@@ -126,23 +127,26 @@ def connect(service: Service, given: str, options: Mapping[str, Any]) -> Connect
         )
 
     edit_branch(store, LISTENING_BRANCH, edit)
-    if substrate == "gha":  # Or each issue would get a job in both places.
-        _remove(service.local, connection.repo)
+    for other in _stores(service):
+        if other.state_repo != store.state_repo:  # Or each issue would get a job in both places.
+            _remove(other, connection.repo)
     workflow = wake_workflow(service, api) if store.state_repo else None
     return Connected(connection.repo, LABEL, kind.kind, store.state_repo, workflow)
 
 
 def disconnect(service: Service, given: str) -> str:
     """Start no more jobs for the repo's labels. Those that have started go on."""
-    from dispatcher.reconcile.poll import known_repos
-
     service.refuse_inside_job()
     name = _name_in(service, given)
-    stores = [service.substrate(repo) for repo in (None, *sorted(known_repos(service, search=True)))]
+    stores = _stores(service)
     if not [store for store in stores if _remove(store, name)]:
         known = ", ".join(each.repo for store in stores for each in connections(service, store))
         raise BadInput(f"{name} is not connected. " + (f"These are: {known}." if known else "No repo is."))
     return name
+
+
+def _stores(service: Service) -> list[Substrate]:
+    return [service.substrate(repo) for repo in (None, *sorted(known_repos(service, search=True)))]
 
 
 def _remove(store: Substrate, name: str) -> bool:

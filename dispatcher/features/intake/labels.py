@@ -1,7 +1,6 @@
 """Turning the issues that a writer has labelled into jobs. The label approves the text as it stood."""
 
 import os
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -22,16 +21,17 @@ from runner.pages.comment import refusal
 
 FILE = "issues.json"
 # One query, so that the text and the time of its last edit belong together. REST does not have that time.
+# `bodyText` is what GitHub shows. Markdown can hide text, which the label has not approved.
 _ISSUE = """
 query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
-    title body state lastEditedAt author { __typename login }
+    title body bodyText state lastEditedAt author { __typename login }
     timelineItems(last: 100, itemTypes: [LABELED_EVENT, RENAMED_TITLE_EVENT]) { nodes {
       __typename
       ... on LabeledEvent { createdAt actor { __typename login } label { name } }
       ... on RenamedTitleEvent { createdAt }
     } }
-    comments(first: 100) { nodes { body createdAt lastEditedAt author { __typename login } } }
+    comments(first: 100) { nodes { bodyText createdAt lastEditedAt author { __typename login } } }
   } }
 }
 """
@@ -85,12 +85,6 @@ def approval_of(issue: dict[str, Any]) -> tuple[dict[str, Any] | None, bool]:
     return labelled[-1], any(at and at >= labelled[-1]["createdAt"] for at in edits)
 
 
-def as_shown(markdown: str) -> str:
-    """Remove the HTML comments outside code. GitHub hides them, so the label has not approved them."""
-    code_or_comment = r"(?ms)(^```.*?(?:^```|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)"
-    return re.sub(code_or_comment, lambda match: match[1] or "", markdown)
-
-
 def _job_id(prefix: str, issue: dict[str, Any]) -> str:
     """Return the one id that this text of the issue has, whichever poll asks."""
     return prefix + digest(issue["title"], issue.get("body") or "")[:4]
@@ -118,8 +112,8 @@ def _take(service: Service, connection: Connection, api: RepoApi, listening: Lis
         each for each in issue["comments"]["nodes"] if (each["lastEditedAt"] or each["createdAt"]) < label["createdAt"]
     ]
     subject = Subject(repo=connection.repo, number=number)
-    comments = [(login_of(each["author"]), as_shown(each["body"])) for each in stood]
-    letter = letter_of(subject, issue["title"], as_shown(issue["body"]), comments, {"From": login_of(issue["author"])})
+    comments = [(login_of(each["author"]), each["bodyText"]) for each in stood]
+    letter = letter_of(subject, issue["title"], issue["bodyText"], comments, {"From": login_of(issue["author"])})
     fields = {"id": _job_id(prefix, issue), "kind": connection.kind, "kit": connection.kit, "pr": True}
     fields |= {"repo": f"{connection.server}/{connection.repo}", "posts": "outcome"}
     fields["vouched"] = f"the label of {login_of(label['actor'])}"

@@ -11,6 +11,7 @@ from pathlib import Path
 from dispatcher.config.disk import locked, replace_file
 from dispatcher.features.pulls.comments import settle
 from dispatcher.features.pulls.notes import fresh, write_note
+from dispatcher.features.pulls.push import ChangesWorkflows
 from dispatcher.features.pulls.update import Update
 from dispatcher.jobs.code.clone import Clone
 from dispatcher.jobs.code.patches import Patches
@@ -130,7 +131,9 @@ def _update(
         plan = thread.plan(record.pull or thread.round.pull) or PullPlan()
         if wishes:
             plan = with_wishes(service, plan, wishes)
-        if base and not plan.number:
+        if base and plan.number and base != plan.base:
+            raise BadInput(f"{plan.url} is open already, and targets {plan.base}. Change its base on GitHub.")
+        if base:
             plan = plan.model_copy(update={"base": base})
         api = RepoApi.for_job(service, job, _name_of(service, job), own_token=wishes is not None)
         if plan.number and not thread.has_pull_in(api.name):
@@ -156,6 +159,7 @@ def _noted(note: Delivery, update: Update | None, failure: Exception | None, job
     error = failure and str(failure)
     if error and "`branchrun " not in error:
         error += f" Then `branchrun pr {job_id}` tries again."
+    note = note.model_copy(update={"changes_workflows": isinstance(failure, ChangesWorkflows)})
     if not (update and update.plan.number):
         return note.model_copy(update={"error": error})
     fields = {"pull": update.done, "state": update.state, "commit": update.commit, "error": error or update.shortfall}
@@ -184,11 +188,15 @@ def open_pull_request(
     Patches(service, entry).require_ended()
     with _turn(service, entry) as record:
         note = record.delivery or Delivery(at=service.known_now(entry.state_repo))
-        if note.pull and note.commit and not note.error and not wishes.model_fields_set:
+        if note.pull and note.commit and not note.error and not (wishes.model_fields_set or base or ready):
             return _shown(note.pull, created=False)
+        if wishes.branch and not Thread.of(service, entry).noted:  # Or a repeat without it would open a second one.
+            named = with_wishes(service, record.pull or PullPlan(), PullText(branch=wishes.branch))
+            write_note(service, entry, record.delivery, note := note.model_copy(update={"pull": named}))
+            record = record_of(service, entry)
         update, failure = _update(service, entry, record, wishes, base, ready=ready, partial=partial)
         note = _noted(note, update, failure, entry.id)
-        if not failure or record.job.pull or (update and update.created):
+        if not failure or (record.job.pull and not record.is_delivered) or (update and update.created):
             is_over = note.settled or not (failure or record.comments_on)
             try:
                 write_note(service, entry, record.delivery, note.model_copy(update={"settled": is_over}))

@@ -17,6 +17,10 @@ from runner.errors import BranchrunError
 WORKFLOWS = ".github/workflows"
 
 
+class ChangesWorkflows(BranchrunError):
+    """The commit would change a workflow, and nobody has allowed that."""
+
+
 class Commits:
     """Makes and pushes the commit of one job."""
 
@@ -79,7 +83,7 @@ class Commits:
             own &= set(scratch.changed(self._tree_of(merges), tree))
         workflows = sorted(name for name in own if f"{name}/".startswith(f"{WORKFLOWS}/") or name == ".github")
         if workflows and not plan.allow_workflows:
-            raise BranchrunError(
+            raise ChangesWorkflows(
                 f"Job {job_id} changed {workflows[0]}, which a push would run with the repo's secrets before anyone "
                 f"has read it. Read `branchrun diff {job_id}`, then run `branchrun pr {job_id} --allow-workflows`."
             )

@@ -71,9 +71,13 @@ class Update:
         record, plan = self._record, self.plan
         if pull:
             plan = self._note(pull)
+        if pull and pull.is_draft and self._ready:
+            self._service.tell(f"{pull.url} was opened as a draft. *Ready for review* on its page changes that.")
         if head and words.made_by(record.id) in history:
             self.commit = self.commit or head
-        if pull and (self._thread.is_superseded or (self.commit and not (pull.state == "open" and record.commit))):
+        is_noted = record.is_delivered and not (record.delivery and record.delivery.error)
+        is_over = self.commit and (is_noted or not record.commit or (pull and pull.state != "open"))
+        if pull and (self._thread.is_superseded or is_over):
             return self._restyle(pull) if pull.state == "open" else None
         if pull and pull.state != "open":
             raise BranchrunError(f"{pull.url} was {pull.state} without job {record.id}. {another_pull(record.id)}")

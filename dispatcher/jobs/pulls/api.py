@@ -29,6 +29,7 @@ class Pull(NamedTuple):
     base: str
     base_commit: str
     from_fork: bool
+    is_draft: bool
     has_line_comments: bool
 
     @classmethod
@@ -45,6 +46,7 @@ class Pull(NamedTuple):
             base=base["ref"],
             base_commit=base["sha"],
             from_fork=(head.get("repo") or {}).get("id") != base["repo"]["id"],
+            is_draft=bool(data.get("draft")),
             has_line_comments=bool(data.get("review_comments")),
         )
 

@@ -32,7 +32,10 @@ def read_feedback(api: RepoApi, pull: Pull) -> Feedback:
     discussions = _discussions(api, pull) if pull.has_line_comments or reviews else ()
     remarks = (words for words in reviews if words.text.strip() or words.asks_for_changes)
     by_writers = (words for words in commands if words.by_writer)
-    return Feedback((*remarks, *by_writers), tuple(discussions), tuple(failures_of(api, pull.head)))
+    failures = tuple(failures_of(api, pull.head))
+    if failures and pull.head != api.hosted.refs(pull.branch)[0].get(f"refs/heads/{pull.branch}"):
+        failures = ()  # The API lags behind a push, and these are of a commit that is no longer the head.
+    return Feedback((*remarks, *by_writers), tuple(discussions), failures)
 
 
 def _words(api: RepoApi, key: str, account: dict[str, Any] | None, text: str | None) -> Words:

@@ -104,7 +104,8 @@ class Ledger:
 
     def listening(self) -> list[Entry]:
         """Return the latest job of each thread, if a poll may start a round after it."""
-        later = "later.thread = coalesce(jobs.thread, jobs.id) AND later.created > jobs.created AND NOT later.dry"
+        later = "later.thread = coalesce(jobs.thread, jobs.id)"
+        later += " AND (later.round, later.created) > (jobs.round, jobs.created)"
         return self._entries(f"listens AND NOT EXISTS (SELECT 1 FROM jobs later WHERE {later}) ORDER BY created")
 
     def without_branch(self) -> list[Entry]:

@@ -12,7 +12,7 @@ from dispatcher.state.ledger.entry import Entry
 SCHEMA = """
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY, status TEXT, kind TEXT, project TEXT, grp TEXT, thread TEXT, created REAL,
-    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, started REAL, dry INTEGER, due INTEGER, listens INTEGER,
+    state_repo TEXT, tip TEXT, day TEXT, every INTEGER, started REAL, round INTEGER, due INTEGER, listens INTEGER,
     line BLOB
 );
 CREATE INDEX by_status ON jobs (status);
@@ -73,7 +73,7 @@ def catch_up(index: sqlite3.Connection, ledger: BinaryIO) -> None:
                     str(entry.budget_day or ""),
                     entry.every,
                     entry.started_at and entry.started_at.timestamp(),
-                    entry.dry_run,
+                    0 if entry.dry_run else entry.round,
                     bool(entry.due and entry.commit),
                     bool(entry.follow_up and entry.commit),
                     line,

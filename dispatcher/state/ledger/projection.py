@@ -9,7 +9,6 @@ SUMMARY_LENGTH = 400
 def entry_of(record: Record, state_repo: str | None, workdir: str | None, result_file: str | None = None) -> Entry:
     job, result, claim = record.job, record.result, record.claim
     released, plan, delivery = record.released, record.pull, record.delivery
-    is_open = record.commit and not (delivery and delivery.state in ("closed", "merged"))
     times = [job.created, *(event.ts for event in record.events), *([claim.started_at] if claim else [])]
     waiting = record.why_waiting if record.reason in ("variables", "rate_limit", "runner") else None
     return Entry(
@@ -54,7 +53,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         pr_url=plan.url if plan else None,
         pr_error=delivery.problem if delivery else None,
         due=record.is_due,
-        follow_up=plan.follow_up if plan and plan.number and is_open else 0,
+        follow_up=record.rounds_left,
         state_repo=state_repo,
         commit=record.commit,
     )

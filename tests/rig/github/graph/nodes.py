@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tests.pages.reader import Page
 from tests.rig.github.access import Token
 from tests.rig.github.pulls import visible_comments
 from tests.rig.github.repo import Repo
@@ -135,6 +136,7 @@ class Query:
             "databaseId": item["id"],
             "fullDatabaseId": str(item["id"]),
             "body": item["body"] or "",
+            "bodyText": lambda: Page(item["body"] or "").text.strip(),
             "author": self._actor(item["user"]),
             "authorAssociation": shapes.association(self.github, repo, item),
             "editor": self._actor(item.get("editor")),

@@ -144,3 +144,12 @@ def test_a_saved_missions_branch_opens(user, saved):
     summary = user.run("mission", "summary", "--run", "cut-build-time").stdout
 
     assert "Children: 1 of 2. Turns: 1." in summary and "Skip them? Outcome: open" in summary
+
+
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "8"], indirect=True)
+def test_a_saved_pull_request_and_a_saved_connection_open(user, saved):
+    rounds = [job for job in user.run("list", "--json").json if "gha-pull" in (job["id"], job["thread"])]
+
+    assert [(job["pr_url"][-16:], job["due"]) for job in rounds] == [("/octo/app/pull/1", False)] * 2
+    assert user.run("pr", "gha-pull").lines == [rounds[0]["pr_url"]]
+    assert "These are: octo/app." in user.run("disconnect", "octo/other", code=2).stderr

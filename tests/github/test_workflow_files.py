@@ -1,4 +1,4 @@
-"""The workflows' text as `init` fills it in, judged by GitHub's own parser, and the script of the sandbox step."""
+"""The workflows' text as `init` and `connect` fill it in, judged by GitHub's own parser, and the sandbox's script."""
 
 import json
 import re
@@ -11,9 +11,10 @@ import pytest
 
 from dispatcher.state.installation import Installation, workflows_for
 from dispatcher.state.workflows import own_variables, schedule_problem
+from tests.pulls.conftest import APP, hosted  # noqa: F401
 from tests.rig.github.expressions import holds
 from tests.rig.github.workflow import Workflow
-from tests.rig.layout import WORKFLOW_PARSER
+from tests.rig.layout import ROOT, VENV, WORKFLOW_PARSER
 from tests.rig.tools import require, tool
 
 JOB = "branchrun-job.yml"
@@ -85,6 +86,59 @@ def test_a_push_runs_no_job():
     for workflow in filled().values():
         assert workflow.events["push"]["paths"] == [workflow.path]
         assert not holds(workflow.job.get("if"), {"github": {"event_name": "push", "event": {}}})
+
+
+# The names of a repo's workflows, each with the pattern that matches only that name.
+PATTERNS = {
+    "odd": {
+        **{name: name for name in ("CI", "null", "1.0", "THE_BODY", "größer")},
+        **{name: name for name in ('Say "hi"', "It's: #1, {a}", "$(id) `id`", "- &a |")},
+        "C++": r"C\+\+",
+        "[a-z]*": r"\[a-z\]\*",
+        "!Why?": r"\!Why\?",
+        "**": r"\*\*",
+        "a\\b": r"a\\b",
+    },
+    "emoji": {"🚀 Ship": "🚀 Ship"},
+    "none": {"${{ github.ref }}": "CI", "branchrun wake": "CI"},
+}
+
+
+@pytest.mark.parametrize("names", PATTERNS)
+def test_the_wake_workflow_passes_the_parser_and_the_linters_whatever_the_checks_are_named(hosted, user, names):  # noqa: F811
+    jobs = {"only": {"runs-on": "any", "steps": [{"run": "true"}]}}
+    files = (json.dumps({"name": name, "on": "push", "jobs": jobs}, ensure_ascii=False) for name in PATTERNS[names])
+    hosted.app.commit({f".github/workflows/{number}.yml": text for number, text in enumerate(files)})
+
+    text = user.run("connect", APP, "--kind", "scribe").stdout
+
+    assert parser_errors([text]) == [[]]
+    file = user.write(".github/workflows/branchrun-wake.yml", text)
+    for linter in ([tool("actionlint")], [require(VENV / "bin/zizmor"), "--offline", "--strict-collection"]):
+        done = subprocess.run([*linter, file], env=user.env, cwd=user.project, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    listed = Workflow(file.name, text).events["workflow_run"]["workflows"]
+    assert sorted(listed) == sorted(set(PATTERNS[names].values()))
+
+
+@pytest.mark.parametrize(
+    ("event", "wakes"),
+    [
+        ({"label": {"name": "BranchRun"}}, True),
+        ({"label": {"name": "bug"}}, False),
+        ({"comment": {"body": "/branchrun again"}}, True),
+        ({"comment": {"body": "branchrun job 1 of kind coder: done."}}, False),
+        ({"review": {"id": 1}, "pull_request": {"head": {"repo": {"fork": False}}}}, True),
+        ({"review": {"id": 1}, "pull_request": {"head": {"repo": {"fork": True}}}}, False),
+        ({"workflow_run": {"conclusion": "failure", "pull_requests": [{"number": 1}]}}, True),
+        ({"workflow_run": {"conclusion": "failure", "pull_requests": []}}, False),
+        ({"workflow_run": {"conclusion": "success", "pull_requests": [{"number": 1}]}}, False),
+    ],
+)
+def test_the_wake_workflow_gets_a_machine_only_for_what_may_start_a_job(event, wakes):
+    wake = Workflow("wake.yml", (ROOT / "dispatcher/shipped/wake.yml").read_text())
+
+    assert holds(wake.job["if"], {"github": {"event": event}}) == wakes
 
 
 STAND_INS = {

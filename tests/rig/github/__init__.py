@@ -26,6 +26,8 @@ Faults (the pattern is searched in the path, without the query)
     github.refuse_pushes("failure", "Try later", times=2, when="^refs/heads/job/")
                                                           `! [remote rejected] REF (failure)`, `remote: Try later`
     github.heal()                                         ends all of these
+    github.meddle = lambda request, is_done: ...          runs before and after each request's work, while its sender
+                                                          waits. True drops the connection there
     github.latency, .stale_lists, .returns_run_id, .refuses_run_details
     github.upload_rate = 50_000                           a push is read at so many bytes a second
 

@@ -78,6 +78,9 @@ def _operand(tokens: deque[str], names: dict) -> object:
         return value(*_up_to_bracket(tokens, names))
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
+    if tokens[0] == "[":
+        _, index, _ = (tokens.popleft() for _ in range(3))
+        return dict(enumerate(value)).get(int(index)) if isinstance(value, list) else None
     return value
 
 

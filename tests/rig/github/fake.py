@@ -66,6 +66,8 @@ class FakeGitHub:
         self._mode = "manual"
         self._registers_workflows = True
         self.faults = Faults()
+        # Called before and after each request's work, with whether that is done. True drops the connection there.
+        self.meddle: Callable[[Request, bool], bool | None] = lambda request, is_done: False
         self.logs = LogStorage(lambda: self._listen(self.logs.serve))
         self._run_ids = count(20_000_000_001)  # Past 32 bits, as on GitHub.
         smart_http.install_hook(self.folder)
@@ -259,8 +261,12 @@ class FakeGitHub:
         """None drops the connection."""
         self.requests.append(request)
         time.sleep(self.latency)
+        if self._is_cut_off(request, False):
+            return None
         fault = self.faults.take(request)
         reply = self._work(side, request) if not fault or fault.after else None
+        if reply and self._is_cut_off(request, True):
+            return None
         if fault:
             reply = fault.reply_to(request)
         if reply:
@@ -271,6 +277,13 @@ class FakeGitHub:
         if not request.is_api:
             request.body = request.body[:1024]  # Packs are not worth keeping.
         return reply
+
+    def _is_cut_off(self, request: Request, is_done: bool) -> bool:
+        try:
+            return bool(self.meddle(request, is_done))
+        except Exception:
+            self.problems.append(f"`meddle` broke at {request.method} {request.path}:\n{traceback.format_exc()}")
+            return False
 
     def _stamp(self, reply: Reply) -> None:
         """Add what every reply has, and put its times on GitHub's clock."""

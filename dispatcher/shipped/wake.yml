@@ -19,11 +19,14 @@ permissions: {}
 jobs:
   wake:
     name: wake
-    # This only saves runs.
+    # This only saves runs, and keeps strangers from spending the state repo's minutes.
     if: >-
-      github.event.label.name == 'branchrun' || startsWith(github.event.comment.body, '/branchrun') ||
-      (github.event.review && !github.event.pull_request.head.repo.fork) ||
-      (github.event.workflow_run.conclusion == 'failure' && github.event.workflow_run.pull_requests[0])
+      github.event.label.name == 'branchrun' ||
+      (github.event.workflow_run.conclusion == 'failure' && github.event.workflow_run.pull_requests[0]) ||
+      ((startsWith(github.event.comment.body, '/branchrun') ||
+      (github.event.review && !github.event.pull_request.head.repo.fork)) &&
+      contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'),
+      github.event.comment.author_association || github.event.review.author_association))
     runs-on: ubuntu-slim
     timeout-minutes: 2
     steps:

@@ -1,11 +1,14 @@
 """Bringing a repo's commits, branches and tags into a mirror, from a clone on this machine or from a server."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from runner.git import GitError, config_env, git_as_user, lazy_fetch_settings, token_env
 from runner.work.mirror import Mirror
@@ -15,6 +18,7 @@ Refs = dict[str, str]  # Full names, each with its object.
 
 _LIST_REFS = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags", "refs/remotes")
 _FETCH = ("fetch", "--keep", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+_PASSING = re.compile(r"(error:|HTTP) 5\d\d|RPC failed; curl|Empty reply|Connection reset|early EOF")
 _MAIN_BRANCHES = ("refs/heads/main", "refs/heads/master", "refs/remotes/origin/HEAD")
 
 
@@ -37,7 +41,13 @@ def from_server(mirror: Mirror, origin: Origin, commit: str, *, whole: bool = Tr
     assert origin.url
     env = token_env(origin.server, origin.token) if origin.token else {}
     more = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*") if whole else ()
-    mirror.git(*_FETCH, *(() if whole else ("--depth=1",)), "--", origin.url, commit, *more, env=env)
+    patiently = Retrying(
+        retry=retry_if_exception(lambda error: isinstance(error, GitError) and bool(_PASSING.search(error.stderr))),
+        stop=stop_after_attempt(12),
+        wait=wait_random_exponential(multiplier=0.2, max=5),
+        reraise=True,
+    )
+    patiently(mirror.git, *_FETCH, *(() if whole else ("--depth=1",)), "--", origin.url, commit, *more, env=env)
     refs = _parse(mirror.git(*_LIST_REFS))
     return refs | {name.replace("refs/remotes/origin/", "refs/heads/", 1): value for name, value in refs.items()}
 

@@ -165,7 +165,7 @@ def wake_workflow(service: Service, api: RepoApi) -> str:
         names = sorted({each["name"] for each in listed} - {WAKE_WORKFLOW})
     patterns = [re.sub(r"[*?+\[\]!\\]", r"\\\g<0>", name) for name in names if "${{" not in name]
     gha = service.gha()
-    values = {"STATE_REPO": gha.repo, "WORKFLOWS": json.dumps(patterns or ["CI"])}
+    values = {"STATE_REPO": gha.repo, "WORKFLOWS": json.dumps(patterns or ["CI"], ensure_ascii=False)}
     values["BODY"] = json.dumps(json.dumps({"ref": gha.default_branch()}))
     template = files("dispatcher").joinpath("shipped/wake.yml").read_text()
     return re.sub(r"\bTHE_([A-Z_]+)", lambda match: values[match[1]], template)

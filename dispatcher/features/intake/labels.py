@@ -14,6 +14,7 @@ from dispatcher.spawn.repeats import Differs
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.resolve import digest
 from dispatcher.spawn.submit import spawn
+from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.pull import Subject
 from runner.errors import BadInput, BranchrunError
@@ -90,12 +91,24 @@ def _job_id(prefix: str, issue: dict[str, Any]) -> str:
     return prefix + digest(issue["title"], issue.get("body") or "")[:4]
 
 
+def _with_successors(service: Service, entries: list[Entry]) -> list[Entry]:
+    """Return these jobs with their retries and their later rounds."""
+    found = {entry.id: entry for entry in entries}
+    for other in service.ledger.select() if entries else ():
+        if other.retry_of in found or other.thread in found:
+            found[other.id] = other
+    return list(found.values())
+
+
 def _take(service: Service, connection: Connection, api: RepoApi, listening: Listening, listed: dict[str, Any]) -> None:
     number = listed["number"]
     prefix = digest("label", connection.repo_id, number)[:8]
     earlier = service.ledger.starting_with(prefix, limit=100)
+    if any(each.id == _job_id(prefix, listed) for each in earlier):
+        return
     # Another text gets a job of its own only if the earlier ones have come to nothing.
-    if any(each.id == _job_id(prefix, listed) or each.pr_url for each in earlier):
+    earlier = _with_successors(service, earlier)
+    if any(each.pr_url for each in earlier):
         return
     if under_way := [each.id for each in earlier if not each.is_settled]:
         raise BranchrunError(f"Job {under_way[0]} is still at its earlier text.")
@@ -125,4 +138,4 @@ def _take(service: Service, connection: Connection, api: RepoApi, listening: Lis
         if connection.options["substrate"] == "gha" and not isinstance(error, Differs):
             listening.say_once(api, number, f"refused {label['createdAt']}", refusal("start a job", str(error)))
         raise
-    service.tell(f"Started job {job.id} for {subject}.")
+    service.tell(f"Job {job.id} takes {subject}.")

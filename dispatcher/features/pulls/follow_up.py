@@ -63,4 +63,4 @@ def _look(service: Service, entry: Entry, record: Record, api: RepoApi, listenin
         if entry.state_repo:  # On the user's own machine, they read it there.
             listening.say_once(api, pull.number, cues[-1], refusal("start a round", str(error)))
         raise
-    service.tell(f"Started job {started.id} for {pull.url}.")
+    service.tell(f"Job {started.id} answers {pull.url}.")

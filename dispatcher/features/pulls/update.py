@@ -73,8 +73,8 @@ class Update:
             plan = self._note(pull)
         if pull and pull.is_draft and self._ready:
             self._service.tell(f"{pull.url} was opened as a draft. *Ready for review* on its page changes that.")
-        if head and words.made_by(record.id) in history:
-            self.commit = self.commit or head
+        if made := [entry for entry in history.split("\0") if words.made_by(record.id) in entry]:
+            self.commit = self.commit or made[-1].partition(" ")[0]
         is_noted = record.is_delivered and not (record.delivery and record.delivery.error)
         is_over = self.commit and (is_noted or not record.commit or (pull and pull.state != "open"))
         if pull and (self._thread.is_superseded or is_over):

@@ -105,11 +105,11 @@ class Hosted:
         self._git(scratch, "read", *fetch, "--", self.url, *dict.fromkeys(commits))
 
     def messages(self, commit: str) -> str:
-        """Return those of the newest commits of this history."""
+        """Return those of the newest commits of this history, each after its id and before a NUL."""
         with open_scratch_repo(settings=self._partial("tree:0")) as scratch:
             fetch = ("fetch", "--quiet", "--no-tags", "--no-auto-gc", f"--depth={MOST_COMMITS}", "--filter=tree:0")
             self._git(scratch, "read", *fetch, "origin", commit, is_named=True)
-            return scratch.git("log", "--format=%B", commit).decode(errors="replace")
+            return scratch.git("log", "-z", "--format=%H %B", commit).decode(errors="replace")
 
     def push(self, scratch: ScratchRepo, branch: str, old: str | None, commit: str) -> None:
         """Move the branch from `old` on to a commit that comes after it, or raise Conflict if it is elsewhere."""

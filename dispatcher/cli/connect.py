@@ -21,7 +21,7 @@ def connect(
 
     \b
       branchrun connect octo/app --verify 'pytest -q' --follow-up 3
-      branchrun connect octo/app > .github/workflows/branchrun-wake.yml
+      branchrun connect octo/app --kind claude --budget-usd 2
     """
     done = dispatcher().connect(repo, kind=kind, **options)
     poll = f"The poll of {done.state_repo}" if done.state_repo else "`branchrun poll`"

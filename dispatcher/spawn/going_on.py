@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dispatcher.jobs.code.patches import Patches
+from dispatcher.jobs.find import find
 from dispatcher.jobs.pulls.thread import Thread, entries_around
 from dispatcher.spawn.request import Request
 from dispatcher.state.ledger.entry import Entry
@@ -28,6 +29,7 @@ class Start:
     plan: PullPlan | None = None
     subject: Subject | None = None
     write_secret: str | None = None
+    continues: str | None = None  # An earlier job than the last, if the changes of those after it stay behind.
 
 
 class GoingOn:
@@ -37,7 +39,8 @@ class GoingOn:
         self._service, self.entry = service, last
         if api:
             self.api = api
-        self.earlier = Patches(service, last)
+        self.earlier = Patches(service, last)  # Whose changes the next round starts from.
+        self.last = self.earlier.record
 
     @cached_property
     def thread(self) -> Thread:
@@ -45,7 +48,7 @@ class GoingOn:
 
     @cached_property
     def plan(self) -> PullPlan | None:
-        own, repo = self.earlier.record.pull, self.earlier.job.repo
+        own, repo = self.last.pull, self.last.job.repo
         if not (own or any(entry.pr_url for entry in entries_around(self._service, self.entry))):
             return None
         if not (own or (repo and repo.name and self.thread.has_pull_in(repo.name))):  # It has left that repo.
@@ -58,7 +61,7 @@ class GoingOn:
     def api(self) -> "RepoApi":
         from dispatcher.jobs.pulls.api import RepoApi
 
-        job = self.earlier.job
+        job = self.last.job
         name = (self.plan and self.plan.repo) or (job.repo and job.repo.name)
         return RepoApi.for_job(self._service, job, str(name))
 
@@ -69,7 +72,7 @@ class GoingOn:
 
     def open_pull(self, option: str) -> "Pull":
         """Return the pull request that this option needs."""
-        job_id = self.earlier.job.id
+        job_id = self.last.id
         if not self.pull:
             raise BadInput(
                 f"{option} needs a pull request, and the thread has none. `branchrun pr {job_id}` opens one."
@@ -78,11 +81,20 @@ class GoingOn:
             raise BadInput(f"{self.pull.url} is {self.pull.state}. {another_pull(job_id)}")
         return self.pull
 
+    def leave_failures(self, *, but_questions: bool) -> None:
+        """Go back to the last round that is done or delivered. Failed work goes on only where that is asked for."""
+        while (record := self.earlier.record).status == "failed" and not record.is_delivered:
+            if (but_questions and record.reason == "question") or not record.job.continues:
+                return
+            if record.result and record.result.files_changed:
+                self._service.tell(f"The changes of job {record.id}, which has failed, stay behind.")
+            self.earlier = Patches(self._service, find(self._service, record.job.continues))
+
     def start(
         self, request: Request, substrate: Substrate, named: Callable[[], "Code"], *, rebase: bool = False
     ) -> Start:
         """Return where the next round starts. `named` gives the code of the request's --repo."""
-        plan, pull, job = self.plan, self.pull, self.earlier.job
+        plan, pull, job, source = self.plan, self.pull, self.last.job, self.earlier.record
         if pull and request.pr:
             self.open_pull("--pr")
         if pull and pull.state != "open":
@@ -93,7 +105,9 @@ class GoingOn:
         from dispatcher.spawn.carry import Carrier
         from dispatcher.spawn.code import with_secret
 
-        require_whole(EarlierJob(self.earlier.record))
+        require_whole(EarlierJob(source))
+        if pull and source.status == "failed" and not source.is_delivered:
+            self._service.tell(f"This round goes on from the work of job {source.id}, which was never pushed.")
         carrier = Carrier(self._service, self.earlier, substrate)
         if request.repo:
             moved = carrier.onto(named())
@@ -109,7 +123,7 @@ class GoingOn:
         if moved.repo and not request.repo and (substrate != job.substrate or request.repo_secret):
             moved = replace(moved, repo=with_secret(self._service, request, substrate, moved.repo, {})[0])
         plan = plan and plan.model_copy(update={"head": moved.head, "merges": moved.merges})
-        return Start(moved, plan, job.subject, job.write_secret)
+        return Start(moved, plan, job.subject, job.write_secret, None if source.id == job.id else source.id)
 
 
 def another_pull(job_id: str) -> str:

@@ -39,6 +39,10 @@ def asked_round(
             )
         review = review_of(going_on.api, going_on.earlier.job, pull.number, feedback, answered)
         texts, fields = [own, review.task], fields | _fields_of(review)
+    if going_on.pull and going_on.pull.state == "open":
+        going_on.leave_failures(but_questions=not rebase)
+    elif going_on.plan and not own and last.reason not in (None, "verify"):  # Its check alone would publish it.
+        raise BadInput(f"Job {last.id} has failed, so its work is not ready to be moved. Resume or continue it first.")
     start = going_on.start(given, given.substrate or last.substrate, lambda: (None, {}), rebase=rebase)
     assert start.moved and start.moved.repo
     moving = REBASE.format(branch=start.moved.repo.branch)
@@ -63,9 +67,10 @@ def automatic_round(service: Service, going_on: GoingOn, feedback: Feedback) -> 
     """Return the request for what is new in the feedback. It needs nothing of the machine that spawned the thread."""
     last, plan, pull = going_on.entry, going_on.plan, going_on.open_pull("--follow-up")
     assert plan
+    going_on.leave_failures(but_questions=True)
     if (delivery := going_on.earlier.record.delivery) and delivery.changes_workflows:
         raise BadInput(f"It would hold the last round's change, and be refused too. {delivery.error}")
-    record = last_with_agent(service, going_on.earlier.record)
+    record = last_with_agent(service, going_on.last)
     job = record.job
     files = service.substrate(last.state_repo).store.files(record) if job.kind.skills else {}
     review = review_of(going_on.api, job, pull.number, feedback.for_poll(plan.answered), plan.answered)

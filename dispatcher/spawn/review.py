@@ -64,7 +64,7 @@ def written(number: int, feedback: Feedback, answered: Collection[str], log_of: 
     first = next((each.without_command for each in words if each.by_writer and each.without_command.strip()), "")
     return Review(
         task="\n\n".join([INTRODUCTION.format(number=number), *([WARNING] if outside else []), *texts]),
-        excerpt=visible(f"Answer {' and '.join(sizes)}\n\n{first}"),
+        excerpt=visible(": ".join(filter(None, (f"Answer {' and '.join(sizes)}", first)))),
         keys=tuple(key for part in taken for key in part.keys),
         outside_text=outside,
     )

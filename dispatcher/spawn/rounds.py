@@ -77,9 +77,15 @@ def next_round(service: Service, entry: Entry, task: str | None, **options: Any)
     latest, number = record_of(service, last), last.round + 1
     record = last_with_agent(service, latest)
     kind = None if given.kind is None else service.kinds.get(given.kind)
-    continues = _code_from(service, last, latest, given)
+    gone_back = given.start and given.start.continues
+    continues = gone_back or _code_from(service, last, latest, given)
     preamble, files = rounds.next_round(
-        kind or record.job.kind, number, _history(service, entries), task, has_code=bool(continues)
+        kind or record.job.kind,
+        number,
+        _history(service, entries),
+        task,
+        has_code=bool(continues),
+        without_failures=bool(gone_back),
     )
     usual = {"substrate": last.substrate, "words": task, "id": None if given.dry_run else round_id(thread, number)}
     if not kind:

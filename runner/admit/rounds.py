@@ -28,6 +28,7 @@ Your task now, in round {number}:
 
 """
 WITH_CODE = " Any changes that they made to files are already in the current folder."
+WITHOUT_FAILURES = " Only those of the last rounds that failed were dropped."
 
 
 class Round(Model):
@@ -50,12 +51,15 @@ class NextRound(NamedTuple):
     files: dict[str, bytes]
 
 
-def next_round(kind: Kind, number: int, rounds: Sequence[Round], task: str, *, has_code: bool) -> NextRound:
+def next_round(
+    kind: Kind, number: int, rounds: Sequence[Round], task: str, *, has_code: bool, without_failures: bool = False
+) -> NextRound:
     """Return how the history reaches round `number`."""
     files = {THREAD: History(earlier=tuple(rounds), task=task).to_bytes()}
     if kind.is_script:  # Text in front of a script would be run.
         return NextRound("", files | {HISTORY_ATTACHMENT: _transcript(rounds).encode() + b"\n"})
-    preamble = PREAMBLE.format(number=number, code=WITH_CODE if has_code else "", transcript=_transcript(rounds))
+    code = (WITH_CODE if has_code else "") + (WITHOUT_FAILURES if without_failures else "")
+    preamble = PREAMBLE.format(number=number, code=code, transcript=_transcript(rounds))
     if len((preamble + task).encode()) > LONGEST_TASK_BYTES:
         raise BadInput(
             f"With its history, the task is over {LONGEST_TASK_BYTES // 10**6} MB. Spawn a new job with what matters."

@@ -19,7 +19,6 @@ TITLE_LENGTH = 72
 DESCRIPTION_BYTES = 12_000
 LISTED_ROUNDS = 20
 END = "<!-- branchrun end -->"
-OTHER_FILES = "It ran on other files than these"
 _REPORT = re.compile(r"""(?im)^[ \t>*`-]*(?:json\s*)?\{\s*["']?(?:status|summary|title|description)\b""")
 
 
@@ -53,6 +52,10 @@ def answer_in_words(result: Result) -> str:
 def _authored(rounds: Sequence[Record]) -> list[Result]:
     """Return the results that an agent has written about its changes, oldest first."""
     by_agents = [each for each in rounds if each.job.kind.uses_model and not each.job.kind.is_script]
+    # One that has added nothing to the pull request does not describe it.
+    by_agents = [
+        e for e in by_agents if not (e.delivery and e.job.pull and e.job.pull.head == (e.delivery.commit or ""))
+    ]
     results = [each.result for each in by_agents if each.result and each.result.files_changed]
     return [result for result in results if result.status == "done"] or results[-1:]
 
@@ -91,7 +94,7 @@ def commit_status(result: Result, *, same_files: bool) -> Status | None:
     if not check.passed:
         return Status("failure", f"{name}: {VERDICTS.get(name, '')}")
     if not same_files:
-        return Status("pending", f"{name}, but on other files. `branchrun continue --rebase` checks these.")
+        return Status("pending", f"{name}, but on other files. Run: branchrun continue {result.task_id} --rebase")
     return Status("success", f"{name}: {VERDICTS.get(name, '')}")
 
 
@@ -141,20 +144,21 @@ def description(rounds: Sequence[Record], plan: PullPlan, web_url: str | None, *
     assert result
     links = [job_link(each.id, web_url if each.job.substrate == "gha" else None) for each in rounds]
     model = f", with {code(clip(result.model, 100))}" if result.model else ""
+    proof = f", **{verdict(result.verdict)}**" if result.verdict and same_files else ""
     moved = (
-        f"{OTHER_FILES}: the branch has other commits, or the job started from work that is not pushed. "
-        f"{code(f'branchrun continue {rounds[0].id} --rebase')} checks these."
+        "⏳ **This commit has not been checked.** The check below ran on other files: with work that is not pushed, or "
+        f"without commits that are here now. {code(f'branchrun continue {rounds[0].id} --rebase')} checks this one."
     )
     facts = page(
         "**Not all of the job's changes are here.** The notes say why." if result.partial else None,
-        sections.verification(result) or sections.section("Verification", "No check was run."),
-        moved if result.verification and not same_files else None,
+        sections.verification(result, None if same_files else moved)
+        or sections.section("Verification", "No check was run."),
         sections.to_review(result, record.job.kind.tests),
         _rounds(rounds, links) or sections.cost(record),
         sections.notes(result),
         folded("The task", prose(clip(rounds[0].job.excerpt, sections.TASK_BYTES))),
         f"Made by branchrun job {links[-1]} of kind {code(result.kind)}{model}: "
-        f"{state(result.status, result.reason)}{f', **{verdict(result.verdict)}**' if result.verdict else ''}.",
+        f"{state(result.status, result.reason)}{proof}.",
     )
     return page(
         start_mark(rounds[0].id),

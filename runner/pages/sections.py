@@ -76,11 +76,14 @@ def _diff(patch: bytes) -> str:
     return shown if len(lines) <= OPEN_DIFF_LINES else folded("The diff", shown)
 
 
-def verification(result: Result) -> str | None:
+def verification(result: Result, caveat: str | None = None) -> str | None:
+    """Render the verdict and its runs. A `caveat` comes first, and takes the tick away."""
     if not (check := result.verification):
         return None
     rounds = f" after {count(check.fix_rounds, 'fix round')}" if check.fix_rounds else ""
     command, sign = code(clip(check.command, 500)), "✅" if check.passed else "❌"
+    if caveat:
+        sign = f"{caveat}\n\n{'' if check.passed else sign}"
     outputs = [
         ("after", check.output),
         *((run.name, run.output[-OTHER_RUN_CHARACTERS:]) for run in check.runs if run.name != "after"),
@@ -93,9 +96,12 @@ def verification(result: Result) -> str | None:
     if not check.verdict:
         return section("Verification", f"{sign} {command} {'passed' if check.passed else 'failed'}{rounds}.", *printed)
     rows = [(RUNS[run.name].capitalize(), outcome(run), clock(run.seconds)) for run in check.runs]
+    meaning = VERDICTS[check.verdict]
+    if check.verdict == "proven" and any(run.name == "before" and run.passed for run in check.runs):
+        meaning = "The patch's new tests fail without the change, and pass with it."
     return section(
         "Verification",
-        f"{sign} The verdict of {command} is {code(check.verdict)}{rounds}. {VERDICTS[check.verdict]}",
+        f"{sign} The verdict of {command} is {code(check.verdict)}{rounds}. {meaning}",
         table(("Run", "Outcome", "Time"), rows),
         *printed,
     )

@@ -131,9 +131,9 @@ def test_a_pull_request_holds_only_the_jobs_changes_and_is_opened_once(user, pro
     assert "@octo" not in pull["title"] + app.git("log", "-1", "--format=%B", pull["head"])
     for said in (
         "Cut a line.",
-        "**still_passes**",
+        "`still_passes`",
         "With the patch, on a clean tree | passed",
-        "It ran on other files",
+        "This commit has not been checked",
         job,
     ):
         assert said in pull["body"]

@@ -79,6 +79,7 @@ def test_a_writers_reply_to_a_stranger_waits_for_approval(local, user):
     [held] = local.poll()
 
     assert user.state(held) == "queued/approval" and "> Rename it" in local.task(held)
+    assert f"branchrun approve {held}" in local.pull["comments"][-1]["body"]
 
 
 def test_a_reply_whose_answer_was_lost_is_not_posted_again(local, user, github):
@@ -146,3 +147,34 @@ def test_a_check_that_lets_a_job_be_done_hands_the_pull_request_to_its_thread(lo
     [check] = user.run("verify", job, "--verify", "test -e b").lines
 
     assert [user.entry(each)["follow_up"] for each in (job, check)] == [1, 0] and local.status().startswith("success")
+
+
+def test_failed_work_is_pushed_only_by_who_asks_for_it(local, user):
+    job = local.spawn(f"{FIRST}\nSAY description: The account.", "--follow-up", 5, "--verify", "test -e new.txt")
+    local.app.add_comment(local.pull, "/branchrun\nDO: rm poem.txt\nSAY status: failed")
+    [failed] = local.poll()
+    local.app.add_comment(local.pull, "Never mind.\n\n/branchrun\nDO: touch note.txt")
+    local.poll()
+    assert local.read("poem.txt") and local.read("note.txt") == ""
+
+    local.go_on(job, "DO: rm other.txt; exit 1", code=1)
+    local.app.commit({"base.txt": "x"})
+    assert "stay behind" in user.run("continue", job, "--rebase").stderr
+    assert (local.read("other.txt"), local.read("base.txt")) == ("other", "x")
+    assert failed in user.run("gc", "--failed-days", 0, "--dry-run").stderr
+
+    local.rest()
+    local.app.add_comment(local.pull, "/branchrun\nSAY words: Because.\nSAY description: Nothing to do.")
+    local.poll()
+    assert "Because." in local.replies()[-1] and local.pull["body"].split("\n")[2] == "The account."
+
+
+def test_a_restored_copy_of_a_thread_does_not_answer_a_comment_again(local, user, new_user, state):
+    local.spawn(FIRST, "--follow-up", 3)
+    user.run("backup")
+    other = new_user(**local.github.env())
+    other.run("restore")
+    local.app.add_comment(local.pull, "/branchrun\nDO: touch more.txt")
+    local.poll()
+
+    assert "Another home" in other.run("poll").stderr and len(other.run("list", "--json").json) == 1

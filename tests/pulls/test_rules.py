@@ -3,6 +3,8 @@
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dispatcher.features.intake.labels import approval_of
 from dispatcher.jobs.pulls.checks import telling_part
@@ -10,6 +12,7 @@ from dispatcher.jobs.pulls.feedback import Discussion, Failure, Feedback, Words,
 from dispatcher.jobs.pulls.reference import locate
 from dispatcher.spawn.review import LONGEST_COMMENT, written
 from runner.errors import BadInput
+from runner.pages.comment import signed
 from runner.pages.inert import closing_nothing, inert
 from runner.pages.markdown import JOINER, plain
 from runner.pages.pull import END, start_mark, updated
@@ -50,6 +53,24 @@ def test_code_closes_nothing_in_a_squashed_commit(text):
     assert JOINER in closing_nothing(text).split()[0]
 
 
+def test_its_spans_of_code_and_its_addresses_can_be_copied():
+    text = inert("Use `@cache` or `List<int>`, see https://docs.example/a#1.")
+
+    assert text == "Use `@cache` or `List<int>`, see `https://docs.example/a#1`."
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"`\\|\n $>-!", "```", "~~~", "@a", "#1", "<img>", "http://a", "[a](b)", "|-|\n", "    "])
+    )
+)
+@settings(max_examples=500, deadline=None, derandomize=True)
+def test_no_mix_of_marks_comes_alive(pieces):
+    shown = Page(inert("".join(pieces)))
+
+    assert not {"img", "a"} & set(shown.tags) and not re.search(r"@a|#1|://", shown.live_text)
+
+
 def test_a_title_cannot_turn_the_checks_off():
     assert "[skip ci]" not in plain("Fix it [skip ci]") and "[CI SKIP]" not in plain("[CI SKIP]")
 
@@ -61,12 +82,26 @@ def test_a_description_replaces_only_its_own_text():
     assert updated("rewritten", new) == f"rewritten\n\n{new}"
 
 
-@pytest.mark.parametrize("text", ["/branchrun", "\ufeff /BranchRun: go", "\r\n/branchrun\r\ngo", "/branchrun, go"])
+@pytest.mark.parametrize(
+    "text",
+    ["/branchrun", "\ufeff /BranchRun: go", "\r\n/branchrun\r\ngo", "/branchrun, go", "> Why?\r\n\r\n/branchrun go"],
+)
 def test_a_command_as_people_type_it(text):
     assert is_command(text)
 
 
-@pytest.mark.parametrize("text", ["> /branchrun go", "try /branchrun", "/branchrunner", "`/branchrun` go", ""])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "> /branchrun go",
+        "try /branchrun",
+        "/branchrunner",
+        "`/branchrun` go",
+        "",
+        "```\n/branchrun\n```",
+        signed("/branchrun go", "mark"),
+    ],
+)
 def test_what_only_speaks_of_the_command(text):
     assert not is_command(text)
 

@@ -18,7 +18,7 @@ from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.pull import Subject
 from runner.errors import BadInput, BranchrunError
-from runner.pages.comment import refusal
+from runner.pages.comment import refusal, waits
 
 FILE = "issues.json"
 # One query, so that the text and the time of its last edit belong together. REST does not have that time.
@@ -139,3 +139,5 @@ def _take(service: Service, connection: Connection, api: RepoApi, listening: Lis
             listening.say_once(api, number, f"refused {label['createdAt']}", refusal("start a job", str(error)))
         raise
     service.tell(f"Job {job.id} takes {subject}.")
+    if job.reason == "approval":
+        listening.say_once(api, number, f"held {job.id}", waits(job.id, None))

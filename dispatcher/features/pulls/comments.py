@@ -14,7 +14,7 @@ from dispatcher.state.service import Service
 from runner.contract.pull import Comment, Delivery
 from runner.contract.record import Record
 from runner.errors import BranchrunError, Unreachable
-from runner.pages.comment import comment
+from runner.pages.comment import comment, signed
 
 # How long whoever has claimed a comment has to post it, before another may.
 GRACE = timedelta(minutes=2)
@@ -42,7 +42,7 @@ def settle(service: Service, entry: Entry, record: Record, note: Delivery, api: 
     if not write_note(service, entry, before, claimed):
         return
     try:
-        api.send("POST", path, "comment", permission, body=f"{text}\n<!-- branchrun {claim.mark} -->")
+        api.send("POST", path, "comment", permission, body=signed(text, claim.mark))
     except BranchrunError as error:
         at = now - GRACE if isinstance(error, Paused) else now  # That one has had no effect.
         failed = _with(note, claim, error=str(error), at=at, settled=not isinstance(error, Unreachable))

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from dispatcher.features.pulls.notes import write_note
-from dispatcher.jobs.find import records_of
-from dispatcher.jobs.pulls.api import RepoApi
+from dispatcher.jobs.find import record_of, records_of
+from dispatcher.jobs.pulls.api import READ_PULLS, RepoApi
 from dispatcher.jobs.pulls.listening import Listening
 from dispatcher.jobs.pulls.reviews import read_feedback
 from dispatcher.spawn.going_on import GoingOn
 from dispatcher.spawn.pull_rounds import automatic_round
-from dispatcher.spawn.rounds import RoundTaken, start_round
+from dispatcher.spawn.rounds import RoundTaken, round_id, start_round
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.pull import Delivery
 from runner.contract.record import Record
 from runner.errors import BadInput, BranchrunError
-from runner.pages.comment import refusal
+from runner.pages.comment import opening, refusal, waits
 
 FILE = "pulls.json"
 
@@ -55,6 +55,10 @@ def _look(service: Service, entry: Entry, record: Record, api: RepoApi, listenin
     if not (cues := feedback.cues(going_on.plan.answered)):
         listening.note_quiet(entry.id, api)
         return
+    if not entry.state_repo and _has_run_elsewhere(entry, api, pull.number):
+        service.tell(f"Another home has gone on with {pull.url}, so this one's copy of the thread starts nothing.")
+        listening.note_quiet(entry.id, api)
+        return
     try:
         started = start_round(
             service, entry.thread or entry.id, lambda: automatic_round(service, going_on, feedback), None
@@ -64,3 +68,15 @@ def _look(service: Service, entry: Entry, record: Record, api: RepoApi, listenin
             listening.say_once(api, pull.number, cues[-1], refusal("start a round", str(error)))
         raise
     service.tell(f"Job {started.id} answers {pull.url}.")
+    if started.reason == "approval":
+        why = record_of(service, started).why_waiting
+        service.tell(f"{why} `branchrun approve {started.id}` starts it.")
+        listening.say_once(api, pull.number, f"held {started.id}", waits(started.id, why))
+
+
+def _has_run_elsewhere(entry: Entry, api: RepoApi, number: int) -> bool:
+    """Return whether the next round has replied already. A local thread has a copy in each home that restores it."""
+    start = opening(round_id(entry.thread or entry.id, entry.round + 1), None)
+    replies = (each for each in api.watch_all(f"/issues/{number}/comments", READ_PULLS) if each["user"])
+    ours = (each["user"] for each in replies if (each.get("body") or "").startswith(start))
+    return any(user["type"] == "Bot" or api.is_writer(user) for user in ours)

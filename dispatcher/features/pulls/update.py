@@ -5,6 +5,7 @@ Each step first reads what is there, so a repeat after a crash, or another machi
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from dispatcher.features.pulls.push import commits_of
 from dispatcher.jobs.code.patches import Patches
@@ -14,7 +15,7 @@ from dispatcher.spawn.going_on import another_pull
 from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service
-from runner.contract.pull import PullPlan, PullState
+from runner.contract.pull import Delivery, PullPlan, PullState
 from runner.contract.record import Record
 from runner.errors import BadInput, BranchrunError, CredentialsError
 from runner.pages import pull as words
@@ -93,7 +94,8 @@ class Update:
                 delivered = self._thread.delivered | {r.id for r in self._rounds if words.made_by(r.id) in history}
                 head = commits.later(plan, head, delivered, message)
             same_files = commits.was_checked(head)
-        text = words.description(self._rounds, plan, self._web_url, same_files=same_files)
+        pushed = replace(record, delivery=Delivery(at=record.job.created, commit=self.commit or head))
+        text = words.description([*self._rounds[:-1], pushed], plan, self._web_url, same_files=same_files)
         has_news = (
             head != before or words.made_by(record.id) in history or bool(record.result and record.result.verification)
         )

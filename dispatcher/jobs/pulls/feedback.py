@@ -5,12 +5,18 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-_COMMAND = re.compile(r"\ufeff?\s*/branchrun(?:[:,]|\s|\Z)\s*", re.IGNORECASE)
+from runner.pages.comment import is_ours
+
+_FENCE_OR_COMMAND = re.compile(r"(?ims)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|^\ufeff? {0,3}(/branchrun(?:[:,]|\s|\Z)\s*)")
+
+
+def _command_in(text: str) -> re.Match[str] | None:
+    return next((match for match in _FENCE_OR_COMMAND.finditer(text) if match[2]), None)
 
 
 def is_command(text: str) -> bool:
-    """Return whether the text starts with `/branchrun`. One that only quotes or names it asks for nothing."""
-    return bool(_COMMAND.match(text))
+    """Return whether a line starts with `/branchrun`. One that only quotes or names it asks for nothing."""
+    return bool(_command_in(text)) and not is_ours(text)
 
 
 class Words(NamedTuple):
@@ -26,7 +32,8 @@ class Words(NamedTuple):
 
     @property
     def without_command(self) -> str:
-        return _COMMAND.sub("", self.text, count=1) if is_command(self.text) else self.text
+        found = _command_in(self.text)
+        return self.text[: found.start()] + self.text[found.end() :] if found else self.text
 
 
 @dataclass(frozen=True)

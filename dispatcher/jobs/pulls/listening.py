@@ -15,6 +15,7 @@ from dispatcher.state.editing import edit_branch
 from dispatcher.state.substrates.base import Substrate
 from runner.contract.base import Model
 from runner.errors import BranchrunError
+from runner.pages.comment import signed
 from runner.store.branches import Update
 from runner.store.jobs import LISTENING_BRANCH
 
@@ -78,7 +79,7 @@ class Listening:
             return seen if mark in seen.said else seen.model_copy(update={"said": [*seen.said, mark][-MOST_SAID:]})
 
         if mark not in self._seen.said and self._edit("Note a comment", change):
-            api.send("POST", f"/issues/{number}/comments", "comment", "Issues: write", body=text)
+            api.send("POST", f"/issues/{number}/comments", "comment", "Issues: write", body=signed(text, mark))
 
     def _read(self) -> Seen:
         branches = self._substrate.store.branches

@@ -193,4 +193,5 @@ def test_no_way_goes_past_the_door_or_the_table():
     callers = {"dispatcher/spawn/admission.py", "runner/lead/lead.py"}
     never_recorded = {"dispatcher/features/upkeep/doctor.py", "dispatcher/features/upkeep/trial.py"}
     assert files_with("first_commit(") == callers | never_recorded
-    assert OPTIONS_OF.keys() <= WAYS.keys()
+    # `pr` starts no job. Those of `connect` need an agent and a GitHub, so tests/pulls has their rules.
+    assert OPTIONS_OF.keys() - {"pr", "connect"} <= WAYS.keys()

@@ -185,7 +185,7 @@ def test_a_heartbeat_keeps_uncommitted_work_until_its_branch_moves_and_waits_whi
     assert user.result(poll_later(user, 2.5)[-1].id)["output"] == "elsewhere\n"
 
 
-def test_the_poll_workflow_follows_the_branch_of_a_private_repo(user, github, state, project):
+def test_a_workflows_poll_follows_the_branch_of_a_private_repo(user, github, state, project):
     app = project.publish(github, private=True)
     state.secrets["REPO_TOKEN"] = user.env["GH_TOKEN"]
     user.run("init", "--secret", "REPO_TOKEN")
@@ -194,14 +194,13 @@ def test_the_poll_workflow_follows_the_branch_of_a_private_repo(user, github, st
         jobs.queue.add(
             "cat old.txt", kind="shell", repo=".", substrate="gha", reversible=True, every="1h", thread="pulse"
         )
-    state.runs[0].start().wait()
     app.commit({"old.txt": "pushed by a colleague\n"})
     github.mode = "direct"
 
-    run = github.trigger(state, "branchrun-poll.yml", "workflow_dispatch").wait()
+    run = state.runs[0].start().wait()
     github.wait_idle()
 
-    assert len(state.runs) == 3, run.log
+    assert len(state.runs) == 2, run.log
     assert user.result(poll_later(user, 0)[-1].id)["output"] == "pushed by a colleague\n"
 
 

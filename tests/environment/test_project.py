@@ -155,7 +155,8 @@ def test_an_agents_patch_changes_no_setting_and_other_code_brings_its_own(user, 
     first = user.spawn(f"echo 'env: {{A: agents}}' > {CONFIG}", "--repo", ".")
     user.write(CONFIG, "env: {A: edited}\n")
 
-    later = [user.spawn("echo $A", "--after", first), user.run("continue", first, "echo $A").stdout.strip()]
+    undo = f"echo $A; git checkout --quiet HEAD^ -- {CONFIG}"  # Or it would conflict with the user's edit.
+    later = [user.spawn("echo $A", "--after", first), user.run("continue", first, undo).stdout.strip()]
     later.append(user.run("continue", first, "--repo", ".", "echo $A").stdout.strip())
 
     results = [user.result(job) for job in later]

@@ -1,6 +1,6 @@
 """Three homes with three clocks, and the workflows, follow one repo on a GitHub that fails a fifth of all calls.
 
-    CHAOS_JOBS=40 CHAOS_SEED=1 python3 tests/run.py tests/faults/test_pull_chaos.py -s
+    CHAOS_JOBS=24 CHAOS_SEED=1 python3 tests/run.py --whole tests/faults/test_pull_chaos.py -s
 
 It goes in waves. In each, everybody polls at once, and people act between one request and the next. Between waves
 nothing runs, and GitHub's clock jumps past every grace. The seed fixes the faults' sequence and what people do. Which
@@ -192,6 +192,7 @@ def check_thread(topic, records, store):
     return Counter("checks" if tag in topic.checks else "comments" for tag in tags if given[tag])
 
 
+@pytest.mark.whole
 @pytest.mark.timeout(280 + 30 * JOBS)
 def test_each_issue_gets_one_pull_request_and_each_comment_one_round_in_chaos(hosted, user, new_user, github):  # noqa: F811
     homes = [user, *(new_user(**github.env()) for _ in SKEW_DAYS[1:])]

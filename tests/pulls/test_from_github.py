@@ -100,3 +100,16 @@ def test_connect_catches_what_would_fail_every_job(hosted, user):
     del hosted.state.secrets["REPO_TOKEN"]
     assert "secrets set REPO_TOKEN" in user.run("connect", APP, code=2).stderr
     assert not hosted.state.tip("listening")
+
+
+def test_a_labels_job_meets_the_rules_of_the_home_that_connected(hosted, user):
+    user.run("connect", APP, "--kind", "scribe", env={"BRANCHRUN_HOLD_PATTERNS": "deploy"})
+    risky = hosted.app.add_issue("Deploy it", "Now", labels=["branchrun"])
+    leaking = hosted.app.add_issue("Use this", hosted.token, labels=["branchrun"])
+
+    [held] = hosted.poll()
+
+    assert user.state(held) == "queued/approval" and f"approve {held}" in risky["comments"][0]["body"]
+    assert "holds the value of a key" in " ".join(leaking["comments"][0]["body"].split())
+    assert hosted.poll() == [] and len(leaking["comments"]) == 1
+    assert hosted.token not in hosted.state.git("log", "--all", "--patch")

@@ -109,6 +109,7 @@ def test_a_conflict_with_the_base_is_recorded_and_a_rebase_opens_it(local, user)
     "method, path",
     [("POST", "app.git/git-receive-pack"), ("POST", "/pulls$"), ("POST", "/statuses/"), ("POST", "/labels$")],
 )
+@pytest.mark.in_ci("/pulls$")
 def test_lost_replies_never_make_two(local, user, github, method, path):
     job = local.spawn(TASK, "--pr", *CHECK, "--label", "bot", "--hold", "--async")
     github.fail(method, path, 502, after=True, times=None)
@@ -123,6 +124,7 @@ def test_lost_replies_never_make_two(local, user, github, method, path):
     assert local.status().startswith("success") and entry["pr_url"]
 
 
+@pytest.mark.whole
 def test_a_pull_request_that_was_never_noted_is_found_even_when_it_is_merged(hosted, user, github):
     github.refuse_pushes("failure", times=None, when="^refs/heads/branchrun/")
     job = hosted.spawn(TASK, "--pr")

@@ -51,7 +51,12 @@ def test_continue_then_pr_keeps_to_one_pull_request(local, user):
     [url] = user.run("pr", job).lines
     assert user.run("pr", second).lines == [url] and local.read("new.txt") == "two"
 
-    assert user.entry(local.go_on(job, "DO: echo three > new.txt"))["pr_url"] == url
+    user.run("pr", second, "--label", "old", "--closes", 2)
+    assert "Fixes #2" in local.pull["body"]
+    local.app.unlabel(local.pull, "old")
+    third = local.go_on(job, "DO: echo three > new.txt", "--title", "Better", "--label", "new", "--closes", "a/b#3")
+    assert (user.entry(third)["pr_url"], local.pull["title"], local.pull["labels"]) == (url, "Better", ["new"])
+    assert "Fixes a/b#3" in local.pull["body"]
     assert (local.read("new.txt"), len(local.commits())) == ("three", 3)
 
     user.run("gc", "--done-days", 0)

@@ -45,8 +45,7 @@ class Update:
         self._ready, self._partial = ready, partial
         self._record = record = patches.record
         self._rounds = thread.rounds if record.id == thread.round.id else [*thread.rounds, record]
-        has_failed = record.delivery and record.delivery.error  # Then its title and its labels may not be there.
-        self._before = (not has_failed and thread.noted) or PullPlan()
+        self._before = thread.carried_out
         self._web_url = service.gha().store.web_url if record.job.substrate == "gha" else None
         self.plan = plan
         self.state: PullState | None = None
@@ -77,6 +76,7 @@ class Update:
         if made := [entry for entry in history.split("\0") if words.made_by(record.id) in entry]:
             self.commit = self.commit or made[-1].partition(" ")[0]
         is_noted = record.is_delivered and not (record.delivery and record.delivery.error)
+        is_noted = is_noted and plan.closes == self._before.closes
         is_over = self.commit and (is_noted or not record.commit or (pull and pull.state != "open"))
         if pull and (self._thread.is_superseded or is_over):
             return self._restyle(pull) if pull.state == "open" else None

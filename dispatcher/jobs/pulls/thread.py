@@ -44,6 +44,12 @@ class Thread:
         """The latest plan that names the thread's pull request."""
         return next((each.pull for each in reversed(self.records) if each.pull and each.pull.number), None)
 
+    @property
+    def carried_out(self) -> PullPlan:
+        """The latest plan of which all has reached GitHub, title and labels too."""
+        notes = (record.delivery for record in reversed(self.records) if record.delivery)
+        return next((note.pull for note in notes if note.pull and note.commit and not note.error), PullPlan())
+
     def has_pull_in(self, name: str) -> bool:
         """Return whether a job on this repo has the thread's pull request."""
         jobs = (record.job for record in self.records if record.pull and record.pull.number)

@@ -13,7 +13,8 @@ from tests.rig.user import STATE_REPO
 WAKE = "branchrun-wake.yml"
 WRITER = {"author_association": "COLLABORATOR"}
 CHECKS = "Lint [sh]"
-# What it prints is in no file, so an agent can have that only from the log.
+# What it prints is in no file, so an agent can have that only from the log. It pauses before it fails, since act can
+# lose the last output of a step that fails at once.
 CI = f"""\
 name: {CHECKS}
 on: pull_request
@@ -24,7 +25,7 @@ jobs:
       - {{id: setup, uses: actions/checkout@v4}}
       - run: |
           place=$(grep -Hn ' $' greet.sh | cut -d: -f1,2)
-          test -z "$place" || {{ echo "$place ends in a space, at $GITHUB_SHA"; exit 1; }}
+          test -z "$place" || {{ echo "$place ends in a space, at $GITHUB_SHA"; sleep 2; exit 1; }}
 """
 ISSUE = "It prints Helo, and should print Hello."
 REVIEW, LINE_COMMENT = "Nearly there.", "Greet the person by name, please."

@@ -168,6 +168,7 @@ def sweep_over(story, stage, how, points):  # noqa: F811
 
 @pytest.mark.parametrize("stage", WRITES)
 @pytest.mark.parametrize("substrate", ["gha"], indirect=True)
+@pytest.mark.in_ci("first job")
 def test_a_kill_where_a_repeat_would_make_two(story, stage):  # noqa: F811
     sweep_over(story, stage, "poll", lambda writes: [(when, writes.index(write)) for when, write in SLICE[stage]])
 

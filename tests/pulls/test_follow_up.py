@@ -58,6 +58,7 @@ def test_a_merge_or_a_close_ends_it(local, user, github, end):
     assert not [request for request in github.requests if APP in request.path]
 
 
+@pytest.mark.whole
 def test_a_poll_keeps_the_holds_and_the_budget_of_the_home_that_spawned(hosted, user):
     user.env["BRANCHRUN_HOLD_PATTERNS"] = "deploy"
     hosted.spawn(FIRST, "--follow-up", 3)
@@ -120,6 +121,7 @@ def test_an_idle_poll_makes_only_conditional_requests(hosted, user, github):
     assert len(hosted.poll()) == 1
 
 
+@pytest.mark.whole
 def test_a_poll_builds_on_no_cancelled_round_and_no_refused_workflow(local, user):
     job = local.spawn(FIRST, "--follow-up", 5)
     user.run("reject", local.go_on(job, "DO: rm poem.txt", "--hold", "--async"))
@@ -138,6 +140,7 @@ def test_a_poll_builds_on_no_cancelled_round_and_no_refused_workflow(local, user
     assert len(local.poll()) == 1 and local.read("more.txt") == ""
 
 
+@pytest.mark.whole
 def test_a_check_that_lets_a_job_be_done_hands_the_pull_request_to_its_thread(local, user):
     crashed = local.spawn("DO: touch b; exit 1", "--pr", code=1)
     user.run("verify", crashed, "--verify", "test -e b")
@@ -169,6 +172,7 @@ def test_failed_work_is_pushed_only_by_who_asks_for_it(local, user):
     assert "Because." in local.replies()[-1] and local.pull["body"].split("\n")[2] == "The account."
 
 
+@pytest.mark.whole
 def test_a_restored_copy_of_a_thread_does_not_answer_a_comment_again(local, user, new_user, state):
     local.spawn(FIRST, "--follow-up", 3)
     user.run("backup")

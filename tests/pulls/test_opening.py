@@ -53,6 +53,7 @@ def test_no_changes_and_a_failure_open_nothing_until_a_round_or_a_check_is_done(
 @pytest.mark.parametrize(
     "lacking, named", [("contents", "Contents"), ("pull_requests", "Pull requests"), ("statuses", "Commit statuses")]
 )
+@pytest.mark.in_ci("pull_requests")
 def test_a_missing_permission_is_caught_at_the_spawn(local, user, github, lacking, named):
     token = github.add_token(FINE_GRAINED | {lacking: "read"})
 

@@ -159,6 +159,7 @@ def test_a_log_within_the_cap_is_whole(bench):
 
 
 @pytest.mark.slow
+@pytest.mark.whole
 def test_two_gigabytes_of_output_keep_head_and_tail_in_bounded_memory(bench):
     tracemalloc.start()
     try:

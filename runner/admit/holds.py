@@ -36,16 +36,21 @@ class Case:
         return {name: text for name, text in texts.items() if text}
 
 
+def _runs_code(job: Job) -> bool:
+    return bool(can_run_commands(job.kind) or job.kind.verify or job.kind.setup or job.limits.max_depth)
+
+
 def _outside_text(case: Case) -> Hold | None:
     job = case.job
+    has_forks_code = (job.repo and job.repo.from_fork) or (job.outside_text == "pull" and not job.checks_only)
+    if has_forks_code and not job.lead and _runs_code(job):
+        return Hold("outside_text", "Its code comes from a fork, and it would run that.")
     # A check has no agent to read the text. A lead has been approved with all that it may spawn.
     if not job.outside_text or job.checks_only or job.lead or job.vouched:
         return None
-    if job.outside_text == "log":  # The repo's own checks print what the agent's commands would.
+    # A fork's code is only read here, and the repo's own checks print what the agent's commands would.
+    if job.outside_text in ("pull", "log"):
         return None
-    if job.outside_text == "pull":
-        runs_it = can_run_commands(job.kind) or job.kind.verify or job.kind.setup or job.limits.max_depth
-        return Hold("outside_text", "Its code comes from a fork, and it would run that.") if runs_it else None
     what = f"Its task holds an untrusted {job.outside_text}"
     if job.outside_text == "earlier":
         what = "It builds on outside text"

@@ -34,10 +34,12 @@ def test_the_reviewer_sees_a_pull_requests_diff_and_posts_there(local, user, git
     pull = local.app.add_pull("Add it", "topic", "main", user="mona", head_repo=fork)
     local.app.commit({"later.txt": "not part of it\n"})
 
-    user.spawn("Review it", "--repo", f"{github.url}/{APP}/pull/1/files", "--post", kind="reviewer")
+    review = user.spawn("Review it", "--repo", f"{github.url}/{APP}/pull/1/files", "--post", kind="reviewer")
 
     assert "+proposed" in model.requests[0].text and "not part of it" not in model.requests[0].text
     assert "Line 1 is wrong." in local.replies(pull)[0]
+    [check] = user.run("verify", review, "--verify", "true", "--async").lines
+    assert user.state(check) == "queued/approval"
     runs_it = user.spawn("x", "--repo", f"{APP}#1", "--async", kind="scribe")
     assert user.state(runs_it) == "queued/approval"
     assert json.loads((user.home / "subagents" / runs_it / "job.json").read_text())["kind"]["env"] == {}

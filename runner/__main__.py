@@ -7,19 +7,19 @@ from runner.errors import BranchrunError
 from runner.startup import loading
 
 with loading():
-    from runner.loop import actions
+    from runner.loop import actions, outputs
 
 STEPS = {"run": actions.run, "publish": actions.publish_leftovers}
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) != 1 or arguments[0] not in STEPS or "GITHUB_RUN_ID" not in os.environ:
+    if not arguments or arguments[0] not in STEPS or "GITHUB_RUN_ID" not in os.environ:
         print("This is a step of branchrun-job.yml. To start a job, use `branchrun spawn`.", file=sys.stderr)
         return 2
     try:
         STEPS[arguments[0]](actions.actions_site(os.environ), actions.job_ids(os.environ))
     except (BranchrunError, OSError) as error:
-        actions.say("runner", str(error))
+        outputs.say("runner", str(error))
         return 1
     return 0
 

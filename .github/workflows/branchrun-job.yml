@@ -71,6 +71,7 @@ jobs:
           works
 
       # Without a sandbox the runner claims nothing, and says why.
+      # The program that it is given finds it further jobs of their group.
       # With exec, a cancel's signals reach the runner and not only the shell.
       - name: Run the jobs
         if: ${{ !cancelled() && steps.setup-python.outcome == 'success' }}
@@ -83,7 +84,7 @@ jobs:
           NVIDIA_API_KEY: ${{ secrets.NVIDIA_API_KEY }}
           CLAUDE_CODE_OAUTH_TOKEN: ${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }}
           # init: secrets
-        run: exec "$RUNNER_TEMP/venv/bin/python" -P -m runner run
+        run: exec "$RUNNER_TEMP/venv/bin/python" -P -m runner run dispatcher.entry.refill
 
       # It needs the secrets to keep them out of a patch that the runner did not live to make.
       - name: Publish whatever is left
@@ -106,10 +107,9 @@ jobs:
         if: always()
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          BRANCHRUN_STATE_REPO: ${{ github.repository }}
-          XDG_CONFIG_HOME: ${{ github.workspace }}
           # init: secrets
-        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher poll >/dev/null || true
+        run: |
+          "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.workflow after || true
 
       - name: Show that a job did not succeed
         if: ${{ !cancelled() && steps.publish.outputs.red }}

@@ -50,18 +50,14 @@ jobs:
         timeout-minutes: 6
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          BRANCHRUN_STATE_REPO: ${{ github.repository }}
-          XDG_CONFIG_HOME: ${{ github.workspace }}
           # Pull requests, labels and a heartbeat's branch are reached with their repo's secret.
           # init: secrets
-        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher gc >/dev/null
+        run: exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.workflow gc
 
       # Jobs depend on this, so it runs even if the step before has failed.
       - name: Reconcile and publish the ledger
         if: ${{ !cancelled() && steps.setup-python.outcome == 'success' }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          BRANCHRUN_STATE_REPO: ${{ github.repository }}
-          XDG_CONFIG_HOME: ${{ github.workspace }}
           # init: secrets
-        run: BRANCHRUN_HOME="$RUNNER_TEMP/home" exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher poll --publish
+        run: exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.workflow poll

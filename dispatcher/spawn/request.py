@@ -154,7 +154,16 @@ class Batching(Manifest):
     """Groups"""
 
     max_parallel: int | None = _option("How many jobs of the group run at once.", "N", gt=0)
-    pack: int = _option("How many jobs share one workflow run.", "N", 1, gt=0, le=MAX_PACK)
+    pack: int | None = _option("How many jobs share a workflow run. By default 8 of a batch.", "N", gt=0, le=MAX_PACK)
+
+
+class GroupBudget(Manifest):
+    """Groups"""
+
+    group_budget_usd: float | None = _option(
+        "One cap for all of the group's jobs and later rounds.", "USD", gt=0, allow_inf_nan=False
+    )
+    group_budget_tokens: int | None = _option("The same in tokens.", "TOKENS", gt=0, le=10**12)
 
 
 class Records(Manifest):
@@ -165,7 +174,7 @@ class Records(Manifest):
     result_file: Path | None = _option("Copy result.json here at the end.", "FILE")
 
 
-GROUPS = (Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Batching, Records)
+GROUPS = (Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Batching, GroupBudget, Records)
 
 
 def _names(*groups: type[Manifest], without: str = "") -> tuple[str, ...]:
@@ -175,10 +184,10 @@ def _names(*groups: type[Manifest], without: str = "") -> tuple[str, ...]:
 # What each command that starts jobs takes, besides its task and its kind.
 OPTIONS_OF = {
     "spawn": _names(*GROUPS),
-    "continue": _names(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Records, without="id"),
+    "continue": _names(Start, Who, Limits, Box, Code, Check, Pulling, PullText, GroupBudget, Records, without="id"),
     "ask": _names(Start, Who, Limits, Box, Code, Check, without="dry_run"),
-    "chain": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="id"),
-    "intake": _names(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Records, without="after"),
+    "chain": _names(Start, Who, Limits, Box, Code, Check, Grouping, GroupBudget, Records, without="id"),
+    "intake": _names(*GROUPS, without="after"),
     "pr": _names(PullText),
     "connect": (
         *_names(Who, Limits, Box, Check, without="binary_override max_depth"),
@@ -186,7 +195,7 @@ OPTIONS_OF = {
     ),
     **dict.fromkeys(
         ("retry", "resume"),
-        _names(Start, Who, Limits, Box, Check, without="substrate dry_run binary_override max_depth"),
+        _names(Start, Who, Limits, Box, Check, GroupBudget, without="substrate dry_run binary_override max_depth"),
     ),
     "verify": (*_names(Box, Check, without="fix_rounds"), "substrate", "timeout"),
     "team run": _names(Start, Who, Limits, Box, Code, Check, Grouping, Records, without="binary_override"),
@@ -200,7 +209,7 @@ OPTIONS_OF = {
 NOT_SHARED = frozenset({"env", "setup", "services", "verify", "may_edit_tests", "fix_rounds"})
 
 
-class SpawnRequest(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Batching, Records):
+class SpawnRequest(Start, Who, Limits, Box, Code, Check, Pulling, PullText, Grouping, Batching, GroupBudget, Records):
     """The options of `spawn`, which are also the fields of a batch item. What is unset comes from the kind."""
 
     task: str | dict[str, Any] | list[Any] | None = None
@@ -284,7 +293,9 @@ class SpawnOptions(TypedDict, total=False):
     only_missing: bool
     after: Sequence[str]
     max_parallel: int | None
-    pack: int
+    pack: int | None
+    group_budget_usd: float | None
+    group_budget_tokens: int | None
     id: str | None
     workdir: str | Path | None
     result_file: str | Path | None

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from dispatcher.config.kinds.routing import route
 from dispatcher.config.project import SETTINGS, Project, name_at
-from dispatcher.jobs.find import find, latest_try, record_of, retries_in
+from dispatcher.jobs.find import find, latest_try, record_of, retries_in, rounds_of
 from dispatcher.reconcile.workdir import place
 from dispatcher.spawn import inputs
 from dispatcher.spawn.admission import Admission, Draft
@@ -38,7 +38,7 @@ from runner.contract.files import (
     THREAD,
     under,
 )
-from runner.contract.job import Repo, new_id
+from runner.contract.job import QUEUE_GROUP, Repo, new_id
 from runner.contract.kind import Kind
 from runner.errors import BadInput
 from runner.pages.words import some
@@ -48,6 +48,9 @@ if TYPE_CHECKING:
     from dispatcher.spawn.going_on import Start
 
 Code = tuple[Repo | None, dict[str, bytes]]
+# Eight agents fit a hosted runner's memory. Twenty runs are what a Free plan runs at once, and a quarter of the
+# dispatches that GitHub allows in a minute.
+BATCH_PACK, BATCH_RUNS = 8, 20
 _ABOUT_PULLS = (*Pulling.model_fields, *PullText.model_fields)
 _IN_A_WORKDIR = (*ADDED_FILES, *TASKS, PROMPT, *CODE_FILES, ATTACHMENTS, SKILLS, THREAD, LEAD_CONFIG)
 
@@ -58,6 +61,14 @@ def digest(*values: object) -> str:
 
 def input_marks(task: str) -> list[int]:
     return [match.start() for match in re.finditer(re.escape(INPUT), task)]
+
+
+def _batching(request: Request, substrate: Substrate, local_slots: int | None) -> dict[str, int | None]:
+    """Return how a job shares runners with its group. Only a batch has `local_slots`."""
+    if substrate == "local" or not local_slots:
+        return {"pack": request.pack or 1, "max_parallel": request.max_parallel or local_slots}
+    pack = request.pack or BATCH_PACK
+    return {"pack": pack, "max_parallel": request.max_parallel or BATCH_RUNS * pack}
 
 
 class Resolver:
@@ -110,8 +121,7 @@ class Resolver:
             repo, code = self._code(request, kind, substrate, after, self._admission.drafts)
         caps = {name: value for name, value in request if name in Caps.model_fields}
         caps |= kit.model_dump(include=set(Caps.model_fields)) if kit else {}
-        if substrate == "local":
-            caps["max_parallel"] = request.max_parallel or max_parallel
+        caps |= _batching(request, substrate, max_parallel)
         now = self._admission.now(substrate, request.dry_run)
         self._created = max(self._created, now, request.not_before or now) + timedelta(microseconds=1)
 
@@ -128,7 +138,7 @@ class Resolver:
             "project": request.project or self._project_of(repo),
             "routed": request.routed or request.kind is None,
             "unconfined": "chosen" if request.unconfined else None,
-            "group": group,
+            "group": group or self._inherited_group(request),
             "after": after,
             "after_elsewhere": tuple(other for other in after if self._substrate_of(other) != substrate),
             "task": task,
@@ -182,6 +192,12 @@ class Resolver:
             self._service.tell(
                 f"No check will prove the patch. Add --verify {shlex.quote(check)}, or `verify:` in {SETTINGS}."
             )
+
+    def _inherited_group(self, request: Request) -> str | None:
+        """Return the group of the job that a round or a check goes on from. A mission and the queue choose theirs."""
+        rounds = rounds_of(self._service, request.thread) if request.thread else []
+        earlier = rounds[-1] if rounds else request.continues and self._service.ledger.get(request.continues)
+        return earlier.group if earlier and not earlier.mission and earlier.group != QUEUE_GROUP else None
 
     def _screen(self, request: Request) -> Screen:
         if request.include not in self._screens:

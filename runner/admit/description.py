@@ -30,6 +30,9 @@ class Caps(Model):
     max_depth: int = 0
     max_parallel: int | None = None
     pack: int = 1
+    # These two are the group's, and its account keeps them.
+    group_budget_usd: float | None = None
+    group_budget_tokens: int | None = None
 
 
 class Description(JobBasics):

@@ -20,6 +20,8 @@ def settle_limits(wanted: Description, rules: Rules) -> Limits:
             _require_check(member.kind, member.fix_rounds)
     if caps.max_parallel and not wanted.group:
         raise BadInput("--max-parallel bounds the jobs of a group. Give --group or --batch too.")
+    if (caps.group_budget_usd or caps.group_budget_tokens) and not wanted.group:
+        raise BadInput("A group's budget caps the jobs of a group, and this job is in none. Give --group too.")
     if rules.lead and caps.max_depth > (deepest := rules.lead.job.limits.max_depth - 1):
         raise RecursionRefused(
             f"refusing to recurse: a child of job {rules.lead.job.id} may have a --max-depth of at most {deepest}."

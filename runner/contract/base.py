@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 8
+FORMAT = 9
 
 Substrate = Literal["local", "gha"]
 Status = Literal["queued", "running", "done", "failed"]

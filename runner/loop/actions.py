@@ -18,10 +18,9 @@ from runner.contract.job import is_safe_id
 from runner.contract.record import Record
 from runner.errors import BadInput, BranchrunError, Declined, Unreachable
 from runner.loop import outcome, publish
-from runner.loop.outputs import set_output
+from runner.loop.outputs import say, set_output
 from runner.loop.pack import Pack
 from runner.pages.job import job_page
-from runner.pages.markdown import printable
 from runner.pages.words import became_public
 from runner.store.branches import Conflict
 from runner.store.jobs import JobStore
@@ -40,12 +39,6 @@ SANDBOX_BLOCKED = (
     "The runner has no sandbox, so it took no job: bubblewrap cannot start. Allow unprivileged user namespaces there, "
     "or choose a Linux runner that is no container with `branchrun init --runs-on LABEL`."
 )
-
-
-def say(job_id: str, line: str) -> None:
-    # The Actions runner obeys a line that starts with `::`, and `##[` anywhere in a line.
-    text = " ".join(printable(line).split()).replace("##[", "# #[")
-    print(f"[{job_id}] {text}", flush=True)
 
 
 def actions_site(environ: Mapping[str, str]) -> Site:

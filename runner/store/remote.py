@@ -27,6 +27,8 @@ CONFIG = """\
 """
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
 FIRST_PAUSE_SECONDS = 0.2
+# git compares each name with each branch. Past this many, it is faster to fetch their whole folder.
+MOST_NAMES = 3000
 
 
 def patiently() -> Retrying:
@@ -71,13 +73,14 @@ class RemoteBranches(Branches):
         return patiently()(once)
 
     def refresh(self, *prefixes: str) -> None:
-        if len(prefixes) > 100:
+        if len(prefixes) > MOST_NAMES:
             prefixes = tuple({"".join(prefix.partition("/")[:2]) for prefix in prefixes})
         # A pattern, unlike a plain name, may match nothing, and then --prune tells us that the branch is gone.
         refspecs = [f"+refs/heads/{prefix}*:{self.namespace}{prefix}*" for prefix in prefixes]
         if refspecs:
             # Job branches share no history, so offering thousands of them as common ground only costs round trips.
-            patiently()(self._fetch, "--prune", f"--negotiation-tip={self.namespace}ledger*", "origin", *refspecs)
+            options = ("--prune", f"--negotiation-tip={self.namespace}ledger*", "--stdin", "origin")
+            patiently()(self.fetch, *options, input="\n".join(refspecs).encode())
 
     def is_public(self) -> bool:
         """Return whether it can be read with no token. Asking through git costs none of the API's quota.
@@ -172,9 +175,9 @@ class RemoteBranches(Branches):
         listed = self.git("rev-list", "--objects", "--no-walk", "--missing=print", "--quiet", "--stdin", input=request)
         if missing := set(blobs) & {line.removeprefix("?") for line in listed.stdout.decode().split()}:
             options = ("--filter=blob:none", f"--negotiation-tip={self.namespace}none*", "--stdin", "origin")
-            patiently()(self._fetch, *options, input="\n".join(missing).encode())
+            patiently()(self.fetch, *options, input="\n".join(missing).encode())
 
-    def _fetch(self, *args: str, input: bytes = b"") -> None:
+    def fetch(self, *args: str, input: bytes = b"") -> None:
         done = self.git(*FETCH, *args, input=input, check=False)
         if done.returncode:
             self._unlock(done.stderr)

@@ -24,11 +24,10 @@ from dispatcher.state.service import Service
 from runner.admit.description import Earlier
 from runner.admit.holds import Case, first_hold
 from runner.contract.files import CODE_FILES, TASKS, task_in
-from runner.contract.job import new_id
+from runner.contract.job import QUEUE_GROUP, new_id
 from runner.contract.record import Record
 from runner.errors import BadInput
 
-GROUP = "queue"
 # With its space, it is nobody's login.
 RUNNER = "queue run"
 
@@ -54,7 +53,7 @@ def add(
     require_trusted_project(service)
     if (every is None) != (thread is None):
         raise BadInput("A heartbeat needs both an interval and a name. Give --every and --thread, or neither.")
-    fields: dict[str, object] = {"id": new_id(), "group": GROUP, "queued": True, "reversible": reversible}
+    fields: dict[str, object] = {"id": new_id(), "group": QUEUE_GROUP, "queued": True, "reversible": reversible}
     if every is not None and thread is not None:
         fields |= _first_round(service, request, heartbeat.interval(str(every)), heartbeat.thread_name(thread))
     [entry] = spawn(service, [request.model_copy(update=fields)], on_durable)
@@ -131,7 +130,7 @@ def _denial(service: Service, entry: Entry, record: Record, approvers: Sequence[
 def listing(service: Service, *, everything: bool = False) -> list[Queued]:
     """Return the open tasks, oldest first, then each heartbeat's latest round. `everything` adds what has ended."""
     poll(service, search=True)
-    tasks = service.ledger.select(group=GROUP, status=() if everything else ("queued", "running"))
+    tasks = service.ledger.select(group=QUEUE_GROUP, status=() if everything else ("queued", "running"))
     beats = [beat for beat in service.ledger.heartbeats() if everything or not heartbeat.is_stopped(beat)]
     return list(_judged(service, [*(task for task in tasks if not task.every), *beats]))
 
@@ -150,7 +149,11 @@ def run(
     while len(ran) < max_tasks and (not ran or (ran[-1].is_final and time.monotonic() < deadline)):
         if stale := poll(service, search=True).stale:
             raise stale[0]
-        held = [entry for entry in service.ledger.select(group=GROUP, status=("queued",)) if entry.reason == "approval"]
+        held = [
+            entry
+            for entry in service.ledger.select(group=QUEUE_GROUP, status=("queued",))
+            if entry.reason == "approval"
+        ]
         chosen = next((task.job for task in _judged(service, held) if not task.denial), None)
         if not chosen:
             if held:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from runner.contract.base import Model, OutsideText, Status, Substrate, ThreadType, Verdict
+from runner.contract.pull import PullState
 from runner.contract.upgrade import TYPED, typed_fields
 
 Utc = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
@@ -33,6 +34,7 @@ class Entry(Model):
     created: Utc | None = None
     started_at: Utc | None = None
     project: str | None = Field(None, description="HOST/OWNER/NAME or a folder.")
+    repo: str | None = Field(None, description="OWNER/NAME, or the folder of a repo that is not on GitHub.")
     group: str | None = None
     name: str | None = None
     after: tuple[str, ...] = ()
@@ -45,6 +47,7 @@ class Entry(Model):
     child: str | None = None
     every: int | None = None
     retry_of: str | None = None
+    checks: str | None = Field(None, description="The job whose patch it only checks.")
     lead: str | None = None
     dry_run: bool = False
     reserved_on: date | None = Field(None, description="The UTC day whose budget it counts against.")
@@ -52,8 +55,12 @@ class Entry(Model):
     times_given_back: int = Field(0, description="How often it has given its reservation back, for a usage limit.")
     used_tokens: int | None = Field(None, description="Budget tokens, with its children's. Null when unknown.")
     cost_usd: float | None = None
+    files_changed: int = Field(0, description="How many files its patch touches.")
+    lines_added: int = 0
+    lines_removed: int = 0
     run_url: str | None = None
     pr_url: str | None = Field(None, description="Its thread's pull request.")
+    pr_state: PullState | None = Field(None, description="As last noted on its branch.")
     pr_error: str | None = Field(None, description="Why its changes or its comment have not reached GitHub.")
     due: bool = Field(False, description="It has ended, and its pull request or its comment is still to come.")
     follow_up: int = Field(0, description="How many more rounds a poll may start for its open pull request.")

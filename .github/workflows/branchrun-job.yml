@@ -35,6 +35,7 @@ jobs:
       issues: write # Asking about held jobs.
     env:
       PYTHONPATH: ${{ github.workspace }}/branchrun/code
+      NOTIFIES: ${{ secrets.BRANCHRUN_NOTIFY != '' }}
       BRANCHRUN_JOBS: ${{ inputs.jobs }}
       BRANCHRUN_TICKET: ${{ inputs.ticket }}
       # init: public
@@ -57,6 +58,16 @@ jobs:
           "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
             --requirement branchrun/code/dispatcher/shipped/requirements.txt
 
+      # Jobs run without it, and only the notifications are lost.
+      - name: Install Apprise, if there is somebody to notify
+        id: setup-notify
+        if: env.NOTIFIES == 'true'
+        continue-on-error: true
+        timeout-minutes: 2
+        run: |
+          "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
+            --requirement branchrun/code/dispatcher/shipped/requirements-notify.txt
+
       # `apt-get update` fails or stalls when any one source does, and the install may well work without it.
       - name: Make sure that bubblewrap can start
         id: setup-sandbox
@@ -77,6 +88,7 @@ jobs:
         if: ${{ !cancelled() && steps.setup-python.outcome == 'success' }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BRANCHRUN_NOTIFY: ${{ secrets.BRANCHRUN_NOTIFY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
@@ -92,6 +104,7 @@ jobs:
         if: always()
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BRANCHRUN_NOTIFY: ${{ secrets.BRANCHRUN_NOTIFY }}
           BRANCHRUN_RUN_STATUS: ${{ job.status }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
@@ -107,6 +120,7 @@ jobs:
         if: always()
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BRANCHRUN_NOTIFY: ${{ secrets.BRANCHRUN_NOTIFY }}
           # init: secrets
         run: |
           "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.workflow after || true

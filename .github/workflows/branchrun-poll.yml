@@ -27,6 +27,7 @@ jobs:
       issues: write # Asking about held jobs.
     env:
       PYTHONPATH: ${{ github.workspace }}/branchrun/code
+      NOTIFIES: ${{ secrets.BRANCHRUN_NOTIFY != '' }}
     steps:
       - name: Fetch the code that init installed
         id: setup-code
@@ -46,10 +47,21 @@ jobs:
           "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
             --requirement branchrun/code/dispatcher/shipped/requirements.txt
 
+      # Jobs run without it, and only the notifications are lost.
+      - name: Install Apprise, if there is somebody to notify
+        id: setup-notify
+        if: env.NOTIFIES == 'true'
+        continue-on-error: true
+        timeout-minutes: 2
+        run: |
+          "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
+            --requirement branchrun/code/dispatcher/shipped/requirements-notify.txt
+
       - name: Remove old jobs
         timeout-minutes: 6
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BRANCHRUN_NOTIFY: ${{ secrets.BRANCHRUN_NOTIFY }}
           # Pull requests, labels and a heartbeat's branch are reached with their repo's secret.
           # init: secrets
         run: exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.workflow gc
@@ -59,5 +71,6 @@ jobs:
         if: ${{ !cancelled() && steps.setup-python.outcome == 'success' }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          BRANCHRUN_NOTIFY: ${{ secrets.BRANCHRUN_NOTIFY }}
           # init: secrets
         run: exec "$RUNNER_TEMP/venv/bin/python" -P -m dispatcher.entry.workflow poll

@@ -21,6 +21,7 @@ from tests.rig.layout import (
     GRAPHQL_SCHEMA,
     LLAMA,
     LOCKED_WHEELS,
+    NOTIFY_REQUIREMENTS,
     NPM_PACKAGES,
     OPENAPI,
     PINS,
@@ -106,7 +107,7 @@ def fetch_all(*, agents: bool) -> None:
             toolchains = TOOLCHAIN_PINS if os.environ.get("WHOLE_TABLES") else CI_TOOLCHAINS
             parts += [pool.submit(_ensure_toolchain, name) for name in toolchains]
             parts.append(pool.submit(_ensure_real_model))
-        parts.append(pool.submit(_ensure, "wheels", [runtime], _download_wheels))
+        parts.append(pool.submit(_ensure, "wheels", [runtime, NOTIFY_REQUIREMENTS.read_text()], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
         parts.append(pool.submit(_ensure, "graphql-schema", [GRAPHQL_PIN], _extract_graphql_schema))
         parts.append(pool.submit(_ensure, "workflow-parser", [*WORKFLOW_PARSER_PINS], _install_workflow_parser))
@@ -203,7 +204,9 @@ def _make_real_model() -> None:
 
 def _download_wheels() -> None:
     shutil.rmtree(WHEELS, ignore_errors=True)
-    _run(*PIP, "download", "--only-binary=:all:", "--dest", WHEELS, "-r", RUNTIME_REQUIREMENTS)
+    _run(
+        *PIP, "download", "--only-binary=:all:", "--dest", WHEELS, "-r", RUNTIME_REQUIREMENTS, "-r", NOTIFY_REQUIREMENTS
+    )
 
 
 def _ensure_agent(name: str) -> None:

@@ -24,6 +24,7 @@ REAL_MODEL = TOOLS / "real-model.gguf"
 WHY_NO_REAL_MODEL = TOOLS / "real-model-missing.txt"
 
 RUNTIME_REQUIREMENTS = ROOT / "dispatcher/shipped/requirements.txt"
+NOTIFY_REQUIREMENTS = ROOT / "dispatcher/shipped/requirements-notify.txt"
 TEST_REQUIREMENTS = ROOT / "tests/requirements.txt"
 
 # Read by path, since importing the package may need the dependencies that are about to be installed.

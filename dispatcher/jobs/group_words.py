@@ -1,0 +1,66 @@
+"""How a group's table is put into words: the same in a terminal, on its page and in a notification."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from dispatcher.jobs.group_table import Cost, Need, Row, Size, Totals
+from runner.pages.words import count, dollars
+
+NEEDS: Mapping[Need, str] = {
+    "approval": "waits for approval",
+    "question": "has a question",
+    "variables": "waits for its variables",
+    "failed": "failed",
+    "undelivered": "has not reached GitHub",
+    "tests_changed": "passes only with changed tests",
+    "changes": "has changes to take",
+}
+
+
+def labels(rows: Sequence[Row]) -> list[str]:
+    """Return for each row the least that tells it from the others: its repo, its name or its task."""
+    per_repo = Counter(row.repo for row in rows)
+    per_name = Counter((row.repo, row.name) for row in rows)
+
+    def label(row: Row) -> str:
+        if row.repo and per_repo[row.repo] == 1:
+            return row.repo
+        own = [row.name] if row.name and per_name[row.repo, row.name] == 1 else [row.name, row.title]
+        return ": ".join(filter(None, [row.repo if len(per_repo) > 1 else None, *own]))
+
+    return [label(row) for row in rows]
+
+
+def size(change: Size | None) -> str:
+    if change is None:
+        return "-"
+    return f"{count(change.files, 'file')} +{change.added:,} -{change.removed:,}" if change.files else "none"
+
+
+def cost(used: Cost) -> str:
+    return dollars(used.usd) + (" + unknown" if used.unpriced and used.usd is not None else "")
+
+
+def pull_state(row: Row) -> str:
+    return str(row.pr_state) if row.pr_state_is_current else f"last seen {row.pr_state or 'open'}"
+
+
+def totals(sums: Totals) -> list[str]:
+    """Return the totals, a sentence for each thing that is counted."""
+    needy = sums.need_a_person
+    attention = f"{needy:,} {'needs' if needy == 1 else 'need'} a person." if needy else "None needs a person."
+    spent = cost(sums.cost) + (f" of {dollars(sums.cap_usd)}" if sums.cap_usd is not None else "")
+    spent += f" ({count(sums.cost.unpriced, 'job')} unpriced)" if sums.cost.unpriced else ""
+    cap = f" of {sums.cap_tokens:,}" if sums.cap_tokens is not None else ""
+    lines = [
+        f"{count(sums.items, 'item')}: {_tally(sums.statuses)}. {attention}",
+        f"Verdicts: {_tally(sums.verdicts)}." if sums.verdicts else "",
+        f"Changes: {size(sums.size)}." if sums.size.files else "",
+        f"Pull requests: {_tally(sums.pull_requests)}." if sums.pull_requests else "",
+        f"Cost: {spent}, {sums.cost.tokens:,}{cap} tokens.",
+    ]
+    return list(filter(None, lines))
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {word}" for word, number in counts.items())

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests import test_rig
-from tests.rig.github import FINE_GRAINED, messages
+from tests.rig.github import FINE_GRAINED, limits, messages
 from tests.test_rig import BODY, DISPATCH, STATE, WORKFLOW, bearer, dispatch
 
 pytestmark = pytest.mark.gha
@@ -147,3 +147,31 @@ def test_a_first_commits_workflow_needs_a_push_trigger_on_itself(github, api, re
     assert known(api) == ["later.yml"]
     repo.commit(with_push("{branches: [main], paths: [.github/workflows/say.yml]}"))
     assert known(api) == ["later.yml", "say.yml"]
+
+
+def test_rate_limits_are_githubs(github, api, repo, git, monkeypatch):
+    monkeypatch.setitem(limits.PRIMARY, "run", 3)
+    monkeypatch.setitem(limits.CREATIONS, limits.MINUTE, 2)
+    monkeypatch.setattr(limits, "POINTS_A_MINUTE", 15)
+    github.limits.enforced, github.limits.clock = True, lambda: 1000
+    one, other = (bearer(github.add_token(login="github-actions[bot]", repos=["octo/state"])) for _ in range(2))
+    known = {"If-None-Match": api.get(STATE, headers=one).headers["ETag"]}
+
+    replies = [api.get(STATE, headers=headers) for headers in (one | known, other, other, one)]
+    left = [(reply.status_code, reply.headers["X-RateLimit-Remaining"]) for reply in replies]
+    assert left == [(304, "2"), (200, "1"), (200, "0"), (403, "0")]
+    assert replies[-1].headers["X-RateLimit-Reset"] == "4600" and "API rate limit exceeded" in replies[-1].text
+
+    *_, refused = (api.post(DISPATCH, json=BODY) for _ in range(3))
+    assert (refused.status_code, refused.headers["Retry-After"], len(repo.runs)) == (403, "60", 2)
+    assert "secondary rate limit" in refused.text
+    assert [api.get("/user").status_code for _ in range(16)] == [200] * 15 + [403]
+    assert len(github.limits.refusals) == 3
+
+    github.limits.clock = lambda: 4600
+    assert api.get(STATE, headers=one).is_success and api.post(DISPATCH, json=BODY).is_success
+    git("clone", f"{github.url}/octo/state")
+    assert git("-C", "state", "push", f"--force-with-lease=other:{repo.tip('main')}", "origin", "main:other").returncode
+    traffic = github.traffic()
+    assert (traffic.calls["run"], traffic.counted["run"], traffic.push_attempts) == (6, 5, 1)
+    assert 0 < traffic.git_bytes < traffic.all_bytes

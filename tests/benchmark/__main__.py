@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import dispatching, download, running, scale, sessions, setups
+from tests.benchmark import dispatching, download, history, running, scale, sessions, setups, traffic
 from tests.benchmark.stage import stage
 
 ROWS = {
@@ -22,7 +22,14 @@ ROWS = {
     "download": download.download,
     "pack": running.pack,
     "scale": scale.growth,
+    "attachment": scale.attachment,
+    "history": history.history,
+    "thousand": traffic.thousand,
+    "waiting": traffic.waiting,
+    "watch": traffic.watch,
+    "crowd": traffic.crowd,
 }
+VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - ROWS.keys():
@@ -32,4 +39,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or ROWS:
         with tempfile.TemporaryDirectory() as folder, stage(Path(folder)) as place:
             for row in ROWS[name](place):
-                print("|", " | ".join([*row[:-1], "met" if row.met else "**missed**"]), "|", flush=True)
+                verdict = VERDICTS[row.met]
+                if refusals := place.github.limits.refusals:
+                    verdict = f"**missed**: {len(refusals)} refusals, first {refusals[0]}"
+                print("|", " | ".join([*row[:-1], verdict]), "|", flush=True)

@@ -2,15 +2,10 @@
 
 import json
 import os
-from dataclasses import replace
 
-from runner.contract.base import now
-from runner.contract.events import Claim
-from runner.store.jobs import Change
-from tests.benchmark.stage import NAIVE, Row, add_finished, medians, seconds
+from tests.benchmark.stage import NAIVE, SPAWN, Row, add_finished, medians, seconds, spawn_running
 from tests.rig.layout import ROOT
 
-SPAWN = ("spawn", "--kind", "codex", "--budget-tokens", 1000, "--async")
 # The baseline takes minutes for all 1,000 jobs. While tuning, POLL_SAMPLE=50 times that many and scales up.
 POLL_SAMPLE = int(os.environ.get("POLL_SAMPLE", 1000))
 
@@ -30,7 +25,8 @@ def batch(stage):
     stage.github.requests.clear()
     ours = seconds(user, *SPAWN, "--batch", "batch.jsonl", "--pack", 10)
     pushes = stage.requests("push")
-    naive = seconds(naive_user(stage), "submit", 100, program=NAIVE)
+    with stage.no_limits():  # It would be refused at its 81st dispatch.
+        naive = seconds(naive_user(stage), "submit", 100, program=NAIVE)
     outcome = f"{naive / ours:.1f}x faster; {pushes} push"
     yield Row(
         "submit 100 gha jobs, `--pack 10`",
@@ -57,19 +53,9 @@ def poll(stage):
     user = stage.user("ours")
     with stage.no_latency():
         add_finished(user, 4000, "gha")
-        with user.api() as jobs:
-            ids = [e.id for e in jobs.spawn_many([{"task": "A task", "kind": "codex", "budget_tokens": 1000}] * 1000)]
-            runs = {run.inputs["jobs"]: run.set("in_progress") for run in stage.repo(user).runs}
-            store, claims = jobs.service.gha().store, []
-            for record in store.records(ids).values():
-                claim = Claim(nonce=record.id, started_at=now(), ticket=record.ticket, run_id=runs[record.id].id)
-                claims.append(Change(replace(record, claim=claim), {"stdout.log": record.id.encode() * 2500}))
-            store.write(claims)
+        runs = {record.id: run.id for record, run in spawn_running(stage, user, 1000)}
         stage.repo(user).git("pack-refs", "--all")
-        poller = stage.user("poller", on_github=False)  # A home that has never held a log.
-        poller.env |= {
-            name: value for name, value in user.env.items() if name.startswith(("GH_", "GITHUB_", "BRANCHRUN_STATE"))
-        }
+        poller = stage.sandbox(user)  # A home that has never held a log.
         poller.run("poll")
 
     [ours] = medians(lambda: seconds(poller, "poll"), times=5)
@@ -83,8 +69,9 @@ def poll(stage):
             .stdout.split()
         )
     logs = sizes.count(b"30000")
-    sample = poller.write("naive/jobs.json", json.dumps({job: runs[job].id for job in ids[:POLL_SAMPLE]}))
-    naive = seconds(poller, "poll", sample, program=NAIVE) * 1000 / POLL_SAMPLE
+    sample = poller.write("naive/jobs.json", json.dumps(dict(list(runs.items())[:POLL_SAMPLE])))
+    with stage.no_limits():
+        naive = seconds(poller, "poll", sample, program=NAIVE) * 1000 / POLL_SAMPLE
     yield Row(
         "poll 1,000 open jobs among 5,000, nothing changed",
         f"{ours:.2f} s",

@@ -1,20 +1,15 @@
 """How commands grow with the number of jobs."""
 
-import sys
+import json
+import os
+import random
 
 from dispatcher.state.ledger.entry import Entry
 from runner.contract.job import new_id
-from tests.benchmark.stage import EMPTY_TYPER, Row, add_finished, medians, seconds
-from tests.rig.user import BRANCHRUN
+from tests.benchmark.stage import EMPTY_TYPER, Row, add_finished, medians, seconds, usage
+from tests.rig.user import until
 
-USUAL = 500
-# A small process of its own, because a child's peak memory starts at its parent's.
-PEAK = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
-"""
+USUAL = int(os.environ.get("SCALE_JOBS", 500))
 
 
 def status(stage):
@@ -64,18 +59,39 @@ def _commands(stage, count):
             add_finished(user, count // 2, substrate)
 
     def measure(who, *args):
-        output, errors = who.start(*args, program=(sys.executable, "-c", PEAK, BRANCHRUN)).communicate()
-        assert output, errors
-        return tuple(map(float, output.split()))
+        used = usage(who, *args)
+        return used.seconds, used.megabytes
 
     figures = {name: measure(user, name) for name in ("poll", "list", "collect")}
     user.run("backup")
-    heir = stage.user(f"heir{count}", on_github=False)
-    heir.env |= {
-        name: value for name, value in user.env.items() if name.startswith(("GH_", "GITHUB_", "BRANCHRUN_STATE"))
-    }
+    heir = stage.sandbox(user)
     figures["restore"] = measure(heir, "restore")
     figures["gc"] = measure(user, "gc", "--done-days", 0)
     assert len(heir.run("list", "--json").json) == count
     assert not any(entry["commit"] for entry in user.run("list", "--json").json)
     return figures
+
+
+def attachment(stage):
+    data = random.Random(1).randbytes(4_000_000)
+
+    def spawn(substrate, count):
+        user = stage.user(f"{substrate}{count}", on_github=substrate == "gha")
+        user.write("data.bin", data)
+        user.write("batch.jsonl", "".join(json.dumps({"task": f"echo {number}"}) + "\n" for number in range(count)))
+        options = ("--kind", "shell", "--substrate", substrate, "--group", "shared", "--async")
+        used = usage(user, "spawn", "--batch", "batch.jsonl", "--attach", "data.bin", *options)
+        assert len(user.run("list", "--json").json) == count
+        until(lambda: not user.processes(), 600)
+        return used
+
+    for substrate in ("local", "gha"):
+        many, few = spawn(substrate, 50), spawn(substrate, 5)
+        yield Row(
+            f"50 {substrate} items that share a 4 MB attachment",
+            f"{many.megabytes:.0f} MB, {many.seconds:.1f} s",
+            f"{few.megabytes:.0f} MB, {few.seconds:.1f} s with 5",
+            f"{many.megabytes - few.megabytes:.0f} MB more",
+            "50 MB more",
+            many.megabytes - few.megabytes <= 50,
+        )

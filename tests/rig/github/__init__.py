@@ -62,6 +62,14 @@ Requests
     github.issues_cover_pulls = False                     a write there needs `pull_requests`: GitHub's docs say
                                                           either, but workflows' tokens are known to get 403
 
+Rate limits
+    github.limits.enforced = True                         5,000 requests an hour for a user, and 1,000 for all runs of
+                                                          a repo, where a 304 is free; 80 POSTs a minute and 500 an
+                                                          hour; 900 points a minute on one endpoint. Git has none
+    github.limits.refusals                                a line for each request that they have refused
+    github.traffic()                                      of `requests`: .calls["run"], .counted["user"] (without
+                                                          304s), .push_attempts, .git_bytes and .all_bytes sent
+
 People
     repo.roles["mona"] = "triage"                         admin, maintain, write, triage, read. The owner and `octo`
                                                           are admin; others none, or read if the repo is public.

@@ -34,6 +34,12 @@ class Token:
     def is_app(self) -> bool:
         return self.login.endswith("[bot]")
 
+    @property
+    def kind(self) -> str:
+        if self.login == "github-actions[bot]":
+            return "run"
+        return "app" if self.is_app else "user"
+
     def covers(self, repo: Repo) -> bool:
         return self.repos is None or any(map(repo.answers_to, self.repos))
 

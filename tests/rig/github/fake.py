@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from datetime import timedelta
 from email.utils import formatdate
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,7 @@ from typing import Self
 from tests.rig.github import events, graph, lfs, rest, smart_http
 from tests.rig.github.access import EVERYTHING, App, Token
 from tests.rig.github.faults import Fault, Faults, PushRefusal
+from tests.rig.github.limits import RateLimits, Traffic
 from tests.rig.github.logs import LogStorage
 from tests.rig.github.messages import API_PREFIX, Refusal, Reply, Request, listen, not_found
 from tests.rig.github.registration import is_registered, workflow_files
@@ -66,6 +68,7 @@ class FakeGitHub:
         self._mode = "manual"
         self._registers_workflows = True
         self.faults = Faults()
+        self.limits = RateLimits()
         # Called before and after each request's work, with whether that is done. True drops the connection there.
         self.meddle: Callable[[Request, bool], bool | None] = lambda request, is_done: False
         self.logs = LogStorage(lambda: self._listen(self.logs.serve))
@@ -199,6 +202,10 @@ class FakeGitHub:
         """Fail this share of all requests, before or after their work."""
         self.faults.chaos(rate, seed)
 
+    def traffic(self) -> Traffic:
+        """Add up `requests`."""
+        return Traffic(self.requests)
+
     def heal(self) -> None:
         self.faults.heal()
 
@@ -264,13 +271,16 @@ class FakeGitHub:
         if self._is_cut_off(request, False):
             return None
         fault = self.faults.take(request)
-        reply = self._work(side, request) if not fault or fault.after else None
+        reply = None
+        if not fault or fault.after:
+            reply = self.limits.serve(request, self.tokens.get(request.credential), partial(self._work, side, request))
         if reply and self._is_cut_off(request, True):
             return None
         if fault:
             reply = fault.reply_to(request)
         if reply:
             self._stamp(reply)
+            request.reply_size = len(reply.body)
             if not request.is_api and not self.git_has_dates:
                 del reply.headers["Date"]
         request.status = reply and reply.status

@@ -24,6 +24,8 @@ class Request:
     headers: Message = field(repr=False)
     body: bytes = field(repr=False)
     status: int | None = None  # None while it is served, and for good when the connection is dropped.
+    caller: str | None = None  # The kind of token that called the API.
+    reply_size: int = 0
 
     @classmethod
     def read(cls, handler: Handler, upload_rate: Callable[[], float | None]) -> "Request":

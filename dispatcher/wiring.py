@@ -22,21 +22,33 @@ def _keep_answers(service: Service, news: Sequence[News]) -> None:
     keep_answers(service, [item.entry for item in news])
 
 
-def _concerns_people(news: News) -> bool:
-    """Pick out holds and failures, and what a crash may have left: a decided job whose issue is still open."""
+def _may_have_an_issue(news: News) -> bool:
+    """Pick out holds, and what a crash may have left: a decided job whose issue is still open."""
     before, entry, is_polled = news
-    if entry.reason == "approval":
-        return True
-    if not news.has_changed:
+    if not entry.state_repo:
         return False
-    may_have_been_held = before.reason == "approval" if before else bool(entry.state_repo and is_polled)
-    return entry.status == "failed" or may_have_been_held
+    may_have_been_held = before.reason == "approval" if before else is_polled
+    return entry.reason == "approval" or (news.has_changed and may_have_been_held)
 
 
 def _announce(service: Service, news: Sequence[News]) -> None:
     from dispatcher.features.approval.announce import announce
 
     announce(service, news)
+
+
+def _concerns_people(news: News) -> bool:
+    """Pick out holds, failures, and the jobs with which a group may have ended."""
+    entry = news.entry
+    is_new_failure = entry.status == "failed" and news.has_changed
+    return entry.reason == "approval" or is_new_failure or bool(entry.group and entry.is_final)
+
+
+def _notify(service: Service, news: Sequence[News]) -> None:
+    if service.settings.notify:
+        from dispatcher.features.approval.notify import notify
+
+        notify(service, news)
 
 
 def _may_be_due(news: News) -> bool:
@@ -77,6 +89,10 @@ def _listen(service: Service, state_repos: Sequence[str | None]) -> None:
         from dispatcher.features.pulls.deliver import deliver_due
 
         deliver_due(service, due, is_asked=True)
+    if service.settings.notify:
+        from dispatcher.features.approval.notify import notify_after_poll
+
+        notify_after_poll(service, state_repos, due)
     for state_repo in state_repos:
         if threads := [entry for entry in service.ledger.listening() if entry.state_repo == state_repo]:
             from dispatcher.features.pulls.follow_up import follow_up
@@ -105,7 +121,8 @@ HOOKS = Hooks(
         Reaction(_answers_a_directive, _keep_answers),
         Reaction(_is_due, _deliver),
         Reaction(_is_open_in_a_mission, _enforce_missions),
-        Reaction(_concerns_people, _announce),
+        Reaction(_may_have_an_issue, _announce),
+        Reaction(_concerns_people, _notify),
         Reaction(_may_be_due, _tend_heartbeats),
     ),
     listen=_listen,

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from dispatcher.jobs import group_words
 from dispatcher.jobs.find import records_of
+from dispatcher.jobs.group_table import GroupTable, Row
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from dispatcher.reconcile.budget.allowance import Pool
     from runner.contract.result import Progress, Result
 
-__all__ = ["Card", "Pool", "Scene", "Views"]
+__all__ = ["Card", "GroupTable", "Pool", "Row", "Scene", "Views", "group_words"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,18 @@ class Views:
         from dispatcher.jobs.follow import progress_of
 
         return progress_of(self._service, entries)
+
+    def table(self, group: str, *, poll: bool = True) -> GroupTable:
+        """Return a row for each of the group's items, those that need a person first, and the totals.
+
+        Without `poll`, the jobs are as they were last seen. GitHub is asked about pull requests either way.
+        """
+        from dispatcher.jobs.group_now import table_now
+        from dispatcher.reconcile.poll import poll as look
+
+        if poll:
+            look(self._service)
+        return table_now(self._service, group)
 
     def why_held(self, entry: Entry) -> str | None:
         record = records_of(self._service, [entry]).get(entry.id)

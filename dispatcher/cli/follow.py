@@ -62,18 +62,29 @@ def status(
 def list_(
     status: Annotated[list[str] | None, Option(help="Only jobs in this state. Repeat it for more.")] = None,
     kind: Annotated[str | None, Option(help="Only jobs of this kind.")] = None,
-    group: Annotated[str | None, Option(help="Only jobs of this group.")] = None,
+    group: Annotated[str | None, Option(help="Show this group as a table, with totals.")] = None,
     limit: Annotated[
         int | None, Option(min=1, max=10**9, help="Only the newest. A terminal shows 50 by default.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List jobs, oldest first."""
-    shown = limit or (50 if sys.stdout.isatty() and not as_json else None)
-    entries = dispatcher().list(status=status or (), kind=kind, group=group, limit=shown)
-    print_jobs(entries, as_json)
+    """List jobs, oldest first. A group's table has a row for each task, and those that need a person on top."""
+    jobs = dispatcher()
+    shown = limit or (50 if sys.stdout.isatty() and not (as_json or group) else None)
+    entries = jobs.list(status=status or (), kind=kind, group=group, limit=shown)
+    is_empty = not entries
+    if group and (table := jobs.views.table(group, poll=False)).rows:
+        from dispatcher.cli.group_table import print_group, print_group_json
+
+        if as_json:
+            print_group_json(entries, table)
+        else:
+            print_group(table := table.only(status or (), kind, limit))
+            is_empty = not table.rows
+    else:
+        print_jobs(entries, as_json)
     _say_why_waiting(entries)
-    if not entries:
+    if is_empty:
         say(
             "No job matches."
             if status or kind or group

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from pydantic_core import to_jsonable_python
@@ -14,6 +14,9 @@ from dispatcher import Dispatcher, Entry, StillPending
 from dispatcher.cli.harmless import harmless, harmless_json
 from runner.contract.base import now
 from runner.pages import words
+
+if TYPE_CHECKING:
+    from dispatcher.api.views import Row
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Group = Annotated[str | None, typer.Option(help="Every job of this group.")]
@@ -47,7 +50,7 @@ def write(data: bytes) -> None:
     sys.stdout.flush()
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, may_cut: bool = True) -> None:
     """Print aligned columns. On a terminal, states are coloured and the last column is cut to fit."""
     from rich.cells import cell_len, set_cell_size
 
@@ -58,7 +61,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         cells = [set_cell_size(cell, width) for cell, width in zip(line, widths, strict=False)]
         cells.append(
             line[-1]
-            if room is None or room < 12 or cell_len(line[-1]) <= room
+            if room is None or not may_cut or room < 12 or cell_len(line[-1]) <= room
             else set_cell_size(line[-1], room - 1) + "…"
         )
         if room is not None and "NO_COLOR" not in os.environ:
@@ -69,7 +72,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("  ".join(cells).rstrip())
 
 
-def state(entry: Entry) -> str:
+def state(entry: "Entry | Row") -> str:
     return f"{entry.status}/{entry.reason}" if entry.reason else entry.status
 
 
@@ -96,6 +99,7 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
     elif entries:
         any_checked = any(entry.verdict for entry in entries)
         any_pull = any(entry.pr_url or entry.pr_error for entry in entries)
+        has_repos = are_in_several_repos(entries)
         rows = [
             (
                 e.id,
@@ -106,13 +110,19 @@ def print_jobs(entries: Sequence[Entry], as_json: bool) -> None:
                 age(e.created or e.ts_utc),
                 tokens(e.used_tokens),
                 e.group or "-",
+                *([e.repo or "-"] if has_repos else []),
                 *([_pull(e)] if any_pull else []),
                 e.title,
             )
             for e in entries
         ]
         header = ("ID", "STATE", *(["VERDICT"] if any_checked else []), "KIND", "WHERE", "AGE", "TOKENS", "GROUP")
-        print_table((*header, *(["PULL REQUEST"] if any_pull else []), "TASK"), rows)
+        optional = [name for name, is_shown in (("REPO", has_repos), ("PULL REQUEST", any_pull)) if is_shown]
+        print_table((*header, *optional, "TASK"), rows)
+
+
+def are_in_several_repos(entries: Sequence[Entry]) -> bool:
+    return len({entry.repo for entry in entries if entry.repo}) > 1
 
 
 def _pull(entry: Entry) -> str:

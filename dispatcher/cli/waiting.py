@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from dispatcher import Dispatcher, Entry
-from dispatcher.cli.output import dollars, exit_as, print_json, say, state, tokens
+from dispatcher.cli.output import are_in_several_repos, dollars, exit_as, print_json, say, state, tokens
 from runner.contract.files import PROMPT
 from runner.pages.words import count, verdict
 
@@ -26,12 +26,14 @@ class Narrator:
         self._next_look = time.monotonic() + PROGRESS_SECONDS
 
     def __call__(self, entries: list[Entry]) -> None:
+        has_repos = are_in_several_repos(entries)
+        names = {e.id: f"{e.id} {e.repo}" if has_repos and e.repo else e.id for e in entries}
         for entry in entries:
             latest = describe(entry) if _says_why(entry) else state(entry)  # Its time or cause may change.
             if self._states.get(entry.id) != latest:
                 self._states[entry.id] = latest
                 is_told = _says_why(entry) and entry.summary in self._causes
-                say(f"{entry.id} {state(entry) if is_told else describe(entry)}")
+                say(f"{names[entry.id]} {state(entry) if is_told else describe(entry)}")
                 self._causes.add(entry.summary)
         if time.monotonic() < self._next_look:
             return
@@ -42,7 +44,7 @@ class Narrator:
         for job_id, progress in self._jobs.views.progress(moved).items():
             for step in progress.timeline:
                 if step.seconds > self._seconds.get(job_id, -1):
-                    say(f"{job_id}   {step.text}")
+                    say(f"{names[job_id]}   {step.text}")
             self._seconds[job_id] = max((step.seconds for step in progress.timeline), default=-1)
 
 

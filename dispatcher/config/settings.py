@@ -17,6 +17,7 @@ from dispatcher.config.project import SETTINGS, Project
 from dispatcher.config.userfiles import fields_of, parse_yaml, read_yaml, validate
 from runner.contract.base import Manifest, Substrate
 from runner.contract.holds import HoldSettings
+from runner.contract.notify import split_urls
 from runner.contract.phrases import split_phrases
 from runner.errors import BadInput
 
@@ -38,6 +39,7 @@ Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(va
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Phrases = Annotated[tuple[str, ...], BeforeValidator(lambda v: split_phrases(v) if isinstance(v, str) else v)]
+Urls = Annotated[tuple[str, ...], BeforeValidator(lambda v: split_urls(v) if isinstance(v, str) else v)]
 
 
 class Settings(Manifest):
@@ -61,7 +63,7 @@ class Settings(Manifest):
     hold_above_tokens: int | None = Field(None, ge=0, description="So do jobs whose token cap is higher.")
     hold_above_usd: float | None = Field(None, ge=0, description="So do jobs that could cost more.")
     approvers: Words = Field((), description="The only GitHub logins that may approve or reject.")
-    notify: OneOrMore = Field((), description="Apprise URLs that hear of holds, budget stops and failures.")
+    notify: Urls = Field((), description="Apprise URLs that hear of holds, failures, and groups that have ended.")
     memory_folder: Path | None = Field(None, description="Where `collect` writes. By default `memory/` in the home.")
     heartbeat_file: Path | None = Field(None, description="Its checklist. By default `HEARTBEAT.md` in the home.")
     imap_host: str | None = Field(None, description="The mail server of `intake --message-id`.")

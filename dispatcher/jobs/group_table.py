@@ -5,12 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import PurePath
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from dispatcher.jobs.groups import Item, items_of
 from dispatcher.state.ledger.entry import Entry
 from runner.contract.base import STOPS, Status, Verdict
+
+if TYPE_CHECKING:
+    from dispatcher.reconcile.budget.groups import Account
 
 # The most urgent comes first.
 Need = Literal["approval", "question", "variables", "failed", "undelivered", "tests_changed", "changes"]
@@ -43,6 +47,7 @@ class Row:
     name: str | None
     title: str
     kind: str
+    created: datetime
     status: Status
     reason: str | None
     verdict: Verdict | None
@@ -76,6 +81,14 @@ class GroupTable:
     rows: Sequence[Row]
     totals: Totals  # Of the whole group, whichever rows are shown.
 
+    def only(self, status: Collection[str] = (), kind: str | None = None, limit: int | None = None) -> "GroupTable":
+        """Keep the rows that match, in their order. A limit keeps the newest of them."""
+        statuses = {word.lower() for word in status}
+        rows = [row for row in self.rows if not statuses or row.status in statuses]
+        rows = [row for row in rows if kind is None or row.kind.lower() == kind.lower()]
+        newest = sorted(rows, key=lambda row: row.created, reverse=True)[:limit]
+        return replace(self, rows=sorted(newest, key=lambda row: row.position))
+
 
 def group_page_path(group: str) -> str:
     """Return where the `ledger` branch has the group's page. The hash keeps names apart that read the same."""
@@ -87,11 +100,9 @@ def group_page_path(group: str) -> str:
 def group_table(
     group: str,
     entries: Sequence[Entry],
-    *,
+    account: "Account | None" = None,
     pulls: Mapping[str, PullNow] | None = None,
     taken: Collection[str] = (),
-    cap_tokens: int | None = None,
-    cap_usd: float | None = None,
 ) -> GroupTable:
     """Sum up a group's jobs.
 
@@ -116,8 +127,8 @@ def group_table(
         pull_requests=_tally([state or "unchecked" for state in states.values()]),
         size=Size(sum(s.files for s in sizes), sum(s.added for s in sizes), sum(s.removed for s in sizes)),
         cost=_cost([job for item in items for job in item.jobs]),
-        cap_tokens=cap_tokens,
-        cap_usd=cap_usd,
+        cap_tokens=account.cap_tokens if account else None,
+        cap_usd=account.cap_usd if account else None,
     )
     return GroupTable(group, [replace(row, position=place) for place, row in enumerate(rows, 1)], totals)
 
@@ -176,6 +187,7 @@ def _row(item: Item, pulls: Mapping[str, PullNow], dealt_with: Collection[str]) 
         name=item.jobs[0].name,
         title=item.jobs[0].title,
         kind=latest.kind,
+        created=latest.created or latest.ts_utc,
         status=deciding.status,
         reason=deciding.reason,
         verdict=judge.verdict,

@@ -17,18 +17,19 @@ NEEDS: Mapping[Need, str] = {
 }
 
 
-def labels(rows: Sequence[Row]) -> list[str]:
-    """Return for each row the least that tells it from the others: its repo, its name or its task."""
+def own_names(rows: Sequence[Row]) -> list[str]:
+    """Return for each row what tells it from the others of its repo: nothing, its name, or its task too."""
     per_repo = Counter(row.repo for row in rows)
     per_name = Counter((row.repo, row.name) for row in rows)
 
-    def label(row: Row) -> str:
+    def own_name(row: Row) -> str:
         if row.repo and per_repo[row.repo] == 1:
-            return row.repo
-        own = [row.name] if row.name and per_name[row.repo, row.name] == 1 else [row.name, row.title]
-        return ": ".join(filter(None, [row.repo if len(per_repo) > 1 else None, *own]))
+            return ""
+        if row.name and per_name[row.repo, row.name] == 1:
+            return row.name
+        return ": ".join(filter(None, (row.name, row.title)))
 
-    return [label(row) for row in rows]
+    return [own_name(row) for row in rows]
 
 
 def size(change: Size | None) -> str:

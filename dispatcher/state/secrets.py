@@ -6,6 +6,8 @@ from collections.abc import Collection
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.installation import installed
 from dispatcher.state.service import Service
+from runner import __version__
+from runner.contract.notify import NOTIFY_SECRET
 from runner.errors import BadInput, CredentialsError
 
 LARGEST = 48_000
@@ -36,7 +38,10 @@ def set_secret(service: Service, name: str, value: str) -> str:
     _, installation = installed(gha)
     with service.rest.admin(f"set secrets in {gha.repo}", "Secrets: write") as github:
         github.get_repo(gha.repo).create_secret(name, value.strip())
-    if not installation or name not in installation.all_secrets:
+    if name == NOTIFY_SECRET:
+        if not installation or installation.version != __version__:
+            service.tell("The workflows may be too old to notify. `branchrun init` renews them.")
+    elif not installation or name not in installation.all_secrets:
         service.tell(f"The workflow does not pass {name} to jobs yet. Run `branchrun init --secret {name}`.")
     return name
 
@@ -66,21 +71,26 @@ def _names(service: Service, listing: str) -> set[str]:
     return {secret["name"] for secret in service.rest.items(path, action, "Secrets: read", key="secrets")}
 
 
-def require_secrets(service: Service, names: Collection[str]) -> None:
-    """Catch before the dispatch what would fail the job after it."""
+def lacking_secrets(service: Service, names: Collection[str]) -> dict[str, BadInput]:
+    """Return the error for each secret whose lack would fail a job after its dispatch."""
     gha = service.gha()
     _, installation = installed(gha)
-    if unknown := sorted(set(names) - set(installation.all_secrets if installation else ())):
-        raise BadInput(
-            f"On gha the job needs the secret {unknown[0]}, which the workflow does not pass. "
-            f"Run `branchrun secrets set {unknown[0]}` and `branchrun init --secret {unknown[0]}`."
+    lacking = {
+        name: BadInput(
+            f"On gha the job needs the secret {name}, which the workflow does not pass. "
+            f"Run `branchrun secrets set {name}` and `branchrun init --secret {name}`."
         )
+        for name in set(names) - set(installation.all_secrets if installation else ())
+    }
+    unset = set(names) - lacking.keys()
     try:
-        unset = set(names) - own_secrets(service)
+        if unset:
+            unset -= own_secrets(service)
         if unset:
             unset -= organisation_secrets(service)
     except CredentialsError:  # A token that may only spawn cannot tell. The runner checks before it spends anything.
-        return
-    if unset:
-        name = min(unset)
-        raise BadInput(f"The job needs the secret {name}, which {gha.repo} lacks. Run `branchrun secrets set {name}`.")
+        return lacking
+    return lacking | {
+        name: BadInput(f"The job needs the secret {name}, which {gha.repo} lacks. Run `branchrun secrets set {name}`.")
+        for name in unset
+    }

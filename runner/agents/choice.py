@@ -17,6 +17,7 @@ from runner.contract.base import Substrate
 from runner.contract.files import SKILLS
 from runner.contract.job import Job
 from runner.contract.kind import Api, Kind
+from runner.contract.notify import NOTIFY_SECRET
 from runner.contract.providers import (
     CLAUDE_TOKEN,
     GITHUB_SECRETS,
@@ -65,6 +66,8 @@ def check(kind: Kind, substrate: Substrate) -> None:
             f"Kind {kind.kind} lists {exposed[0]} under `secrets`, but an agent never holds a model key or the GitHub "
             "token. Remove it. `providers` gives a model, and a narrower token can go under another name."
         )
+    if NOTIFY_SECRET in (*kind.secrets, *(provider.secret for provider in providers)):
+        raise BadInput(f"No job gets {NOTIFY_SECRET}. If kind {kind.kind} needs such a URL, put it under another name.")
     if borrowed := [provider for provider in providers if provider.secret in GITHUB_SECRETS]:
         raise BadInput(f"Provider {borrowed[0].name} would be sent {borrowed[0].secret}. Give it a secret of its own.")
     if kind.adapter is None:

@@ -29,7 +29,10 @@ class Ask(Model):
 
 class Announced(Model):
     asks: dict[str, Ask] = Field({}, description="By the hash of a random mark, which only the issue reveals.")
-    notified: dict[str, datetime] = Field({}, description="By `held/<id>` or `failed/<id>`.")
+    notified: dict[str, datetime] = Field(
+        {},
+        description="The time of what was told, by `held/<id>`, `failed/<id>`, `failing/<group>` or `ended/<group>`.",
+    )
 
 
 class AnnouncedBranch:
@@ -54,7 +57,10 @@ class AnnouncedBranch:
             before = self._read(tip)
             after = before.model_copy(deep=True)
             change(after)
-            return Update(BRANCH, tip, message, {FILE: after.to_bytes()}) if after != before else None
+            if after == before:
+                return None
+            # Every workflow run fetches the branch into a new clone.
+            return Update(BRANCH, tip, message, {FILE: after.to_bytes()}, keep_history=False)
 
         edit_branch(self.substrate, BRANCH, changed, is_fetched=True)
         return before
@@ -66,4 +72,4 @@ class AnnouncedBranch:
             return Announced.model_validate_json(self._branches.read([tip], [FILE])[0].get(FILE, b""))
         except ValidationError as error:
             where = self.substrate.state_repo or self._branches.git_dir
-            raise BranchrunError(f"Branch {BRANCH} of {where} is damaged. Revert its last commit.") from error
+            raise BranchrunError(f"Branch {BRANCH} of {where} is damaged. Mend its {FILE}, or delete it.") from error

@@ -1,11 +1,11 @@
 """A group's page on the `ledger` branch."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
 from urllib.parse import quote
 
 from dispatcher.jobs import group_words
 from dispatcher.jobs.group_table import PullNow, Row, group_table
+from dispatcher.reconcile.budget.groups import Account
 from dispatcher.state.ledger.entry import Entry
 from runner.pages.markdown import clip, code, page, table
 from runner.pages.sections import section
@@ -17,25 +17,16 @@ TEXT_BYTES = 200
 HEADER = ("Item", "Job", "State", "Verdict", "Change", "Cost", "Pull request")
 
 
-class Caps(Protocol):
-    @property
-    def cap_tokens(self) -> int | None: ...
-
-    @property
-    def cap_usd(self) -> float | None: ...
-
-
 def group_page(
     group: str,
     entries: Sequence[Entry],
     web_url: str | None,
-    account: Caps | None = None,
+    account: Account | None = None,
     pulls: Mapping[str, PullNow] | None = None,
     taken: Collection[str] = (),
 ) -> str:
     """Render the group's table. It does not depend on the time of day, so it changes only when its arguments do."""
-    cap_tokens, cap_usd = (account.cap_tokens, account.cap_usd) if account else (None, None)
-    whole = group_table(group, entries, pulls=pulls, taken=taken, cap_tokens=cap_tokens, cap_usd=cap_usd)
+    whole = group_table(group, entries, account, pulls, taken)
     title = f"# Group {_text(group)}"
     if not whole.rows:
         return page(title, "It has no jobs.")
@@ -43,8 +34,8 @@ def group_page(
     needy: list[list[str]] = []
     others: list[list[str]] = []
     room = ROOM
-    for row, label in zip(whole.rows, group_words.labels(whole.rows), strict=True):
-        cells = _cells(row, label, _link(by_id[row.id], web_url))
+    for row, own_name in zip(whole.rows, group_words.own_names(whole.rows), strict=True):
+        cells = _cells(row, own_name, _link(by_id[row.id], web_url))
         room -= len(table((), [cells]).encode(errors="replace"))
         if room < 0:
             break
@@ -75,9 +66,9 @@ def _link(entry: Entry, web_url: str | None) -> str:
     return f"[{code(entry.id)}]({web_url}/tree/{ARCHIVE_BRANCH}/{archive_folder(entry.id)})"
 
 
-def _cells(row: Row, label: str, link: str) -> list[str]:
+def _cells(row: Row, own_name: str, link: str) -> list[str]:
     cells = [
-        _text(label),
+        " ".join(map(_text, filter(None, (row.repo, own_name)))),
         link,
         state(row.status, row.reason),
         row.verdict or "",

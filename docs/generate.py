@@ -54,7 +54,8 @@ def _spelling(item: Any) -> str:
 
 def _meaning(item: Any) -> str:
     default = f" Default: `{item.default}`." if item.default and item.default is not True else ""
-    return (item.help or "") + default + (" Repeatable." if item.multiple else "")
+    is_repeatable = item.multiple and not item.callback  # That of --repo refuses a second.
+    return (item.help or "") + default + (" Repeatable." if is_repeatable else "")
 
 
 def reference() -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from dispatcher.api.following import Following, id_of
 from dispatcher.jobs.find import find
@@ -35,14 +35,22 @@ class Starting(Following):
         self,
         requests: Iterable[SpawnRequest | Mapping[str, Any]],
         *,
+        repos: Iterable[str | Path] | None = None,
         batch: bool = True,
         on_durable: OnDurable | None = None,
     ) -> builtins.list[Entry]:
-        """Check all, then start all in one push. A batch shares a group, and its jobs wait for budget and slots."""
+        """Check all, then start all in one push. A batch shares a group, and its jobs wait for budget and slots.
+
+        With `repos`, each request that names no repo itself makes a job in each of them.
+        """
         from dispatcher.spawn.ahead import ask_the_time
         from dispatcher.spawn.request import as_request
 
         wanted = [as_request(request) for request in requests]
+        if repos is not None:
+            from dispatcher.spawn.campaign import for_each_repo
+
+            wanted = for_each_repo(wanted, repos)
         ask_the_time(self.service, wanted)
         from dispatcher.spawn.submit import spawn
 
@@ -57,6 +65,21 @@ class Starting(Following):
         from dispatcher.spawn.batch import read_batch
 
         return read_batch(path, given_options("spawn", options))
+
+    def read_repos(self, file: str | Path | BinaryIO) -> builtins.list[str]:
+        """Return the repos of a list, for `spawn_many`. It has one to a line, or is what `gh repo list` prints."""
+        from dispatcher.spawn.repo_list import read_repos
+
+        return read_repos(self.service, file)
+
+    def read_issues(
+        self, *issues: str, instruction: str | None = None, **options: Unpack[SpawnOptions]
+    ) -> Sequence[SpawnRequest]:
+        """Return a request for each issue, for `spawn_many`. A repo stands for its open issues with the `label`."""
+        from dispatcher.features.intake.many_issues import issue_requests
+        from dispatcher.spawn.request import as_request
+
+        return issue_requests(self.service, issues, instruction, as_request(given_options("intake", options)))
 
     def retry(
         self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from dispatcher.cli.output import print_json
 from dispatcher.spawn.request import GROUPS, OPTIONS_OF, flag_of
-from runner.errors import Unconfirmed
+from runner.errors import BadInput, Unconfirmed
 
 Command = Callable[..., None]
 Options = dict[str, Any]
@@ -30,7 +30,7 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         added = [
-            _parameter(option, field, help_texts.get(option), heading=str(group.__doc__))
+            _parameter(option, field, help_texts.get(option), heading=str(group.__doc__), command=name)
             for group in GROUPS
             for option, field in group.model_fields.items()
             if option in OPTIONS_OF[name]
@@ -40,10 +40,12 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
         def with_options(**arguments: Any) -> None:
             values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
             given = {option: value for option, value in values.items() if value is not None and value is not False}
+            if "repo" in given and name != "spawn":
+                [given["repo"]] = given["repo"]
             try:
                 command(options=given, **arguments)
             except Unconfirmed as error:  # A script that found no job in the output would spawn it again.
-                is_list = name in ("retry", "resume", "chain") or arguments.get("batch") or len(error.entries) > 1
+                is_list = name in ("retry", "resume", "chain") or len(error.entries) > 1 or arguments.get("group")
                 if arguments.get("as_json"):
                     print_json(error.entries if is_list else error.entries[0])
                 raise
@@ -55,14 +57,25 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameter(name: str, field: FieldInfo, help: str | None, heading: str) -> inspect.Parameter:
+def refuse_second_repo(repos: list[str] | None) -> list[str] | None:
+    """Check the --repo of a command that takes one. Of a plain option, the command line would keep the last."""
+    if repos and len(repos) > 1:
+        raise BadInput("This command takes one --repo. Run it once for each, or use `spawn`, which takes several.")
+    return repos
+
+
+def _parameter(name: str, field: FieldInfo, help: str | None, heading: str, command: str) -> inspect.Parameter:
     assert isinstance(field.json_schema_extra, dict)
     metavar, is_flag = field.json_schema_extra["metavar"], field.annotation is bool
-    flag = flag_of(name)
     option = Option(
-        flag, metavar=None if is_flag else str(metavar), help=help or field.description, rich_help_panel=heading
+        flag_of(name),
+        metavar=None if is_flag else str(metavar),
+        help=help or field.description,
+        rich_help_panel=heading,
+        callback=refuse_second_repo if name == "repo" and command != "spawn" else None,
     )
-    annotation = Annotated[bool if is_flag else _typed_as(field.annotation) | None, option]  # type: ignore[valid-type]
+    typed = list[str] if name == "repo" else _typed_as(field.annotation)
+    annotation = Annotated[bool if is_flag else typed | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=False if is_flag else None, annotation=annotation
     )

@@ -1,23 +1,20 @@
 """The code that a job starts from."""
 
-import os
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from dispatcher.config.agent_settings import trusted_files
-from dispatcher.config.settings import REPO_NAME
 from dispatcher.config.userfiles import MB
 from dispatcher.jobs.code.clone import Clone, global_ignore_rules
-from dispatcher.jobs.code.hosted import Hosted, name_in_url, needs_secret
+from dispatcher.jobs.code.hosted import Hosted, needs_secret
 from dispatcher.jobs.code.large_files import LargeFiles
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from dispatcher.jobs.find import current, find
-from dispatcher.jobs.pulls.reference import locate
 from dispatcher.spawn import environment
-from dispatcher.spawn.request import Request, names_no_code
+from dispatcher.spawn.place import OnGitHub, place_of
+from dispatcher.spawn.request import Request, names_no_code, shown
 from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
@@ -76,22 +73,17 @@ def _named(
 ) -> tuple[Repo, Files]:
     if not given.isprintable() or len(given) > 1000:
         raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, a pull request, or `none`.")
-    readings = [(given, ""), *((given[: at.start()], given[at.end() :]) for at in re.finditer("@", given))]
-    for place, ref in readings:
-        if os.path.isdir(folder := service.folder / os.path.expanduser(place)):
-            if not (clone := Clone.around(folder)):
-                raise BadInput(f"{folder} is no git checkout. Run `git init` there, or send it with --attach.")
-            if ref:
-                return from_clone(service, clone, ref, substrate)
-            return _as_seen(service, clone, substrate, screen, leave_out)
-    if found := locate(given, service.access.server_url):
-        return _from_github(service, request, substrate, found[0], None, found[1]), {}
-    for place, ref in readings:
-        name = place.removesuffix(".git") if re.fullmatch(REPO_NAME, place) else name_in_url(place, service.access.host)
-        if name:
-            return _from_github(service, request, substrate, name, ref or None), {}
-    shown = re.sub(r"//[^/]*@", "//", given)  # An address may hold a token.
-    raise BadInput(f"--repo {shown} is neither a folder nor OWNER/NAME on {service.access.host}. Check the spelling.")
+    place = place_of(service, given, service.folder)
+    if not place:
+        host = service.access.host
+        raise BadInput(f"--repo {shown(given)} is neither a folder nor OWNER/NAME on {host}. Check the spelling.")
+    if isinstance(place, OnGitHub):
+        return _from_github(service, request, substrate, *place), {}
+    if not (clone := Clone.around(place.path)):
+        raise BadInput(f"{place.path} is no git checkout. Run `git init` there, or send it with --attach.")
+    if place.ref:
+        return from_clone(service, clone, place.ref, substrate)
+    return _as_seen(service, clone, substrate, screen, leave_out)
 
 
 def _from_github(
@@ -256,5 +248,6 @@ def with_secret(service: Service, request: Request, substrate: Substrate, repo: 
         is_fetched = repo.base or (request.every and repo.branch)  # A heartbeat fetches its branch once that is pushed.
         if not (secret or request.dry_run) and is_fetched and repo.name and needs_secret(service, repo.name):
             secret = DEFAULT_SECRET
-            service.tell(f"{repo.name} is private, so the runner reads it with the secret {secret}.")
+            which = "Where a repo is private," if request.one_of_repos else f"{repo.name} is private, so"
+            service.tell(f"{which} the runner reads it with the secret {secret}.")
     return repo.model_copy(update={"secret": secret}), files

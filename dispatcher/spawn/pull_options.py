@@ -1,18 +1,15 @@
-"""What a request's options make of a pull request's plan, and checking at the spawn that it can be carried out."""
+"""What a request's options make of a pull request's plan."""
 
-import os
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from dispatcher.jobs.pulls.reference import locate
 from dispatcher.spawn.request import PullText, Request, flag_of
 from dispatcher.state.service import Service
-from runner.admit.write_access import lack_of_access, probes_for
 from runner.contract.base import Substrate
-from runner.contract.job import Job, Repo
+from runner.contract.job import Repo
 from runner.contract.pull import DEFAULT_SECRET, PullPlan, Subject
-from runner.errors import BadInput, CredentialsError
+from runner.errors import BadInput
 from runner.git import git
 
 
@@ -73,28 +70,3 @@ def fields_for(
     if substrate == "gha" and (post or (plan and plan.asked)):
         secret = (secret or DEFAULT_SECRET).upper()
     return {"pull": plan, "subject": request.subject or subject, "post": post, "write_secret": secret}
-
-
-def require_deliverable(service: Service, jobs: Sequence[Job]) -> None:
-    """Refuse new jobs whose work could not reach GitHub. Where a secret's value is not at hand, the runner checks."""
-    from dispatcher.jobs.code.hosted import Hosted
-
-    for secret, substrate in {(job.write_secret, job.substrate) for job in jobs}:
-        alike = [job for job in jobs if (job.write_secret, job.substrate) == (secret, substrate)]
-        probes = list(dict.fromkeys(probe for job in alike for probe in probes_for(job)))
-        token, whose = os.environ.get(secret or "", "").strip(), f"The token in {secret}"
-        if probes and not token and substrate == "local":
-            token, whose = service.access.token(), "Your GitHub token"
-        if token and (lack := lack_of_access(probes, service.access.server_url, service.access.api_url, token)):
-            raise CredentialsError(f"{whose} {lack}, so nothing was started. Mend that, or use another.")
-    named: set[tuple[str, str]] = set()
-    for job in jobs:
-        if not (job.pull and job.pull.branch and job.repo and job.repo.name) or job.pull.number or job.round > 1:
-            continue
-        name, branch = job.repo.name, job.pull.branch
-        if (name.lower(), branch) in named:
-            raise BadInput(f"Several jobs would share --branch {branch}. Give each its own, or leave it out.")
-        named.add((name.lower(), branch))
-        can_see = job.substrate == "local" or os.environ.get(job.write_secret or "") or not job.repo.path
-        if can_see and f"refs/heads/{branch}" in Hosted.of(service, name, None, job.write_secret).refs(branch)[0]:
-            raise BadInput(f"{name} has a branch {branch} already. Choose another with --branch.")

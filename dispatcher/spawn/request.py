@@ -1,6 +1,7 @@
 """The options of a job, each declared once. The command line, batch files and the API all take them from here."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -19,6 +20,7 @@ from runner.contract.mission import Decision
 from runner.contract.pull import Subject
 from runner.errors import BadInput
 
+MAX_JOBS = 2000
 MAX_PACK = 50
 Label = Annotated[str, Field(pattern=r"^\w[\w.:/#@ -]*$", max_length=100)]
 
@@ -230,6 +232,7 @@ class Request(SpawnRequest):
     project: str | None = None
     routed: bool = False
     shares_repo: bool = Field(False, description="The repo is that of its chain or team, and not its own choice.")
+    one_of_repos: bool = Field(False, description="It is one of the copies that a list of repos has made of a task.")
     thread: Label | None = None
     thread_type: ThreadType | None = None
     round: int = 1
@@ -250,6 +253,10 @@ class Request(SpawnRequest):
     lead_config: LeadConfig | None = None
     child: str | None = None
     decision: Decision | None = Field(None, description="The mission's decision that starts it, to go in one push.")
+
+    def located(self, error: BadInput) -> BadInput:
+        """Return the error, with where the request was written."""
+        return BadInput(f"{self.source}: {error}" if self.source else str(error))
 
 
 class SpawnOptions(TypedDict, total=False):
@@ -312,6 +319,16 @@ def given_to(command: str, options: Mapping[str, Any], *own: str) -> dict[str, A
 
 def names_no_code(request: SpawnRequest) -> bool:
     return (request.repo or "").strip().lower() == "none"
+
+
+def names_code(request: Request) -> bool:
+    """Return whether its `repo` alone says what code it gets."""
+    return bool(request.repo) and not (names_no_code(request) or request.continues or request.start)
+
+
+def shown(repo: str) -> str:
+    """Return a --repo for a message. An address may hold a token."""
+    return re.sub(r"//[^/]*@", "//", repo.strip())[:200]
 
 
 def as_request(given: SpawnRequest | Mapping[str, Any]) -> Request:

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
@@ -22,6 +22,7 @@ from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.overrides import models_for, overridden, substrate_for
 from dispatcher.spawn.request import Pulling, PullText, Request
 from dispatcher.spawn.screen import Screen
+from dispatcher.state.service import Service
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
 from runner.agents.choice import can_edit
@@ -71,6 +72,11 @@ def _batching(request: Request, substrate: Substrate, local_slots: int | None) -
     return {"pack": pack, "max_parallel": request.max_parallel or BATCH_RUNS * pack}
 
 
+def _repos_in(service: Service, group: str) -> dict[str, str]:
+    """Return how the group's jobs spell each repo's name, by its lower case."""
+    return {entry.repo.lower(): entry.repo for entry in reversed(service.ledger.select(group=group)) if entry.repo}
+
+
 class Resolver:
     """Drafts the jobs of one spawn, which share what is costly to find out."""
 
@@ -78,11 +84,13 @@ class Resolver:
         self._admission = admission
         self._service = admission.service
         self._created = datetime.fromtimestamp(0, UTC)
-        self._repos: dict[object, Code] = {}
+        self._finders: dict[object, Callable[[], Code]] = {}
+        self._task_files: dict[Path, tuple[str, str]] = {}
         self._screens: dict[tuple[str, ...], Screen] = {}
         self._drafted: dict[str, Draft] = {}
         self._occurrences: Counter[str] = Counter()
         self._project_at = cache(Project)
+        self._spellings = cache(partial(_repos_in, self._service))
         self._retries = cache(partial(retries_in, self._service))
         self._copies = [path for request in requests for path in self._copies_of(request)]
 
@@ -93,7 +101,7 @@ class Resolver:
 
             config, request = shared_out(request.lead_config, request)
             request = request.model_copy(update={"lead_config": config})
-        task, task_file = inputs.read_task(request, service.folder)
+        task, task_file = self._task(request)
         named = self._kind(request, task)
         kit = request.kit
         kind, policy = overridden(
@@ -105,6 +113,8 @@ class Resolver:
         start = request.start or self._start(request, kind, substrate)
         moved = start.moved if start else None
         repo, code = (moved.repo, moved.files) if moved else self._code(request, kind, substrate, after, self._drafted)
+        if repo and repo.name and request.group:  # GitHub ignores the letter case, so a repeat may have another.
+            repo = repo.model_copy(update={"name": self._spellings(request.group).get(repo.name.lower(), repo.name)})
         if moved and moved.conflicts and kind.is_script:
             raise BadInput(
                 f"The thread's changes conflict with that code in {some(moved.conflicts)}, and kind {kind.kind} cannot "
@@ -180,6 +190,16 @@ class Resolver:
             may_differ=request.only_missing,
         )
 
+    def finder(self, request: Request) -> Callable[[], Code]:
+        """Return what finds the code of the request's --repo. Another thread may call it, ahead of the draft."""
+        try:
+            substrate = substrate_for(self._service, request, self._kind(request, self._task(request)[0]))
+            if substrate == "gha" and not request.dry_run and self._service.access.is_available:
+                self._service.gha()  # Or each thread would ask whose the token is.
+            return self._finder(request, substrate)
+        except BadInput as error:
+            raise request.located(error) from error
+
     def finish(self) -> None:
         """Refuse an --include that none of the jobs had a use for, and say what the jobs lack."""
         for screen in self._screens.values():
@@ -203,6 +223,14 @@ class Resolver:
         if request.include not in self._screens:
             self._screens[request.include] = Screen(self._service, request.include)
         return self._screens[request.include]
+
+    def _task(self, request: Request) -> tuple[str, str]:
+        """Read a file once for all of its jobs, since it may be a pipe."""
+        if request.task is not None or not request.task_file:
+            return inputs.read_task(request, self._service.folder)
+        if request.task_file not in self._task_files:
+            self._task_files[request.task_file] = inputs.read_task(request, self._service.folder)
+        return self._task_files[request.task_file]
 
     def _kind(self, request: Request, task: str) -> Kind:
         catalog = self._service.kinds
@@ -236,17 +264,23 @@ class Resolver:
         uses_repo = kind.uses_repo or request.shares_repo
         if not (request.repo or uses_repo or request.continues or after):
             return None, {}
-        from dispatcher.spawn.code import code_after, code_for
+        from dispatcher.spawn.code import code_after
 
         if not (request.repo or request.continues):
             drafted = {i: (drafts[i].job, under(drafts[i].change.files, *CODE_FILES)) for i in after if i in drafts}
             inherited = code_after(self._service, request, substrate, after, drafted)
             if inherited[0] or not uses_repo:
                 return inherited
+        return self._finder(request, substrate)()
+
+    def _finder(self, request: Request, substrate: Substrate) -> Callable[[], Code]:
+        from dispatcher.spawn.code import code_for
+
         key = (request.repo, request.repo_secret, request.include, request.continues, substrate, request.dry_run)
-        if key not in self._repos:
-            self._repos[key] = code_for(self._service, request, substrate, self._screen(request), self._copies)
-        return self._repos[key]
+        if key not in self._finders:
+            screen = self._screen(request)
+            self._finders[key] = cache(partial(code_for, self._service, request, substrate, screen, self._copies))
+        return self._finders[key]
 
     def _project_of(self, repo: Repo | None) -> str | None:
         if repo and repo.path and os.path.isdir(repo.path):

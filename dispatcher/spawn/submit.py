@@ -3,31 +3,26 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from graphlib import CycleError, TopologicalSorter
 
 from dispatcher.config import trust
-from dispatcher.config.disk import locked
 from dispatcher.config.settings import risky_settings
-from dispatcher.config.userfiles import suggestion
-from dispatcher.jobs.find import find, latest_try, record_of, retries_in
+from dispatcher.jobs.find import latest_try, retries_in
 from dispatcher.reconcile.plan import Plan
 from dispatcher.reconcile.poll import fail_unsent, launch, poll, reconcile
 from dispatcher.reconcile.react import react
 from dispatcher.spawn.admission import Admission, Draft
-from dispatcher.spawn.recording import Part, record_part
-from dispatcher.spawn.request import Request
-from dispatcher.spawn.resolve import Resolver
+from dispatcher.spawn.drafting import drafts_of
+from dispatcher.spawn.readiness import require_ready
+from dispatcher.spawn.recording import Part, record_part, require_one_account
+from dispatcher.spawn.request import MAX_JOBS, Request
 from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.ledger.projection import entry_of
 from dispatcher.state.missions import MissionMoved
 from dispatcher.state.service import Service
-from runner.contract.files import ATTACHMENTS, MEMBERS, SKILLS, is_code
-from runner.contract.job import Job, new_id
-from runner.errors import BadInput, CredentialsError, PushInDoubt, Unconfirmed
+from runner.errors import BadInput, PushInDoubt, Unconfirmed
 from runner.pages.words import some
 
-MAX_JOBS = 2000
 OnDurable = Callable[[list[Entry]], None]
 
 
@@ -53,7 +48,7 @@ def spawn(
         poll(service, search=True)  # A new step must get the code of the steps that exist, wherever they were spawned.
     wait_for_budget = batch or any(request.queued or request.kit for request in requests)
     return submit(
-        service, partial(_drafts, requests=requests, batch=batch), on_durable, wait_for_budget=wait_for_budget
+        service, partial(drafts_of, requests=requests, batch=batch), on_durable, wait_for_budget=wait_for_budget
     )
 
 
@@ -61,72 +56,9 @@ def try_out(service: Service, request: Request) -> Draft:
     """Check a request as a spawn would, and start nothing."""
     require_trusted_project(service)
     with ExitStack() as locks:
-        drafts = _drafts(Admission(service, locks), [request], batch=False)
+        drafts = drafts_of(Admission(service, locks), [request], batch=False)
         _parts(service, drafts, wait_for_budget=True)
     return drafts[0]
-
-
-def _drafts(admission: Admission, requests: Sequence[Request], batch: bool) -> list[Draft]:
-    service, resolver, drafts = admission.service, Resolver(admission, requests), dict[int, Draft]()
-    group, slots = (f"batch-{new_id()[:8]}", service.settings.max_parallel) if batch else (None, None)
-    after = _dependencies(requests)
-    for index in _earliest_first(requests, after):
-        request = requests[index]
-        try:
-            earlier = [
-                drafts[ref].job.id if isinstance(ref, int) else _existing(service, ref, requests)
-                for ref in after[index]
-            ]
-            if not request.dry_run and any(isinstance(ref, int) and drafts[ref].job.dry_run for ref in after[index]):
-                raise BadInput("A job cannot come after a dry run. Make both dry, or neither.")
-            drafts[index] = resolver.draft(request, tuple(dict.fromkeys(earlier)), request.group or group, slots)
-        except BadInput as error:
-            raise BadInput(f"{request.source}: {error}" if request.source else str(error)) from error
-    resolver.finish()
-    return [drafts[index] for index in range(len(requests))]
-
-
-def _dependencies(requests: Sequence[Request]) -> list[list[int | str]]:
-    """Return for each request the positions of others in this call, and the ids of jobs that exist already."""
-    positions: dict[str, list[int]] = {}
-    for index, request in enumerate(requests):
-        for label in {request.id, request.name} - {None}:
-            positions.setdefault(str(label), []).append(index)
-    for request in requests:
-        for label in filter(None, (request.id, *request.after)):
-            if len(positions.get(label, ())) > 1:
-                raise BadInput(
-                    f"{requests[positions[label][1]].source or 'A request'}: two jobs are called {label}. Rename one."
-                )
-    return [[positions[ref][0] if ref in positions else ref for ref in request.after] for request in requests]
-
-
-def _earliest_first(requests: Sequence[Request], after: list[list[int | str]]) -> list[int]:
-    graph = {index: [ref for ref in refs if isinstance(ref, int)] for index, refs in enumerate(after)}
-    if all(ref < index for index, refs in graph.items() for ref in refs):
-        return list(graph)
-    try:
-        return list(TopologicalSorter(graph).static_order())
-    except CycleError as error:
-        cycle = [requests[index] for index in error.args[1]]
-        path = " -> ".join(str(request.id or request.name) for request in cycle)
-        raise BadInput(
-            f"{cycle[0].source or 'The jobs'}: `after` goes round in a cycle: {path}. Remove one link."
-        ) from error
-
-
-def _existing(service: Service, job_id: str, requests: Sequence[Request]) -> str:
-    try:
-        entry = find(service, job_id)
-    except BadInput as error:
-        if near := suggestion(job_id, filter(None, (label for other in requests for label in (other.id, other.name)))):
-            raise BadInput(f"There is no item or job `{job_id}`{near}.") from error
-        raise
-    if entry.is_foreign or entry.dry_run:
-        raise BadInput(f"Nothing can come after {entry.id}: it is a dry run, or another tool's job.")
-    if entry.status == "done":
-        record_of(service, entry)  # Fetches it if need be, since its answer is about to be handed on.
-    return entry.id
 
 
 def submit(
@@ -162,7 +94,7 @@ def submit(
     react(service)
     if waiting := sum(entry.reason == "budget" and not entry.is_final for entry in entries.values()):
         service.tell(
-            f"Today's budget cannot cover {waiting} of the jobs yet. They start as others settle, or tomorrow."
+            f"The budget cannot cover {waiting} of the jobs yet. They start as others settle, or with a new day's."
         )
     return [entries[job_id] for job_id in ids]
 
@@ -174,54 +106,17 @@ def _parts(service: Service, drafts: Sequence[Draft], wait_for_budget: bool) -> 
     places = [path for draft in drafts for path in (draft.placement.workdir, draft.placement.result_file) if path]
     if len(set(places)) < len(places):
         raise BadInput("Several jobs would share one --workdir or --result-file. Give each its own.")
-    new = [draft.job for draft in drafts if _is_to_write(draft.job) and not service.ledger.get(draft.job.id)]
-    if new:
-        from dispatcher.spawn.pull_options import require_deliverable
-
-        require_deliverable(service, new)
+    require_ready(service, drafts)
     parts = []
     if remote:  # GitHub comes first, because it is the one that may refuse.
-        _before_pushing(service, remote)
         parts.append(Part(service.gha(), remote))
     if local:
         parts.append(Part(service.local, local))
+    require_one_account(service, parts)
     for part in parts[1:]:  # Once the first is committed, a refusal could no longer keep its jobs from starting.
         with ExitStack() as unused:
             record_part(service, part, unused, wait_for_budget, check_only=True)
     return parts
-
-
-def _is_to_write(job: Job) -> bool:
-    """Return whether a user's job will write to its repo. A poll's own round has been checked with its thread."""
-    return bool(job.post or (job.pull and not job.pull.automatic)) and not job.dry_run
-
-
-def _before_pushing(service: Service, drafts: Sequence[Draft]) -> None:
-    from dispatcher.state.exposure import exposure
-    from dispatcher.state.installation import require_installed
-
-    if not service.access.is_available:
-        raise CredentialsError(
-            f"Kind {drafts[0].job.kind.kind} would run on gha, which needs a GitHub token. "
-            "Set GH_TOKEN, run `gh auth login`, or add --substrate local."
-        )
-    require_installed(service.gha())
-    jobs = [draft.job for draft in drafts if not draft.change.record.cancel]
-    if any(map(_brings_code, drafts)):
-        with locked(service.gha().lock):
-            if problem := exposure(service, service.gha().repo):
-                raise BadInput(problem)
-    wanted = ((*job.kind.secrets, job.repo and job.repo.secret, job.write_secret) for job in jobs)
-    if names := {name for secrets in wanted for name in secrets if name}:
-        from dispatcher.state.secrets import require_secrets
-
-        require_secrets(service, names)
-
-
-def _brings_code(draft: Draft) -> bool:
-    """Return whether a job brings any of the user's files, or will push changes to their repo."""
-    has_files = any(is_code(name) or name.startswith((ATTACHMENTS, SKILLS, MEMBERS)) for name in draft.change.files)
-    return bool(draft.job.repo or has_files) and not draft.change.record.cancel
 
 
 def _entries(service: Service, ids: Sequence[str], parts: Sequence[Part], plans: Sequence[Plan]) -> dict[str, Entry]:

@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import dispatching, download, history, running, scale, sessions, setups, traffic
+from tests.benchmark import campaign, dispatching, download, history, running, scale, sessions, setups, traffic
 from tests.benchmark.stage import stage
 
 ROWS = {
     "batch": dispatching.batch,
     "single": dispatching.single,
+    "campaign": campaign.fifty,
     "poll": dispatching.poll,
     "status": scale.status,
     "shell": running.shell,

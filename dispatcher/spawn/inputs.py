@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from dispatcher.config.userfiles import MB, read_bytes, read_text
+from dispatcher.config.userfiles import MB, read_text
 from dispatcher.spawn.request import SpawnRequest
 from dispatcher.spawn.screen import Screen
 from runner.admit.rounds import LONGEST_TASK_BYTES
@@ -52,13 +52,13 @@ def _gather(named: Iterable[tuple[str, Path]], screen: Screen) -> dict[str, byte
             raise BadInput(f"Two files would both be {name}. Rename one.")
         if {"", "..", ".git"} & set(name.lower().split("/")):
             raise BadInput(f"{path} cannot go along under that name. Name the file or folder itself.")
-        files[name] = read_bytes(path, TOTAL_LIMIT)
+        files[name], stays_behind = screen.read(path, name, TOTAL_LIMIT)
         size += len(files[name])
         if size > TOTAL_LIMIT or len(files) > MAX_FILES:
             raise BadInput(
                 f"With {path}, the job's files pass {TOTAL_LIMIT // MB} MB or {MAX_FILES} files. Send fewer."
             )
-        if screen.holds_back(path, name, files[name]):
+        if stays_behind:
             held_back[name] = path
     screen.tell(held_back.values(), "Attached files that")
     return {name: data for name, data in files.items() if name not in held_back}

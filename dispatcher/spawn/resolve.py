@@ -90,6 +90,7 @@ class Resolver:
         self._drafted: dict[str, Draft] = {}
         self._occurrences: Counter[str] = Counter()
         self._project_at = cache(Project)
+        self._file_digest = cache(digest)
         self._spellings = cache(partial(_repos_in, self._service))
         self._retries = cache(partial(retries_in, self._service))
         self._copies = [path for request in requests for path in self._copies_of(request)]
@@ -311,7 +312,7 @@ class Resolver:
             return new_id()
         # The same item of the same group gets the same id, so a second spawn finds it, from whichever machine. The
         # state of the repo is left out: running a command again after an edit must not pay for it again.
-        given = (*item, [(name, digest(data)) for name, data in attached.items()])
+        given = (*item, [(name, self._file_digest(data)) for name, data in attached.items()])
         identity = digest(given, request.model, request.name, request.dry_run, request.round)
         self._occurrences[identity] += 1
         return digest(request.group, identity, self._occurrences[identity])[:12]

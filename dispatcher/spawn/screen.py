@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dispatcher.config.disk import expand
 from dispatcher.config.project import Project
+from dispatcher.config.userfiles import read_bytes
 from dispatcher.state.service import Service
 from runner.errors import BadInput
 
@@ -19,6 +20,7 @@ class Screen:
         self._service = service
         self._given = {_place(service.folder / expand(path)): path for path in include}
         self._used: set[Path] = set()
+        self._read: dict[tuple[Path, str], tuple[bytes, bool]] = {}
         for path, given in self._given.items():
             if not (path.is_file() or path.is_symlink()):
                 problem = "is a folder. Name each file that is to go" if path.is_dir() else "is no file. Check the path"
@@ -29,6 +31,13 @@ class Screen:
         paths = [path for path in self._given if Project(path.parent).top == top]
         self._used.update(paths)
         return [str(path.relative_to(top)) for path in paths]
+
+    def read(self, path: Path, name: str, limit: int) -> tuple[bytes, bool]:
+        """Return a file's content, and whether it must stay behind. All of the jobs share one copy and one verdict."""
+        if (path, name) not in self._read:
+            content = read_bytes(path, limit)
+            self._read[path, name] = content, self.holds_back(path, name, content)
+        return self._read[path, name]
 
     def holds_back(self, path: Path, name: str, content: bytes, committed: bytes | None = None) -> bool:
         """Return whether a file must stay behind. What its `committed` version holds is no news."""

@@ -155,6 +155,11 @@ class Branches:
     def _commit(self, updates: Sequence[Update]) -> dict[str, str]:
         """Write the commits with one process, and leave every ref as it is."""
         stream: list[bytes] = []
+        blob_marks: dict[bytes, int] = {}  # The jobs of a batch share their large files, so each is sent once.
+        for content in (content for update in updates for content in update.files.values()):
+            if content is not None and content not in blob_marks:
+                blob_marks[content] = len(updates) + len(blob_marks) + 1
+                stream += [b"blob\nmark :%d\n" % blob_marks[content], *_data(content)]
         # Two writers who decide the same in one second would make one commit, and each would take it for their own.
         trailer = f"\n\nWrite-Id: {secrets.token_hex(8)}\n"
         for mark, update in enumerate(updates, 1):
@@ -165,7 +170,9 @@ class Branches:
                 stream.append(f"from {update.expected}\n".encode())
             for path, content in update.files.items():
                 quoted = b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(path))
-                stream += [b"D %s\n" % quoted] if content is None else [b"M 644 inline %s\n" % quoted, *_data(content)]
+                stream.append(
+                    b"D %s\n" % quoted if content is None else b"M 644 :%d %s\n" % (blob_marks[content], quoted)
+                )
             stream.append(b"\nget-mark :%d\nreset refs/scratch\n\n" % mark)
         done = self.git("fast-import", "--quiet", "--done", input=b"".join([*stream, b"done\n"]))
         return dict(zip((update.branch for update in updates), done.stdout.decode().split(), strict=True))

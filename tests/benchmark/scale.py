@@ -91,7 +91,7 @@ def attachment(stage):
             f"50 {substrate} items that share a 4 MB attachment",
             f"{many.megabytes:.0f} MB, {many.seconds:.1f} s",
             f"{few.megabytes:.0f} MB, {few.seconds:.1f} s with 5",
-            f"{many.megabytes - few.megabytes:.0f} MB more",
+            f"{round(many.megabytes - few.megabytes)} MB more",
             "50 MB more",
             many.megabytes - few.megabytes <= 50,
         )

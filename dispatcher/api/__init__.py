@@ -18,6 +18,7 @@ from dispatcher.wiring import HOOKS
 if TYPE_CHECKING:
     from dispatcher.api.brain import Brain
     from dispatcher.api.contexts import Contexts
+    from dispatcher.api.groups import Groups
     from dispatcher.api.kinds import Kinds
     from dispatcher.api.missions import Missions
     from dispatcher.api.queue import Queue
@@ -51,6 +52,12 @@ class Dispatcher(Starting, Steering):
                 tell(notice)
 
         self.service = Service(HOOKS, home, project, settings, tell_agent if for_agent else tell, for_agent=for_agent)
+
+    @property
+    def groups(self) -> Groups:
+        from dispatcher.api.groups import Groups
+
+        return Groups(self.service)
 
     @property
     def missions(self) -> Missions:

@@ -82,13 +82,22 @@ class Starting(Following):
         return issue_requests(self.service, issues, instruction, as_request(given_options("intake", options)))
 
     def retry(
-        self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]
+        self,
+        job: str | Entry,
+        *,
+        latest: bool = False,
+        on_durable: OnDurable | None = None,
+        **options: Unpack[SpawnOptions],
     ) -> builtins.list[Entry]:
-        """Start a new job with the same input, and new jobs for the steps that failed with it."""
+        """Start a new job with the same input, and new jobs for the steps that failed with it.
+
+        With `latest`, they start from the newest commit of the branch that the job was spawned from.
+        """
         from dispatcher.spawn.request import SpawnRequest, given_to
         from dispatcher.spawn.retry import retry
 
-        return retry(self.service, self.status(job), SpawnRequest(**given_to("retry", options)), on_durable)
+        changes = SpawnRequest(**given_to("retry", options))
+        return retry(self.service, self.status(job), changes, on_durable, latest=latest)
 
     def resume(
         self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]

@@ -12,6 +12,7 @@ from dispatcher.state.ledger.entry import Entry
 if TYPE_CHECKING:
     from dispatcher.features.pulls.deliver import PullRequest
     from dispatcher.features.take.apply import Applied
+    from dispatcher.jobs.picks import Outcome
     from dispatcher.spawn.request import SpawnOptions
 
 
@@ -24,10 +25,19 @@ class Steering(Following):
 
     def remove(self, jobs: Ids = (), *, group: str | None = None, force: bool = False) -> builtins.list[Entry]:
         """Cancel the jobs and remove their branches and folders. Their results stay readable."""
+        from dispatcher.features.upkeep.clearing import remove_group
         from dispatcher.features.upkeep.removal import remove
 
         entries = self.cancel(jobs, group=group, force=force)
-        return remove(self.service, [*entries, *(listed(self.service, group=group) if group else ())])
+        if group:
+            return remove_group(self.service, [*entries, *listed(self.service, group=group)])
+        return remove(self.service, entries)
+
+    def remove_finished(self, *, force: bool = False) -> Outcome[Entry]:
+        """Remove the finished jobs that nothing waits for. Work that nobody has taken goes only with `force`."""
+        from dispatcher.features.upkeep.clearing import remove_finished
+
+        return remove_finished(self.service, force=force)
 
     def approve(self, jobs: Ids = (), *, group: str | None = None, note: str | None = None) -> builtins.list[Entry]:
         from dispatcher.jobs.steer import decide_holds
@@ -39,14 +49,11 @@ class Steering(Following):
 
         return decide_holds(self.service, self.jobs(jobs, group=group), approve=False, note=note)
 
-    def diff(self, job: str | Entry) -> bytes:
-        """Return the job's changes as a patch."""
-        from dispatcher.jobs.code.patches import Patches
+    def diff(self, job: str | Entry, *, stat: bool = False) -> bytes:
+        """Return the job's changes as a patch, or with `stat` git's summary of them."""
+        from dispatcher.jobs.code.diff import diff_of
 
-        patches = Patches(self.service, self.status(job))
-        changes = patches.changes(partial=True)
-        patches.tell_if_partial()
-        return changes
+        return diff_of(self.service, self.status(job), stat=stat)
 
     def apply(self, jobs: Ids = (), *, group: str | None = None, force: bool = False, partial: bool = False) -> Applied:
         """Merge the jobs' changes into the project's files. On a conflict nothing changes.

@@ -5,34 +5,82 @@ import stat
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Option
 
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli import output
+from dispatcher.cli.groups import JobOrGroup, name_of, require_one, say_what_is_left
 from dispatcher.cli.harmless import harmless, harmless_patch
-from dispatcher.cli.output import JobId, JobIds, Json, dispatcher, print_json, print_table, say
+from dispatcher.cli.output import JobIds, Json, dispatcher, print_json, print_table, say
 from dispatcher.cli.waiting import wait_aloud
+from runner.pages.words import count
+
+if TYPE_CHECKING:
+    from runner.contract.result import Result
 
 Partial = Annotated[bool, Option("--partial", help="Take a patch from which files were left out.")]
 
 
-def diff(job: JobId, as_json: Json = False) -> None:
+def diff(
+    job: JobOrGroup = None,
+    group: Annotated[str | None, Option(help="Every item of this group that has changes.")] = None,
+    as_stat: Annotated[bool, Option("--stat", help="Print only the files, and how much of each changes.")] = False,
+    as_json: Json = False,
+) -> None:
     """Print a job's changes as a patch.
 
     \b
       branchrun diff 3f2a
-      branchrun diff 3f2a | git apply --stat
+      branchrun diff --group bump --stat
     """
+    require_one(job, group)
     jobs = dispatcher()
-    patch, result = jobs.diff(job), jobs.result(job)
+    if job is None:
+        _diff_group(jobs, str(group), as_stat=as_stat, as_json=as_json)
+    changes, result = jobs.diff(job, stat=as_stat), jobs.result(job)
     if as_json:
-        sizes = result.model_dump(include={"files_changed", "lines_added", "lines_removed"})
-        print_json({"id": result.task_id, **sizes, "patch": patch.decode(errors="replace")})
-    elif not patch:
+        print_json(_as_data(result, changes, as_stat))
+    elif changes:
+        _print_changes(changes, as_stat)
+    else:
         say(f"Job {result.task_id} changed nothing.")
+
+
+def _diff_group(jobs: Dispatcher, group: str, *, as_stat: bool, as_json: bool) -> NoReturn:
+    outcome = jobs.groups.diff(group, stat=as_stat)
+    entries = jobs.find(outcome.results) if outcome.results else []
+    results = jobs.results(entries) if entries and (as_json or as_stat) else []
+    if as_json:
+        shown = {
+            entry.id: {"repo": entry.repo, **_as_data(result, outcome.results[entry.id], as_stat)}
+            for entry, result in zip(entries, results, strict=True)
+        }
+        print_json({"results": shown, "skipped": outcome.skipped, "errors": outcome.errors})
+    else:
+        for entry in entries:
+            # On one line, which git skips.
+            output.print_text(" ".join(f"# {name_of(entry)}, {output.state(entry)}".split()))
+            _print_changes(outcome.results[entry.id], as_stat)
+    if len(results) > 1 and not as_json:
+        files = count(sum(len(result.files_changed) for result in results), "file")
+        added = count(sum(result.lines_added for result in results), "insertion")
+        removed = count(sum(result.lines_removed for result in results), "deletion")
+        print(f"# {count(len(results), 'job')}: {files} changed, {added}(+), {removed}(-)", flush=True)
+    say_what_is_left(jobs, outcome, f"Group {group} has no changes to show.")
+    raise typer.Exit(bool(outcome.errors))
+
+
+def _as_data(result: "Result", changes: bytes, as_stat: bool) -> dict[str, Any]:
+    sizes = result.model_dump(include={"files_changed", "lines_added", "lines_removed"})
+    return {"id": result.task_id, **sizes, "stat" if as_stat else "patch": changes.decode(errors="replace")}
+
+
+def _print_changes(patch: bytes, as_stat: bool) -> None:
+    if as_stat:
+        output.print_text(patch.decode(errors="replace"))
     elif sys.stdout.isatty():
         colours = {"+": "green", "-": "red", "@": "cyan"}
         for line in harmless(patch.decode(errors="replace")).removesuffix("\n").split("\n"):

@@ -2,17 +2,19 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from dispatcher.cli.code import Partial
+from dispatcher.cli.groups import JobOrGroup, require_one, say_what_is_left
 from dispatcher.cli.options import Options, takes_options
-from dispatcher.cli.output import JobId, Json, dispatcher, print_json, say
+from dispatcher.cli.output import Json, dispatcher, print_json, say
 
 
 @takes_options("pr")
 def pr(
     options: Options,
-    job: JobId,
+    job: JobOrGroup = None,
+    group: Annotated[str | None, Option(help="Every item of this group that is done, with new changes.")] = None,
     base: Annotated[
         str | None, Option(metavar="BRANCH", help="By default the job's own branch, else the repo's default.")
     ] = None,
@@ -25,8 +27,18 @@ def pr(
     \b
       branchrun pr 3f2a
       branchrun pr 3f2a --base release --title 'Fix the login' --closes 12
+      branchrun pr --group bump --label dependencies
     """
-    pull = dispatcher().pr(job, base=base, ready=ready, partial=partial, **options)
+    require_one(job, group)
+    jobs = dispatcher()
+    if job is None:
+        show = None if as_json else lambda pull: print(pull.url, flush=True)
+        outcome = jobs.groups.pr(str(group), base=base, ready=ready, partial=partial, on_delivered=show, **options)
+        say_what_is_left(jobs, outcome, f"Group {group} has nothing to deliver.")
+        if as_json:
+            print_json(outcome)
+        raise Exit(bool(outcome.errors))
+    pull = jobs.pr(job, base=base, ready=ready, partial=partial, **options)
     if not pull.created:
         say("The thread had its pull request already, and that has the job's changes.")
     if as_json:

@@ -15,7 +15,8 @@ from dispatcher.jobs.code.merge import JobTrees, start_tree
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import Conflicts, ScratchRepo, open_scratch_repo
 from dispatcher.jobs.pulls.api import Pull, RepoApi
-from dispatcher.spawn.code import MAX_INPUT_BYTES, Code, Files, from_clone
+from dispatcher.spawn.code import MAX_INPUT_BYTES, Code, Files
+from dispatcher.spawn.tip import code_in_clone
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate
 from runner.contract.files import ACCEPTED_PATCH, INPUT_PATCH, earlier_patch, earlier_result
@@ -82,9 +83,7 @@ class Carrier:
             return self.onto((self._at(api.hosted, tip, branch), {}), api.hosted)
         if not (clone := Clone.around(Path(str(repo.path)))):
             raise BadInput(f"The clone in {repo.path} is gone. Put it back, or name the code with --repo.")
-        moved, files = from_clone(self._service, clone, repo.follows or f"refs/heads/{repo.branch}", self._substrate)
-        kept = {"folder": repo.folder, "secret": repo.secret, "environment": repo.environment}
-        return self.onto((moved.model_copy(update=kept), files))
+        return self.onto(code_in_clone(self._service, clone, repo, self._substrate))
 
     def onto(self, code: Code, hosted: Hosted | None = None) -> Moved:
         repo, files = code

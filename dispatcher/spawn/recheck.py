@@ -34,6 +34,10 @@ def checking_kind(kind: Kind, checked: Record, *, keeps_globs: bool = True) -> K
 def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durable: OnDurable | None) -> Entry:
     """Start the check. What the `options` leave out stays as the job had it."""
     service.refuse_inside_job()
+    return spawn(service, [check_request(service, entry, options)], on_durable)[0]
+
+
+def check_request(service: Service, entry: Entry, options: Mapping[str, Any]) -> Request:
     if entry.dry_run or entry.is_foreign:
         raise BadInput(f"Job {entry.id} has no patch to check: it is a dry run, or another tool's job.")
     patches = Patches(service, entry)
@@ -51,10 +55,11 @@ def recheck(service: Service, entry: Entry, options: Mapping[str, Any], on_durab
         "substrate": job.substrate,
         "timeout": job.limits.timeout,
         "allow": [*service.kinds.added_hosts(job), *given.pop("allow", ())],
+        "project": job.project,
         "continues": job.id,
         "checks_only": True,
         "files": under(files, ATTACHMENTS) | outputs,
     }
     if job.pull and entry.reason == "verify":  # Its pull request has only waited for a verdict that lets it be done.
         own["start"] = Start(None, job.pull.model_copy(update={"automatic": False}), job.subject, job.write_secret)
-    return spawn(service, [validate(Request, own | given, None)], on_durable)[0]
+    return validate(Request, own | given, None)

@@ -6,8 +6,7 @@ from typing import Any
 
 from dispatcher.jobs.find import latest_try, record_of, retries_in
 from dispatcher.spawn.request import SpawnRequest
-from dispatcher.spawn.resolve import digest
-from dispatcher.spawn.retry import answered, retry
+from dispatcher.spawn.retry import Amend, answered, next_try_id, retry
 from dispatcher.spawn.rounds import look_at
 from dispatcher.spawn.submit import OnDurable
 from dispatcher.state.ledger.entry import Entry
@@ -30,9 +29,14 @@ def resume(service: Service, entry: Entry, changes: SpawnRequest, on_durable: On
     if latest.id != entry.id:
         service.tell(f"Job {latest.id} has taken over from job {entry.id}.")
     _require_stopped(service, latest)
+    return retry(service, latest, changes, on_durable, as_id=new_id, amend=going_on_from(service, latest))
+
+
+def going_on_from(service: Service, latest: Entry) -> Amend | None:
+    """Return what makes a retry go on from the job's work, or None if there is no work to go on from."""
     record = record_of(service, latest)
-    if record.job.checks_only or not (record.result and record.result.started_at):  # There is no work to go on from.
-        return retry(service, latest, changes, on_durable, as_id=new_id)
+    if record.job.checks_only or not (record.result and record.result.started_at):
+        return None
 
     def going_on(wanted: Description) -> dict[str, Any]:
         handed_on = {name(job_id) for job_id in wanted.after for name in (earlier_patch, earlier_result)}
@@ -46,7 +50,7 @@ def resume(service: Service, entry: Entry, changes: SpawnRequest, on_durable: On
             "files": {name: data for name, data in wanted.files.items() if name not in is_outdated},
         }
 
-    return retry(service, latest, changes, on_durable, as_id=new_id, amend=going_on)
+    return going_on
 
 
 def _latest_try(service: Service, entry: Entry) -> tuple[Entry, str]:
@@ -55,7 +59,7 @@ def _latest_try(service: Service, entry: Entry) -> tuple[Entry, str]:
     if standing := [each for each in tries.values() if each.status != "failed"]:
         return standing[-1], ""
     while True:
-        ids = (digest("resume", entry.id, number)[:12] for number in count())
+        ids = (next_try_id(entry.id, number) for number in count())
         new_id = next(job_id for job_id in ids if job_id not in tries or tries[job_id].commit)  # Not a removed one.
         if new_id not in tries:
             return entry, new_id

@@ -1,21 +1,23 @@
 """A new job with the input of an old one. Nothing retries unless the user asks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from dispatcher.jobs.find import latest_try, record_of, retries_in, rounds_of
+from dispatcher.jobs.find import latest_try, listed, record_of, retries_in, rounds_of
 from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.lead_config import members_with_rules, shared_out
 from dispatcher.spawn.overrides import models_for, overridden
-from dispatcher.spawn.request import NOT_SHARED, Box, Check, SpawnRequest
+from dispatcher.spawn.request import NOT_SHARED, Box, Check, GroupBudget, SpawnRequest
+from dispatcher.spawn.resolve import digest
 from dispatcher.spawn.submit import OnDurable, require_trusted_project, submit
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.admit.confinement import stands_apart
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
+from runner.contract.base import Substrate
 from runner.contract.files import ADDED_FILES, EARLIER, LEAD_CONFIG, PROMPT, TASK_JSON, TASK_TEXT, TASKS, task_in, under
 from runner.contract.job import JobBasics, new_id
 from runner.contract.lead import LeadConfig
@@ -24,7 +26,8 @@ from runner.contract.template import render
 from runner.contract.upgrade import SAFE_DEFAULTS
 from runner.errors import BadInput, StillPending
 
-_FOR_ALL = {*Box.model_fields, "protect"}
+Amend = Callable[[Description], dict[str, Any]]
+_FOR_ALL = {*Box.model_fields, *GroupBudget.model_fields, "protect"}
 _FOR_NAMED = Check.model_fields.keys() - _FOR_ALL
 
 
@@ -35,46 +38,106 @@ def retry(
     on_durable: OnDurable | None = None,
     *,
     as_id: str | None = None,
-    amend: Callable[[Description], dict[str, Any]] | None = None,
+    amend: Amend | None = None,
+    latest: bool = False,
 ) -> list[Entry]:
     """Start the job again, with the jobs whose failure failed this one, and those that failed for want of it.
 
-    Of the `changes`, the check goes to the job that is named, and the box and `protect` to all. The rest are for the
-    jobs that failed by themselves. `amend` returns more fields for the job that is named.
+    `amend` returns more fields for the job that is named. With `latest` they start from their branch's newest commit.
     """
     require_trusted_project(service)
     if not entry.is_final:
         raise StillPending(f"Job {entry.id} is still {entry.status}. Wait for it or cancel it first.")
     if entry.pr_url and entry.thread and (last := rounds_of(service, entry.thread)[-1]).round > entry.round:
         raise BadInput(f"{entry.pr_url} has moved on to round {last.round}, job {last.id}. Retry or continue that one.")
-    failed = service.ledger.select(status=("failed",))
-    new_ids = retries_in(service, entry.group) | answered(service, failed)
-    again = _affected(entry, [other for other in failed if other.id not in new_ids])
-    new_ids |= {other.id: new_id() for other in again} | {entry.id: as_id or new_id()}
-    substrates = {other.substrate for other in again}
-
-    def draft(admission: Admission, other: Entry, position: int) -> Draft:
-        now = max(admission.now(substrate) for substrate in substrates)
-        record, wanted = copy_of(service, other, new_ids[other.id], now + timedelta(microseconds=position))
-        fields: dict[str, Any] = {
-            "retry_of": other.id,
-            "after": tuple(latest_try(earlier, new_ids) for earlier in wanted.after),
-            "after_elsewhere": tuple(latest_try(earlier, new_ids) for earlier in wanted.after_elsewhere),
-        }
-        is_apart = other.id != entry.id and stands_apart(wanted.kind, wanted.policy)
-        names = _FOR_ALL - NOT_SHARED if is_apart else set(_FOR_ALL)
-        if other.id == entry.id:
-            names |= _FOR_NAMED
-            fields |= amend(wanted) if amend else {}
-        if other.reason != "dependency":
-            names |= changes.model_fields_set - _FOR_NAMED - _FOR_ALL
-        fields |= _changed(service, wanted, SpawnRequest(**changes.model_dump(include=names, exclude_unset=True)))
-        return admission.admit(wanted.model_copy(update=fields), repeated=record)
+    taken_over = _stand_ins(service, entry.group)
+    again = _affected(entry, [other for other in listed(service, status=("failed",)) if other.id not in taken_over])
+    new_ids = {other.id: new_id() for other in again} | {entry.id: as_id or new_id()}
 
     def drafts(admission: Admission) -> list[Draft]:
-        return [draft(admission, other, position) for position, other in enumerate(again)]
+        copies = Copies(admission, entry.group, {other.substrate for other in again}, changes, latest=latest)
+        return [
+            copies.draft(other, new_ids[other.id], is_named=other is entry, amend=amend if other is entry else None)
+            for other in again
+        ]
 
     return submit(service, drafts, on_durable, wait_for_budget=len(again) > 1)
+
+
+def next_try_id(job_id: str, number: int) -> str:
+    """Return an id that every machine gives to the job's next try. The `number` counts tries that were removed."""
+    return digest("resume", job_id, number)[:12]
+
+
+class Copies:
+    """Drafts the retries of one spawn. Each must be drafted after those that it comes after."""
+
+    def __init__(
+        self,
+        admission: Admission,
+        group: str | None,
+        substrates: Collection[Substrate],
+        changes: SpawnRequest,
+        *,
+        latest: bool,
+    ) -> None:
+        self._admission, self._service = admission, admission.service
+        self._changes, self._substrates = changes, substrates
+        self._stand_ins = _stand_ins(self._service, group)
+        self._new: set[str] = set()
+        self._latest = None
+        if latest:
+            from dispatcher.spawn.latest import Latest
+
+            self._latest = Latest(self._service)
+
+    def waits_for_a_failure(self, entry: Entry) -> bool:
+        """Return whether the job comes after a failed one, which has not been drafted again."""
+        earlier = self._service.ledger.get_many(latest_try(job_id, self._stand_ins) for job_id in entry.after)
+        return any(other.status == "failed" for other in earlier.values())
+
+    def draft(
+        self,
+        entry: Entry,
+        job_id: str,
+        *,
+        is_named: bool,
+        amend: Amend | None = None,
+        caps: Mapping[str, int | None] | None = None,
+    ) -> Draft:
+        """Take a copy of the job through the door.
+
+        Of the changes, the check goes to a job that `is_named`, and the box, `protect` and the group's caps to all.
+        The rest are for the jobs that failed by themselves.
+        """
+        now = max(self._admission.now(substrate) for substrate in self._substrates)
+        record, wanted = copy_of(self._service, entry, job_id, now + timedelta(microseconds=len(self._new)))
+        fields: dict[str, Any] = {
+            "retry_of": entry.id,
+            "after": tuple(latest_try(earlier, self._stand_ins) for earlier in wanted.after),
+            "after_elsewhere": tuple(latest_try(earlier, self._stand_ins) for earlier in wanted.after_elsewhere),
+            "caps": wanted.caps.model_copy(update=caps),
+        }
+        wanted = wanted.model_copy(update=fields | (amend(wanted) if amend else {}))
+        if self._latest:
+            wanted = self._latest.moved(record.job, wanted, self._new, is_named=is_named)
+        is_apart = not is_named and stands_apart(wanted.kind, wanted.policy)
+        names = _FOR_ALL - NOT_SHARED if is_apart else set(_FOR_ALL)
+        if is_named:
+            names |= _FOR_NAMED
+        if entry.reason != "dependency":
+            names |= self._changes.model_fields_set - _FOR_NAMED - _FOR_ALL
+        changes = SpawnRequest(**self._changes.model_dump(include=names, exclude_unset=True))
+        wanted = wanted.model_copy(update=_changed(self._service, wanted, changes))
+        draft = self._admission.admit(wanted, repeated=record)
+        self._stand_ins[entry.id] = job_id
+        self._new.add(job_id)
+        return draft
+
+
+def _stand_ins(service: Service, group: str | None) -> dict[str, str]:
+    """Return the job that has taken over from each failed one."""
+    return retries_in(service, group) | answered(service, service.ledger.select(status=("failed",)))
 
 
 def answered(service: Service, entries: Iterable[Entry]) -> dict[str, str]:

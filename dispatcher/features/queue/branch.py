@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from dispatcher.jobs.code.clone import Clone
-from dispatcher.jobs.code.hosted import Hosted
-from dispatcher.spawn.code import from_clone
+from dispatcher.spawn.tip import code_in_clone, hosted_of, is_followed_on_github, ref_in_clone, tip_on_github
 from dispatcher.state.service import Service
 from runner.admit.description import Description
+from runner.contract.base import Substrate
 from runner.contract.files import CODE_FILES
 from runner.contract.job import Repo
 from runner.errors import BadInput
@@ -19,7 +19,7 @@ def at_tip(service: Service, wanted: Description) -> Description:
     repo = wanted.repo
     if not (repo and repo.branch):  # A commit or a tag was named.
         return wanted
-    is_hosted = repo.name and (wanted.substrate == "gha" or not repo.path)
+    is_hosted = is_followed_on_github(repo, wanted.substrate)
     has_own_work = any(name in wanted.files for name in CODE_FILES)
     code = _on_github(service, repo, wanted.substrate, has_own_work) if is_hosted else _in_clone(service, wanted, repo)
     if not code:
@@ -28,12 +28,8 @@ def at_tip(service: Service, wanted: Description) -> Description:
     return wanted.model_copy(update={"repo": code[0], "files": others | code[1]})
 
 
-def _on_github(service: Service, repo: Repo, substrate: str, has_own_work: bool) -> Code | None:
-    hosted, ref = (
-        Hosted.of(service, str(repo.name), repo.server if substrate == "local" else None, repo.secret),
-        f"refs/heads/{repo.branch}",
-    )
-    tip = hosted.refs(ref)[0].get(ref)
+def _on_github(service: Service, repo: Repo, substrate: Substrate, has_own_work: bool) -> Code | None:
+    tip = tip_on_github(hosted_of(service, repo, substrate), repo)
     if not tip and repo.path:  # It has not been pushed yet.
         return None
     if not tip:
@@ -49,12 +45,8 @@ def _in_clone(service: Service, wanted: Description, repo: Repo) -> Code | None:
         return None
     if not clone:
         raise BadInput(f"The clone in {repo.path} is gone, so no round starts. Stop it, or put the clone back.")
-    ref = repo.follows or f"refs/heads/{repo.branch}"
-    if not (tip := clone.commit(ref)):
+    if not (tip := clone.commit(ref_in_clone(repo))):
         raise BadInput(f"{repo.path} has no branch {repo.branch} any more, so no round starts. Stop it, or restore it.")
     if tip == (repo.head or repo.base):
         return None
-    moved, files = from_clone(service, clone, ref, wanted.substrate)
-    return moved.model_copy(
-        update={"folder": repo.folder, "secret": repo.secret, "environment": repo.environment}
-    ), files
+    return code_in_clone(service, clone, repo, wanted.substrate)

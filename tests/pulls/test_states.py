@@ -39,7 +39,7 @@ def test_a_summary_waits_for_the_pull_request_and_a_follow_up_sends_no_second(st
     story.rest()
     assert len(inbox) == 1 and "None needs a person." in inbox[0] and "Pull requests: 1 draft." in inbox[0]
 
-    story.app.add_review(story.pull, "wanda", "CHANGES_REQUESTED", "DO: echo more >> other.txt")
+    story.app.add_review(story.pull, "CHANGES_REQUESTED", "DO: echo more >> other.txt", "wanda")
     [second] = story.poll()
     story.poll()
     assert user.state(second) == "done" and len(inbox) == 1

@@ -57,7 +57,9 @@ def retry(
     def drafts(admission: Admission) -> list[Draft]:
         copies = Copies(admission, entry.group, {other.substrate for other in again}, changes, latest=latest)
         return [
-            copies.draft(other, new_ids[other.id], is_named=other is entry, amend=amend if other is entry else None)
+            copies.draft(other, new_ids[other.id], is_named=True, amend=amend)
+            if other.id == entry.id
+            else copies.draft(other, new_ids[other.id], is_named=False)
             for other in again
         ]
 

@@ -56,7 +56,7 @@ def test_a_group_moves_each_repo_on_github_and_names_the_one_that_cannot(user, g
     app.commit({"a.txt": "a\n"})
     for job, repo in (("app", "octo/app"), ("pinned", f"octo/pinned@{pinned.commit({'a.txt': 'a'})}")):
         user.spawn("cat package.json", "--repo", repo, "--group", "g", "--id", job, code=1)
-    tip = app.commit({"package.json": "{}", "package-lock.json": "{}"})
+    tip = app.commit({"package.json": '{"dependencies": {"left-pad": "1.3.0"}}', "package-lock.json": "{}"})
 
     ran = user.run("retry", "--group", "g", "--latest", "--json", code=1)
 

@@ -54,6 +54,7 @@ def test_retry_starts_each_failure_once_and_leaves_what_a_person_has_decided(use
     assert not again.stdout and "nothing to retry" in again.stderr and "Skipped 4 jobs (fine, " in again.stderr
 
 
+@pytest.mark.whole
 def test_resume_takes_what_was_cut_short_and_leaves_the_rest_to_retry(user):
     batch(
         user,
@@ -69,7 +70,7 @@ def test_resume_takes_what_was_cut_short_and_leaves_the_rest_to_retry(user):
     assert "nothing to resume" in user.run("resume", "--group", "g").stderr
 
 
-def test_the_groups_caps_reach_every_step(user, monkeypatch):
+def test_the_groups_caps_reach_every_step_and_a_repeat_starts_nothing(user, monkeypatch):
     batch(user, {"id": "a", "task": "false"}, {"id": "b", "task": "true", "after": ["a"]})
     caps, record_part = {}, submit.record_part
 
@@ -78,9 +79,10 @@ def test_the_groups_caps_reach_every_step(user, monkeypatch):
         return record_part(service, part, *args, **options)
 
     monkeypatch.setattr(submit, "record_part", watched)
-    user.run("retry", "--group", "g", "--group-budget-tokens", "500", "--async")
+    user.run("retry", "--group", "g", "--group-budget-tokens", "500", "--hold", "--async")
 
     assert caps == {"a": 500, "b": 500}
+    assert set(user.run("retry", "--group", "g", "--json").json["skipped"].values()) == {"still open"}
 
 
 @pytest.mark.usefixtures("project")
@@ -124,6 +126,17 @@ def test_rm_keeps_what_is_open_or_needed(user):
     assert user.entry("free")["commit"] is None
     outcome = user.run("rm", "--all", "--force", "--json").json
     assert (outcome["results"], outcome["skipped"]) == ({}, {"needed": "needed by an open job", "open": "still open"})
+
+
+@pytest.mark.whole
+def test_rm_all_keeps_a_job_whose_pull_request_is_followed(user, github):
+    story = Story(user, github, "local")
+    followed = story.spawn("DO: echo a > a.txt", "--follow-up", "1")
+    delivered = story.spawn("DO: echo b > b.txt", "--pr")
+
+    outcome = user.run("rm", "--all", "--json").json
+
+    assert (outcome["results"].keys(), outcome["skipped"].keys()) == ({delivered}, {followed})
 
 
 def test_an_agent_reaches_only_its_own_projects_jobs(user):

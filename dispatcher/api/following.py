@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dispatcher.jobs.find import chosen, current, listed, look_again
+from dispatcher.jobs.find import chosen, current, current_alone, listed, look_again
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.errors import BadInput
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
     from dispatcher.features.collect.memory import Collected
     from dispatcher.jobs.spend import BudgetReport
+    from dispatcher.jobs.waiter import Waiter
     from dispatcher.reconcile.poll import Polled
     from runner.contract.result import Result
 
@@ -50,6 +52,10 @@ class Following:
         return chosen(self.service, ids_of(jobs), group)
 
     def status(self, job: str | Entry) -> Entry:
+        return current_alone(self.service, id_of(job))
+
+    def _with_relatives(self, job: str | Entry) -> Entry:
+        """Return the job's status, once the ledger also has its group and its thread."""
         return current(self.service, id_of(job))
 
     def list(
@@ -81,6 +87,20 @@ class Following:
         from dispatcher.jobs.follow import wait
 
         return wait(self.service, chosen(self.service, ids_of(jobs), group), timeout, on_progress)
+
+    async def wait_async(
+        self, jobs: Ids = (), *, group: str | None = None, timeout: float | None = None
+    ) -> builtins.list[Entry]:
+        """Do what `wait` does, without blocking the event loop. Cancelling it ends the wait, and not the jobs."""
+        import asyncio
+
+        return await asyncio.wrap_future(self._waiter.add(ids_of(jobs), group, timeout))
+
+    @cached_property
+    def _waiter(self) -> Waiter:
+        from dispatcher.jobs.waiter import Waiter
+
+        return Waiter(self.service)
 
     def result(self, job: str | Entry) -> Result:
         """Return the job's result, or raise StillPending until it has ended."""

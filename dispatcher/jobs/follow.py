@@ -1,9 +1,11 @@
 """Waiting for jobs, and reading their progress, logs and results."""
 
 import errno
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -41,25 +43,74 @@ def _while_disk_is_full(look: Callable[..., T], *args: object) -> T:
     return Retrying(retry=retry_if_exception(is_full), stop=stop, wait=wait_fixed(0.5), reraise=True)(look, *args)
 
 
-def watch(service: Service, entries: Sequence[Entry], timeout: float | None = None) -> Iterator[list[Entry]]:
-    """Yield these jobs a few times a second, until all have ended or the time is up."""
-    ids, size, latest = [entry.id for entry in entries], -1, list(entries)
+@dataclass(eq=False)
+class Wait:
+    """One caller's wait: for its jobs to end, and then for their pull requests and comments."""
+
+    latest: list[Entry]
+    deadline: float = math.inf  # By the monotonic clock.
+    on_progress: Callable[[list[Entry]], None] | None = None
+    is_delivering: bool = False
+    read_at: int = -1  # The ledger's size when `latest` was read.
+
+    @property
+    def has_ended(self) -> bool:
+        return all(entry.is_final for entry in self.latest)
+
+    def can_skip_a_look(self, service: Service) -> bool:
+        """Return whether the jobs were spawned this instant: nothing is new, and their runner needs the processor."""
+        ages = (service.known_now(entry.state_repo) - entry.ts_utc for entry in self.latest)
+        return all(age.total_seconds() < 1 for age in ages) and time.monotonic() < self.deadline
+
+    def is_over(self, service: Service) -> bool:
+        """Act on the jobs as they were last read, and return whether nothing is left to wait for."""
+        is_late = time.monotonic() >= self.deadline
+        if self.is_delivering:
+            return is_late or not any(e.due and not (e.pr_error or is_overdue(service, e)) for e in self.latest)
+        refuse_displaced(service, (entry.id for entry in self.latest))
+        if self.on_progress:
+            self.on_progress(self.latest)
+        if not (self.has_ended or is_late):
+            return False
+        react(service, ended=[entry for entry in self.latest if entry.is_final])
+        self.is_delivering = self.has_ended and any(entry.due for entry in self.latest)
+        self.deadline = min(self.deadline, time.monotonic() + DELIVERY_SECONDS)
+        return not self.is_delivering
+
+
+def deadline_in(timeout: float | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + timeout
+
+
+def keep_current(service: Service, waits: Callable[[], Sequence[Wait]]) -> Iterator[None]:
+    """Yield a few times a second, with the jobs of these waits up to date. One look serves them all."""
 
     def look(remote: bool) -> Polled:
-        polled = Polled() if all(entry.is_final for entry in latest) else look_again(service, latest, remote=remote)
-        if problem := next((error for error in polled.stale if isinstance(error, CredentialsError)), None):
+        unmet = [wait for wait in waits() if wait.is_delivering or not wait.has_ended]
+        if not unmet:
+            return Polled()
+        polled = look_again(service, [entry for wait in unmet for entry in wait.latest], remote=remote)
+        problem = next((error for error in polled.stale if isinstance(error, CredentialsError)), None)
+        if problem and not all(wait.has_ended for wait in unmet):
             raise problem
         return polled
 
-    # A job that was spawned this instant has nothing new to show, and its runner needs the processor.
-    ages = (service.known_now(entry.state_repo) - entry.ts_utc for entry in entries)
-    is_fresh = all(age.total_seconds() < 1 for age in ages) and timeout != 0
-    for _ in keep_looking(service, partial(_while_disk_is_full, look), timeout, look_first=not is_fresh):
-        if size != (size := os.stat(service.home.ledger).st_size):
-            found = _while_disk_is_full(service.ledger.get_many, ids)
-            latest = [found.get(entry.id, entry) for entry in latest]
-        yield latest
-        if all(entry.is_final for entry in latest):
+    look_first = not all(wait.can_skip_a_look(service) for wait in waits())
+    for _ in keep_looking(service, partial(_while_disk_is_full, look), look_first=look_first):
+        size = os.stat(service.home.ledger).st_size
+        if behind := [wait for wait in waits() if wait.read_at != size]:
+            found = _while_disk_is_full(service.ledger.get_many, {entry.id for wait in behind for entry in wait.latest})
+            for wait in behind:
+                wait.latest, wait.read_at = [found.get(entry.id, entry) for entry in wait.latest], size
+        yield
+
+
+def watch(service: Service, entries: Sequence[Entry], timeout: float | None = None) -> Iterator[list[Entry]]:
+    """Yield these jobs a few times a second, until all have ended or the time is up."""
+    watched = Wait(list(entries), deadline_in(timeout))
+    for _ in keep_current(service, lambda: [watched]):
+        yield watched.latest
+        if watched.has_ended or time.monotonic() >= watched.deadline:
             return
 
 
@@ -69,30 +120,11 @@ def wait(
     timeout: float | None = None,
     on_progress: Callable[[list[Entry]], None] | None = None,
 ) -> list[Entry]:
-    latest, started = list(entries), time.monotonic()
-    for latest in watch(service, entries, timeout):
-        refuse_displaced(service, (entry.id for entry in entries))
-        if on_progress:
-            on_progress(latest)
-    react(service, ended=[entry for entry in latest if entry.is_final])
-    if any(entry.due for entry in latest) and all(entry.is_final for entry in latest):
-        left = DELIVERY_SECONDS if timeout is None else timeout - (time.monotonic() - started)
-        latest = _until_delivered(service, latest, min(left, DELIVERY_SECONDS))
-    return latest
-
-
-def _until_delivered(service: Service, entries: list[Entry], seconds: float) -> list[Entry]:
-    """Wait for the pull requests and comments of jobs that have just ended. Their runner is at them."""
-
-    def look(remote: bool) -> Polled:
-        return look_again(service, entries, remote=remote)
-
-    for _ in keep_looking(service, look, seconds, look_first=False):
-        found = service.ledger.get_many(entry.id for entry in entries)
-        entries = [found.get(entry.id, entry) for entry in entries]
-        if not any(entry.due and not (entry.pr_error or is_overdue(service, entry)) for entry in entries):
+    waited = Wait(list(entries), deadline_in(timeout), on_progress)
+    for _ in keep_current(service, lambda: [waited]):
+        if waited.is_over(service):
             break
-    return entries
+    return waited.latest
 
 
 def is_overdue(service: Service, entry: Entry) -> bool:

@@ -8,8 +8,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 
 from dispatcher import Dispatcher
-from dispatcher.mcp_server import tools
+from dispatcher.api.agent import AgentDispatcher, Leave, ask_for
 from dispatcher.mcp_server.replies import Reply
+from dispatcher.mcp_server.tools import Tools
 from runner import __version__
 from runner.errors import BadInput
 
@@ -25,35 +26,56 @@ DELETES = ToolAnnotations(destructive_hint=True, idempotent_hint=True)
 
 
 class _StrictServer(MCPServer):
-    """Refuses unknown arguments. The SDK drops them, and the caller would believe that they were obeyed."""
+    """Refuses unknown arguments. The SDK drops them, and the caller would believe that they were obeyed.
+
+    One that it has no leave for is left out of the schemas, and so refused too.
+    """
+
+    def __init__(self, leave: Leave) -> None:
+        super().__init__("branchrun", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
+        self._withheld = leave.withheld
 
     async def list_tools(self) -> list[Tool]:
         offered = await super().list_tools()
         for tool in offered:
-            tool.input_schema["additionalProperties"] = False
+            allowed = {name: each for name, each in _arguments(tool).items() if name not in self._withheld}
+            tool.input_schema = tool.input_schema | {"properties": allowed, "additionalProperties": False}
         return offered
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
-        known = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}.get(name)
-        if known is not None and (unknown := [f"`{argument}`" for argument in arguments if argument not in known]):
-            raise ToolError(
-                f"{name} does not take {', '.join(unknown)}, so nothing was done. It takes: {', '.join(known)}."
-            )
+        if tool := next((tool for tool in await super().list_tools() if tool.name == name), None):
+            self._refuse_unknown(tool, arguments)
         return await super().call_tool(name, arguments, context)
 
+    def _refuse_unknown(self, tool: Tool, arguments: dict[str, Any]) -> None:
+        known = [argument for argument in _arguments(tool) if argument not in self._withheld]
+        if not (unknown := [argument for argument in arguments if argument not in known]):
+            return
+        named = ", ".join(f"`{argument}`" for argument in unknown)
+        refusal = f"{tool.name} does not take {named}, so nothing was done. It takes: {', '.join(known)}."
+        options = [self._withheld[argument] for argument in unknown if argument in _arguments(tool)]
+        raise ToolError(f"{refusal} {ask_for(' '.join(options))}" if options else refusal)
 
-def build_server(jobs: Dispatcher, *, subagents: bool, team: bool, chain: bool) -> MCPServer:
+
+def _arguments(tool: Tool) -> dict[str, Any]:
+    return dict(tool.input_schema["properties"])
+
+
+def build_server(jobs: AgentDispatcher, *, subagents: bool, team: bool, chain: bool) -> MCPServer:
     jobs.refuse_inside_job()
-    server = _StrictServer("branchrun", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
+    server, tools = _StrictServer(jobs.leave), Tools(jobs.leave)
 
     def offer(tool: Callable[..., Reply], hints: ToolAnnotations, choices: str = "") -> None:
         server.add_tool(tool, description=f"{tool.__doc__}{choices}", annotations=hints)
 
     if subagents:
-        offer(tools.subagent_create, STARTS, _listed("kinds", _kinds(jobs)))
+        repos = f"\n\n`repo` may name: {', '.join(jobs.leave.repos)}" if jobs.leave.repos else ""
+        offer(tools.subagent_create, STARTS, repos + _listed("kinds", _kinds(jobs)))
         offer(tools.subagent_continue, STARTS)
+        offer(tools.subagent_resume, STARTS)
+        offer(tools.subagent_cancel, DELETES)
         offer(tools.subagent_remove, DELETES)
         offer(tools.subagent_list, READS)
     if team:
@@ -63,6 +85,7 @@ def build_server(jobs: Dispatcher, *, subagents: bool, team: bool, chain: bool) 
     # Every pattern starts jobs that may outlast its call.
     offer(tools.subagent_wait, READS)
     offer(tools.subagent_result, READS)
+    offer(tools.subagent_diff, READS)
     return server
 
 

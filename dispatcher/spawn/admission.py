@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from dispatcher.config.environment import with_trust
+from dispatcher.config.leave import owner_of_code
 from dispatcher.config.settings import hold_settings
 from dispatcher.jobs.find import find, records_of, rounds_of
 from dispatcher.jobs.outside_text import with_outside_text
@@ -191,7 +192,8 @@ class Admission:
 def _with_trust(wanted: Description) -> Description:
     if not (wanted.repo and wanted.repo.environment and wanted.project):
         return wanted
-    repo = wanted.repo.model_copy(update={"environment": with_trust(wanted.project, wanted.repo.environment)})
+    trusted = with_trust(owner_of_code(wanted.project), wanted.repo.environment)
+    repo = wanted.repo.model_copy(update={"environment": trusted})
     return wanted.model_copy(update={"repo": repo})
 
 

@@ -28,7 +28,8 @@ def test_no_tool_reaches_another_projects_job_or_ignores_an_argument(user, neigh
         async with connected(user) as use:
             for tool in (*ALWAYS, *SUBAGENTS, "run_chain", "dispatch_agent"):
                 assert f"{tool} does not take `verify`" in await use(tool, verify="false")
-            assert "`allow`, `verify`" in await use("subagent_create", kind="parrot", task="x", allow=[], verify="")
+            refusal = await use("subagent_create", kind="parrot", task="x", allow=[], verify="", repo="a/b", pr=True)
+            assert "`allow`, `verify`" in refusal and "mcp --allow-verify --allow-repo OWNER/NAME --allow-pr" in refusal
             assert [job["id"] for job in (await use("subagent_list"))["jobs"]] == [ours]
             assert (await use("subagent_list", group="private"))["jobs"] == []
 
@@ -36,6 +37,9 @@ def test_no_tool_reaches_another_projects_job_or_ignores_an_argument(user, neigh
                 refusals = [
                     await use("subagent_result", id=name),
                     await use("subagent_remove", id=name),
+                    await use("subagent_diff", id=name),
+                    await use("subagent_resume", id=name),
+                    await use("subagent_cancel", ids=[name]),
                     await use("subagent_continue", id=name, task="x"),
                     await use("subagent_wait", ids=[ours, name], wait_seconds=0),
                     await use("subagent_create", kind="parrot", task="$INPUT", after=[name]),

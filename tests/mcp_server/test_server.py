@@ -13,8 +13,8 @@ from mcp import Client, StdioServerParameters
 from tests.rig.model import call, say
 from tests.rig.user import BRANCHRUN
 
-ALWAYS = {"subagent_wait", "subagent_result"}
-SUBAGENTS = {"subagent_create", "subagent_continue", "subagent_remove", "subagent_list"}
+ALWAYS = {"subagent_wait", "subagent_result", "subagent_diff"}
+SUBAGENTS = {f"subagent_{verb}" for verb in ("create", "continue", "resume", "cancel", "remove", "list")}
 CHAINS = """\
 shout:
   steps:
@@ -24,9 +24,10 @@ shout:
 
 
 @asynccontextmanager
-async def connected(user):
+async def connected(user, *options):
     """Gives a function that calls a tool, and returns its reply or the text of its error."""
-    async with Client(StdioServerParameters(command=BRANCHRUN, args=["mcp"], env=user.env, cwd=user.project)) as client:
+    server = StdioServerParameters(command=BRANCHRUN, args=["mcp", *options], env=user.env, cwd=user.project)
+    async with Client(server) as client:
 
         async def use(tool, **arguments):
             result = await client.call_tool(tool, arguments)
@@ -49,12 +50,23 @@ def test_each_pattern_can_be_switched_off(user):
     assert "- crew (shell)" in offered["dispatch_agent"]["description"]
     assert "agent-chain.yaml, line 2" in offered["run_chain"]["description"]
     options = {name for tool in offered.values() for name in tool["inputSchema"]["properties"]}
-    assert options.isdisjoint({"allow", "env", "setup", "verify", "binary_override", "substrate", "repo", "attach"})
+    assert options.isdisjoint({"allow", "env", "setup", "binary_override", "substrate", "attach"})
+    assert options.isdisjoint({"repo", "verify", "pr"})
     assert {tool["inputSchema"]["additionalProperties"] for tool in offered.values()} == {False}
     assert tools(user, "--no-subagents", "--no-chain").keys() == ALWAYS | {"dispatch_agent"}
     assert tools(user, "--no-team").keys() == ALWAYS | SUBAGENTS | {"run_chain"}
     user.run("mcp", "--no-subagents", "--no-team", "--no-chain", code=2)
     user.run("mcp", env={"BRANCHRUN_JOB_ID": "some-job"}, code=3)
+
+
+def test_a_tool_shows_what_the_server_allows(user):
+    create = tools(user, "--allow-repo", "acme/*", "--allow-repo", "octo/app", "--allow-pr")["subagent_create"]
+
+    assert create["inputSchema"]["properties"].keys() & {"repo", "verify", "pr"} == {"repo", "pr"}
+    assert "may name: acme/*, octo/app" in create["description"]
+    for unfit in ("acme", "../app", "acme/app@main", "acme/a,acme/b", "https://github.com/acme/app", ""):
+        assert "takes one OWNER/NAME" in user.run("mcp", "--allow-repo", unfit, code=2).stderr
+    user.run("mcp", "--allow-pr", "--no-subagents", code=2)
 
 
 def test_a_missing_extra_says_what_to_install(user, monkeypatch):

@@ -36,7 +36,7 @@ class Cost:
 
     usd: float | None  # Of those whose cost is known. None if that is none of them.
     unpriced: int  # How many have an unknown cost.
-    tokens: int
+    tokens: int | None  # Of those whose use is known. None if that is none of them.
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,8 @@ def _cost(jobs: Sequence[Entry]) -> Cost:
     spending = [job for job in started if job.used_tokens != 0 or job.cost_usd]
     known = [job.cost_usd for job in spending if job.cost_usd is not None]
     usd = round(sum(known), 6) if known or not spending else None
-    return Cost(usd, len(spending) - len(known), sum(job.used_tokens or 0 for job in jobs))
+    counted = [job.used_tokens for job in spending if job.used_tokens is not None]
+    return Cost(usd, len(spending) - len(known), sum(counted) if counted or not spending else None)
 
 
 def _checks(item: Item) -> list[Entry]:

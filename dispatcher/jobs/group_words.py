@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dispatcher.jobs.group_table import Cost, Need, Row, Size, Totals
-from runner.pages.words import count, dollars
+from runner.pages.words import count, dollars, tokens
 
 NEEDS: Mapping[Need, str] = {
     "approval": "waits for approval",
@@ -58,7 +58,7 @@ def totals(sums: Totals) -> list[str]:
         f"Verdicts: {_tally(sums.verdicts)}." if sums.verdicts else "",
         f"Changes: {size(sums.size)}." if sums.size.files else "",
         f"Pull requests: {_tally(sums.pull_requests)}." if sums.pull_requests else "",
-        f"Cost: {spent}, {sums.cost.tokens:,}{cap} tokens.",
+        f"Cost: {spent}, {tokens(sums.cost.tokens)}{cap} tokens.",
     ]
     return list(filter(None, lines))
 

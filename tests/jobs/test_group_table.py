@@ -87,6 +87,7 @@ def test_what_is_unknown_is_never_shown_as_nothing():
 
     assert [group_words.cost(row.cost) for row in table.rows] == ["$0.00", "unknown", "$0.25 + unknown", "$0.25"]
     assert "Cost: $0.50 + unknown of $20.00 (2 jobs unpriced), 3,000 tokens." in group_words.totals(table.totals)
+    assert group_table("g", jobs[2:3]).totals.cost == Cost(None, 1, None)
     last = table.rows[-1]
     assert (last.repo, last.size, group_words.pull_state(last)) == ("octo/app", None, "last seen open")
     assert group_table("g", [old], pulls={PULL: "closed"}).totals.pull_requests == {"closed": 1}

@@ -1,4 +1,4 @@
-"""What the job workflow starts: `python -P -m runner run`, and afterwards `python -P -m runner publish`."""
+"""What the job workflow starts: `python -P -m runner run MODULE`, and afterwards `python -P -m runner publish`."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> int:
         print("This is a step of branchrun-job.yml. To start a job, use `branchrun spawn`.", file=sys.stderr)
         return 2
     try:
-        STEPS[arguments[0]](actions.actions_site(os.environ), actions.job_ids(os.environ))
+        STEPS[arguments[0]](actions.actions_site(os.environ, *arguments[1:2]), actions.job_ids(os.environ))
     except (BranchrunError, OSError) as error:
         outputs.say("runner", str(error))
         return 1

@@ -24,11 +24,6 @@ class AgentDispatcher(Dispatcher):
         super().__init__(for_agent=True, tell=tell)
         self.leave = self.service.leave = leave
 
-    def learn_of_other_repos(self) -> None:
-        """Fill a new home's ledger, which is where the projects of the jobs on other repos are found."""
-        if self.leave.repos and not self.service.ledger.select(limit=1):
-            self.list(limit=1)
-
     def resume(
         self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]
     ) -> builtins.list[Entry]:

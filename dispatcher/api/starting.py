@@ -97,7 +97,7 @@ class Starting(Following):
         from dispatcher.spawn.retry import retry
 
         changes = SpawnRequest(**given_to("retry", options))
-        return retry(self.service, self.status(job), changes, on_durable, latest=latest)
+        return retry(self.service, self._with_relatives(job), changes, on_durable, latest=latest)
 
     def resume(
         self, job: str | Entry, *, on_durable: OnDurable | None = None, **options: Unpack[SpawnOptions]
@@ -106,7 +106,7 @@ class Starting(Following):
         from dispatcher.spawn.request import SpawnRequest, given_to
         from dispatcher.spawn.resume import resume
 
-        return resume(self.service, self.status(job), SpawnRequest(**given_to("resume", options)), on_durable)
+        return resume(self.service, self._with_relatives(job), SpawnRequest(**given_to("resume", options)), on_durable)
 
     def continue_(
         self,
@@ -144,7 +144,7 @@ class Starting(Following):
         from dispatcher.spawn.recheck import recheck
         from dispatcher.spawn.request import given_to
 
-        return recheck(self.service, self.status(job), given_to("verify", options), on_durable)
+        return recheck(self.service, self._with_relatives(job), given_to("verify", options), on_durable)
 
     def chains(self) -> builtins.list[Chain]:
         from dispatcher.features.chains.files import all_chains

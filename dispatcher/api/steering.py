@@ -53,7 +53,7 @@ class Steering(Following):
         """Return the job's changes as a patch, or with `stat` git's summary of them."""
         from dispatcher.jobs.code.diff import diff_of
 
-        return diff_of(self.service, self.status(job), stat=stat)
+        return diff_of(self.service, self._with_relatives(job), stat=stat)
 
     def apply(self, jobs: Ids = (), *, group: str | None = None, force: bool = False, partial: bool = False) -> Applied:
         """Merge the jobs' changes into the project's files. On a conflict nothing changes.

@@ -61,7 +61,7 @@ class Upkeep:
         return self._service.ledger.drop_damage()
 
     def publish_ledger(self) -> None:
-        from dispatcher.features.upkeep.overview import publish_ledger
+        from dispatcher.features.upkeep.publishing import publish_ledger
 
         publish_ledger(self._service)
 

@@ -1,43 +1,82 @@
-"""The steps of the state repo's workflows that reconcile: `after` a run's jobs, and the hourly `gc` and `poll`."""
+"""The steps of the state repo's workflows that reconcile: `after` a run's jobs, and the hourly `gc` and `poll`.
+
+Each run has a new home, so they read only the state repo's present. One poll a day sweeps: it reads every branch, to
+remove old jobs and to notice what was changed by hand.
+"""
 
 import os
 import sys
+from datetime import timedelta
 
 from runner.errors import BranchrunError, CredentialsError
 from runner.startup import loading
 
 with loading():
+    from dispatcher.config.disk import locked
     from dispatcher.reconcile.poll import poll
+    from dispatcher.state.ledger.relatives import restless
     from dispatcher.state.service import Service
     from dispatcher.wiring import HOOKS
     from runner.loop.outputs import say
+    from runner.store import live
+
+SWEEP_EVERY = timedelta(days=1)
+# With this many `live/` branches, a run publishes too. The schedule may be off, or hours late.
+MOST_ADDITIONS = 25
 
 
 def service_of_run() -> Service:
     """Return a service with the run's own home, for the repo that runs it."""
     os.environ["BRANCHRUN_STATE_REPO"] = os.environ["GITHUB_REPOSITORY"]
     os.environ["XDG_CONFIG_HOME"] = os.environ["GITHUB_WORKSPACE"]
-    return Service(HOOKS, home=f"{os.environ['RUNNER_TEMP']}/home", tell=lambda line: say("poll", line))
+    service = Service(HOOKS, home=f"{os.environ['RUNNER_TEMP']}/home", tell=lambda line: say("poll", line))
+    service.needs_history = False
+    return service
 
 
 def after(service: Service) -> None:
-    poll(service, listen=True)
+    """Reconcile, and publish a group that has ended, so that its page is there when its summary is read."""
+    if poll(service, listen=True).stale:
+        return
+    listed, repo = live.Live.read(service.gha().branches), service.gha().repo
+    open_groups = {entry.group for entry in restless(service.ledger, repo) if not entry.is_settled}
+    ours = service.ledger.get_many(os.environ.get("BRANCHRUN_JOBS", "").split()).values()
+    if {entry.group for entry in ours} - {None, *open_groups} or len(listed.additions) >= MOST_ADDITIONS:
+        _publish(service)
+
+
+def _is_sweep_due(service: Service) -> bool:
+    """Return what the `live/` branches say, as last fetched."""
+    gha, settings = service.gha(), service.settings
+    gap = min(SWEEP_EVERY, timedelta(days=min(settings.keep_done_days, settings.keep_failed_days)) / 2)
+    swept_at = live.Live.read(gha.branches).swept_at
+    return not (swept_at and timedelta(0) <= service.now(gha.repo) - swept_at < gap)
 
 
 def gc(service: Service) -> None:
-    from dispatcher.features.upkeep.removal import collect_garbage
+    with locked(service.gha().lock):
+        service.gha().branches.refresh(live.BRANCHES)
+    if _is_sweep_due(service):
+        from dispatcher.features.upkeep.removal import collect_garbage
 
-    service.tell(f"Removed {len(collect_garbage(service))} jobs.")
+        service.needs_history = True
+        service.tell(f"Removed {len(collect_garbage(service))} jobs.")
 
 
 def hourly(service: Service) -> None:
-    from dispatcher.features.upkeep.overview import publish_ledger
-
+    service.needs_history = is_sweep = _is_sweep_due(service)
     polled = poll(service, listen=True)
     if refusal := next((error for error in polled.stale if isinstance(error, CredentialsError)), None):
         raise refusal
     if not polled.stale:
-        publish_ledger(service)
+        _publish(service, has_swept=is_sweep)
+
+
+def _publish(service: Service, *, has_swept: bool = False) -> None:
+    from dispatcher.features.upkeep.publishing import has_news, publish_ledger
+
+    if has_swept or has_news(service):
+        publish_ledger(service, has_swept=has_swept)
 
 
 STEPS = {"after": after, "gc": gc, "poll": hourly}

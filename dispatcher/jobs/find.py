@@ -4,7 +4,6 @@ An agent finds only the jobs of its own project. Any other is treated as if it d
 """
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 from dispatcher.state.ledger.entry import Entry
@@ -23,12 +22,18 @@ def names_of_project(service: Service) -> tuple[str, str]:
 
 def _projects_in_sight(service: Service) -> tuple[str, ...]:
     """Return none for the user, who sees them all."""
-    return names_of_project(service) if service.for_agent else ()
+    if not service.for_agent:
+        return ()
+    own = names_of_project(service)
+    recorded = service.ledger.projects() if service.leave.repos else ()
+    return (*own, *(project for project in recorded if service.leave.shows(project, own)))
 
 
 def is_in_sight(service: Service, entry: Entry) -> bool:
-    projects = _projects_in_sight(service)
-    return not projects or entry.project in projects
+    if not service.for_agent:
+        return True
+    own = names_of_project(service)
+    return entry.project in own or service.leave.shows(entry.project, own)
 
 
 def listed(
@@ -49,12 +54,17 @@ def find(service: Service, prefix: str) -> Entry:
     prefix = prefix.strip().removeprefix("job/")
     if not (prefix and prefix.isprintable()):
         raise BadInput("That is no job id. `branchrun list` shows the ids.")
-    starting_with = partial(service.ledger.starting_with, limit=6, projects=_projects_in_sight(service))
+
+    def starting_with(start: str) -> list[Entry]:
+        return service.ledger.starting_with(start, limit=6, projects=_projects_in_sight(service))
+
     matches = starting_with(prefix)
     if not matches:
         from dispatcher.reconcile.poll import poll
 
-        polled = poll(service, search=True)
+        polled = poll(service, search=True, history=False)
+        if not (service.ledger.get(prefix) or polled.has_history):  # Older jobs may start like this too.
+            polled = poll(service, search=True)
         matches = starting_with(prefix) or starting_with(prefix.lower())
         if not matches:
             unknown = BadInput(f"There is no readable job {prefix}. `branchrun list` shows the ids.")
@@ -137,7 +147,7 @@ def look_again(service: Service, entries: Sequence[Entry], *, remote: bool = Tru
         entries += service.ledger.open()
     earlier = service.ledger.get_many({job_id for e in entries if e.reason == "dependency" for job_id in e.after})
     repos = {entry.state_repo for entry in (*entries, *earlier.values()) if entry.state_repo and remote}
-    return poll(service, remote=repos, local=any(not entry.state_repo for entry in entries))
+    return poll(service, remote=repos, local=any(not entry.state_repo for entry in entries), history=False)
 
 
 def current(service: Service, prefix: str) -> Entry:
@@ -149,10 +159,19 @@ def current(service: Service, prefix: str) -> Entry:
     return service.ledger.get(entry.id) or entry
 
 
+def current_alone(service: Service, prefix: str) -> Entry:
+    """Do the same for a caller that needs no other job, which spares a new home the state repo's history."""
+    if prefix.isprintable() and not service.ledger.starting_with(prefix, limit=1):
+        from dispatcher.jobs.peek import peek
+
+        if (entry := peek(service, prefix)) and is_in_sight(service, entry):
+            return entry
+    return current(service, prefix)
+
+
 def records_of(service: Service, entries: Sequence[Entry]) -> "dict[str, Record]":
     """Return their records, from the branches or the archive. Jobs that have neither are left out."""
     from dispatcher.config.disk import locked
-    from runner.store.jobs import ARCHIVE_BRANCH, branch_of
 
     records: dict[str, Record] = {}
     for state_repo in {entry.state_repo for entry in entries}:
@@ -161,7 +180,8 @@ def records_of(service: Service, entries: Sequence[Entry]) -> "dict[str, Record]
         records |= substrate.store.records(ids)
         if state_repo and (missing := [job_id for job_id in ids if job_id not in records]):
             with locked(substrate.lock):
-                substrate.store.branches.refresh(*map(branch_of, missing), ARCHIVE_BRANCH)
+                substrate.store.refresh(missing)
+                substrate.store.fetch_archived(set(missing) - substrate.store.tips(missing).keys())
             records |= substrate.store.records(missing)
     return records
 

@@ -136,12 +136,16 @@ def _stop_runners(service: Service, entries: Sequence[Entry], *, force: bool) ->
     records = records_of(service, entries)
     for state_repo in {entry.state_repo for entry in entries}:
         substrate = service.substrate(state_repo)
-        busy = {other.ticket for other in open_records(service, substrate) if not (other.cancel or other.job.lead)}
+        wanted = [other for other in open_records(service, substrate) if not (other.cancel or other.job.lead)]
+        # A run that is at work may take a further job of its group at any moment. It sees the request by itself.
+        busy, groups = {other.ticket for other in wanted}, {other.job.group for other in wanted if not force} - {None}
         ours = (records[entry.id] for entry in entries if entry.state_repo == state_repo and entry.id in records)
         idle = {
             record.ticket: record
             for record in ours
-            if record.ticket and record.ticket not in busy and not record.job.lead
+            if record.ticket
+            and record.ticket not in busy
+            and not (record.job.lead or (record.claim and record.job.group in groups))
         }
         try:
             for job_id, seen in substrate.observe(list(idle.values())).items():

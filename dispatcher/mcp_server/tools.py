@@ -64,7 +64,6 @@ class Tools:
         reply: Reply = {}
         try:
             jobs = AgentDispatcher(self.leave, tell=lambda notice: reply.setdefault("notices", []).append(notice))
-            jobs.learn_of_other_repos()
             yield jobs, reply
         except (BranchrunError, OSError) as error:
             raise ToolError(str(error)) from error

@@ -4,12 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 from dispatcher.reconcile.backoff import has_just_died, kept_back
 from dispatcher.reconcile.budget.allowance import Allowance
 from dispatcher.reconcile.decide import Await, End, Resend, Restart, Start, decide, deleted
+from dispatcher.reconcile.packs import Launch, OwnRun, kept_places
 from dispatcher.state.ledger.projection import entry_of
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import RunnerState, Substrate
@@ -32,14 +33,6 @@ from runner.store.jobs import Change, JobStore
 MOST_LAUNCHES = 40
 
 
-@dataclass
-class Launch:
-    ticket: Ticket
-    group: str | None
-    room: int
-    ids: list[str] = field(default_factory=list)
-
-
 def ended(change: Change, end: End, service: Service, substrate: Substrate) -> Change:
     record = change.record
     if not record.claim:
@@ -59,7 +52,9 @@ def ended(change: Change, end: End, service: Service, substrate: Substrate) -> C
 class Plan:
     """What one round does in one state repo. Its tickets stay locked until `tickets` is closed."""
 
-    def __init__(self, service: Service, substrate: Substrate, tickets: ExitStack) -> None:
+    def __init__(
+        self, service: Service, substrate: Substrate, tickets: ExitStack, own_run: OwnRun | None = None
+    ) -> None:
         self.service = service
         self.substrate = substrate
         self.now = service.now(substrate.state_repo)
@@ -68,8 +63,12 @@ class Plan:
         self.changes: list[Change] = []
         self.launches: list[Launch] = []
         self.also: list[Update] = []  # What must be pushed together with the changes.
-        self.has_more = False  # Jobs are ready that this round has no launch left for.
+        self.has_more = False  # This round has no launch left for a job, or has ended one that others wait for.
         self._tickets = tickets
+        self._own_run = own_run
+        self._joined = 0  # How many jobs that run is given.
+        self._open: list[Record] = []
+        self._kept: dict[str, int] = {}  # By group: the places that its runs under way are about to fill.
         self._records: dict[str, tuple[Record, JobStore] | None] = {}
         self._missing: dict[str, str] = {}  # What each job that waits for its variables is to say.
         self._under_way: Counter[str | None] = Counter()
@@ -78,6 +77,8 @@ class Plan:
         """Decide about these jobs, oldest first. `others` only take up their groups' slots."""
         jobs = self._with_causes(sorted(jobs, key=lambda change: change.record.job.created), runners)
         records = [change.record for change in jobs]
+        self._open = records
+        self.allowance.expect(record.job for record in records if not (record.result or record.job.lead))
         earlier = self._earlier = self.service.ledger.get_many({i for record in records for i in record.job.after})
         unknown = {job_id for record in records for job_id in record.job.after} - earlier.keys()
         unlisted = {record.id for record in records} | self.substrate.store.tips(unknown).keys()
@@ -132,17 +133,43 @@ class Plan:
             return self._wait_for_limit(change, allowed)
         if self._is_anothers_to_judge(change.record):
             return change
+        if not change.record.released and (why := self.allowance.used_up(job)):
+            self.has_more = self.has_more or any(job.id in other.job.after for other in self._open)
+            return ended(change, End("budget", why), self.service, self.substrate)
         released = self._release(change)
         if isinstance(released, str):
             return self._wait(change, released)
-        packs = (launch for launch in self.launches if job.group and launch.group == job.group)
-        launch = next((launch for launch in packs if len(launch.ids) < min(launch.room, job.limits.pack)), None)
-        launch = launch or self._launch(None, job.group, job.limits.pack)
-        if not launch:
+        own = self._own_run
+        if own and own.takes(job, self._joined):
+            self._joined += 1
+            released = self._dispatched(released, own.ticket, own.id)
+        elif self._is_left_to_a_run(change.record):
+            self.allowance.leave(job)
+            return change
+        elif launch := self._launch_for(job):
+            released = self._join(released, launch)
+        else:
             return released
         assert isinstance(allowed, Go)  # A job that lacks its values is not released.
         self.limits.note_start(job.id, allowed)
-        return self._join(released, launch)
+        return released
+
+    def _is_left_to_a_run(self, record: Record) -> bool:
+        """Return whether a job that has waited goes to a run which has just ended another, and not to a new one."""
+        job = record.job
+        has_waited = not record.released and record.reason in ("slot", "budget", "dependency")
+        if not (has_waited and job.group and self.substrate.state_repo):
+            return False
+        if job.group not in self._kept:
+            entries = self.service.ledger.select(group=job.group)
+            self._kept[job.group] = kept_places(entries, self._open, job.limits.pack, self._own_run, self.now)
+        self._kept[job.group] -= 1
+        return self._kept[job.group] >= 0
+
+    def _launch_for(self, job: Job) -> Launch | None:
+        packs = (launch for launch in self.launches if job.group and launch.group == job.group)
+        launch = next((launch for launch in packs if len(launch.ids) < min(launch.room, job.limits.pack)), None)
+        return launch or self._launch(None, job.group, job.limits.pack)
 
     def _wait_for_limit(self, change: Change, wait: Wait) -> Change:
         record, now = change.record, self.now
@@ -222,12 +249,15 @@ class Plan:
         return self._records.get(job_id)
 
     def _join(self, change: Change, launch: Launch) -> Change:
+        launch.ids.append(change.record.id)
+        return self._dispatched(change, launch.ticket.name)
+
+    def _dispatched(self, change: Change, ticket: str, run_id: int | None = None) -> Change:
         job, files = change.record.job, dict(change.files)
         for record, store in filter(None, map(self._done, job.after)):
             files |= handed_on(job, EarlierJob.read(record, store))
-        launch.ids.append(job.id)
         cause = change.record.why_waiting if change.record.reason == "runner" else None  # Until a runner comes.
-        event = Event(ts=self.now, type="dispatch", ticket=launch.ticket.name, detail=cause)
+        event = Event(ts=self.now, type="dispatch", ticket=ticket, run_id=run_id, detail=cause)
         return replace(change, files=files).with_events(event)
 
     def _wait(self, change: Change, reason: WaitReason) -> Change:

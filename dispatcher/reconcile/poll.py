@@ -7,10 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from dispatcher.config.disk import locked, replace_file
+from dispatcher.reconcile import present
+from dispatcher.reconcile.budget.groups import BRANCHES as GROUP_BRANCHES
 from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.decide import End
 from dispatcher.reconcile.imported import end_foreign_jobs
-from dispatcher.reconcile.plan import Launch, Plan, ended
+from dispatcher.reconcile.packs import Launch, OwnRun
+from dispatcher.reconcile.plan import Plan, ended
 from dispatcher.reconcile.react import react
 from dispatcher.reconcile.sync import append, note, sync
 from dispatcher.reconcile.workdir import Placement
@@ -23,6 +26,7 @@ from runner.contract.files import MISSION_BRANCHES
 from runner.contract.record import Record
 from runner.errors import BranchrunError, CredentialsError, Unreachable
 from runner.store.jobs import ARCHIVE_BRANCH, LISTENING_BRANCH, Change
+from runner.store.live import BRANCHES as LIVE_BRANCHES
 
 # How long a home remembers that the token's owner has no state repo.
 NO_REPO_SECONDS = 3600
@@ -36,15 +40,27 @@ class Polled:
     # Why the view may be out of date. The jobs concerned have kept their state.
     stale: list[BranchrunError] = field(default_factory=list)
     state_repos: list[str] = field(default_factory=list)  # Those on GitHub that were looked at.
+    has_history: bool = True  # False if only the present of one of them was read.
 
 
-def catch_up(service: Service, substrate: Substrate) -> list[Entry]:
-    """Fetch everything and note it in the ledger. The caller holds the substrate's lock."""
-    others = (ARCHIVE_BRANCH, BUDGET_BRANCH, LIMITS_BRANCH, LISTENING_BRANCH, MISSION_BRANCHES)
-    substrate.store.branches.refresh("job/", *others)
-    if not (unconfirmed := substrate.state_repo and service.ledger.unconfirmed(substrate.state_repo)):
+def catch_up(service: Service, substrate: Substrate, *, history: bool = True) -> list[Entry]:
+    """Fetch the jobs and note them in the ledger. The caller holds the substrate's lock.
+
+    Without `history`, it is enough to learn of the jobs that a poll may act on, and of their relatives.
+    """
+    shared, noted = (BUDGET_BRANCH, LIMITS_BRANCH, LISTENING_BRANCH), []
+    unconfirmed = service.ledger.unconfirmed(substrate.state_repo) if substrate.state_repo else []
+    needs_all = (history and service.needs_history) or unconfirmed or present.has_history(substrate)
+    if not needs_all and (ids := present.fetch_present(service, substrate, shared)) is not None:
         with locked(service.home.locks / "budget"):
-            return sync(service, substrate)
+            noted = sync(service, substrate, only=ids)
+        if present.is_all_listed(service, substrate):
+            return noted
+    substrate.store.branches.refresh("job/", ARCHIVE_BRANCH, LIVE_BRANCHES, GROUP_BRANCHES, MISSION_BRANCHES, *shared)
+    present.note_history(substrate)
+    if not unconfirmed:
+        with locked(service.home.locks / "budget"):
+            return noted + sync(service, substrate)
     from dispatcher.reconcile.unconfirmed import deliver, forget
 
     ends = deliver(service, substrate, unconfirmed)
@@ -69,24 +85,32 @@ def commit(service: Service, plan: Plan, changes: Sequence[Change], placed: Mapp
     return note(service, plan.substrate, written.values(), placed)
 
 
-def reconcile(service: Service, substrate: Substrate, amend: Amend | None = None, *, observe: bool = True) -> Polled:
+def reconcile(
+    service: Service,
+    substrate: Substrate,
+    amend: Amend | None = None,
+    *,
+    observe: bool = True,
+    history: bool = True,
+    own_run: OwnRun | None = None,
+) -> Polled:
     """Make one pass. `amend` may first change any open job, in the same commit as what follows from that."""
     polled = Polled()
     with ExitStack() as tickets:
         for attempt in until_no_conflict():
             tickets.close()
             with attempt, locked(substrate.lock):
-                polled.changed += catch_up(service, substrate)
+                polled.changed += catch_up(service, substrate, history=history)
                 records = {record.id: record for record in open_records(service, substrate)}
                 runners = _look(service, substrate, records.values(), polled) if observe else {}
-                plan = Plan(service, substrate, tickets)
+                plan = Plan(service, substrate, tickets, own_run)
                 with locked(service.home.locks / "budget"):
                     plan.add([(amend and amend(record)) or Change(record) for record in records.values()], runners)
                     changes = [change for change in plan.changes if change.record is not records[change.record.id]]
                     polled.changed += commit(service, plan, changes, {})
         refusal, unsent = launch(service, substrate, plan.launches)
     if plan.has_more and not unsent:
-        polled.changed += reconcile(service, substrate, observe=observe).changed
+        polled.changed += reconcile(service, substrate, observe=observe, history=history).changed
     if isinstance(refusal, CredentialsError):  # Another poller's token may do better.
         polled.stale.append(refusal)
     elif refusal:
@@ -143,6 +167,7 @@ def poll(
     local: bool = True,
     search: bool = False,
     listen: bool = False,
+    history: bool = True,
 ) -> Polled:
     """Reconcile the local jobs, and those of the named state repos or of all known ones.
 
@@ -155,7 +180,7 @@ def poll(
 
     def visit(state_repo: str | None) -> None:
         try:
-            found = reconcile(service, service.substrate(state_repo))
+            found = reconcile(service, service.substrate(state_repo), history=history)
         except BranchrunError as error:
             if not state_repo:
                 raise
@@ -169,6 +194,7 @@ def poll(
     polled.state_repos = sorted(repos)
     for repo in polled.state_repos:
         visit(repo)
+    polled.has_history = bool(polled.stale) or all(present.has_history(service.gha(repo)) for repo in repos)
     if (
         repos
         and local

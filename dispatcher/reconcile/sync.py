@@ -1,6 +1,6 @@
 """Bringing the ledger, and the plain files beside it, up to date with the branches."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 from dispatcher.reconcile.budget.home import write_budget_file
@@ -64,10 +64,17 @@ def append(service: Service, entries: Sequence[Entry]) -> None:
         service.ledger.append(entries)
 
 
-def sync(service: Service, substrate: Substrate, unconfirmed: Sequence[Entry] = ()) -> list[Entry]:
-    """Note every branch that has moved, appeared or gone. The caller holds both locks, and has fetched them all."""
+def sync(
+    service: Service, substrate: Substrate, unconfirmed: Sequence[Entry] = (), only: Set[str] | None = None
+) -> list[Entry]:
+    """Note every branch that has moved, appeared or gone. The caller holds both locks, and has fetched them all.
+
+    With `only`, it has fetched just those jobs, and no other is looked at.
+    """
     store, noted = substrate.store, []
-    tips, seen = store.tips(), service.ledger.tips(substrate.state_repo)
+    tips, seen = store.tips(only), service.ledger.tips(substrate.state_repo)
+    if only is not None:
+        seen = {job_id: tip for job_id, tip in seen.items() if job_id in only}
     moved = [job_id for job_id, tip in tips.items() if seen.get(job_id) != tip]
     gone = seen.keys() - tips.keys()
 
@@ -81,8 +88,13 @@ def sync(service: Service, substrate: Substrate, unconfirmed: Sequence[Entry] = 
         store.branches.pack_refs()
 
     archive_tip = store.branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
-    is_new = archive_tip and archive_tip != service.ledger.archive_seen(substrate.state_repo)
-    archive = store.archived() if gone or is_new or unconfirmed else {}
+    is_new = only is None and archive_tip and archive_tip != service.ledger.archive_seen(substrate.state_repo)
+    archive = {}
+    if only is None and (gone or is_new or unconfirmed):
+        archive = store.archived()
+    elif only and (absent := only - tips.keys() - service.ledger.ids_without_branch()):
+        store.fetch_archived(absent)
+        archive = store.archived(absent)
     gone |= {entry.id for entry in unconfirmed if entry.id in archive}
     wanted = list((archive.keys() - service.ledger.ids()) | (archive.keys() & gone)) if archive else []
     for start in range(0, len(wanted), BATCH):

@@ -8,6 +8,7 @@ from threading import Thread
 
 from dispatcher.config.disk import locked
 from dispatcher.reconcile import workdir
+from dispatcher.reconcile.budget.groups import read_account
 from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.plan import Plan
 from dispatcher.reconcile.poll import catch_up, commit, open_records
@@ -20,9 +21,14 @@ from dispatcher.state.missions import joining
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
 from runner.admit.usage_limits.branch import BRANCH as LIMITS_BRANCH
-from runner.errors import BranchrunError, OverBudget, PushInDoubt
+from runner.contract.job import QUEUE_GROUP
+from runner.errors import BadInput, BranchrunError, OverBudget, PushInDoubt
 from runner.pages.words import some
 from runner.store.branches import Conflict, Update
+
+# After a lost race for the budget, a spawn comes back within so many `poll_interval`s. Only one push wins each race,
+# so a crowd that came back at once would need pushes by the square of its size.
+CROWD = 3
 
 
 @dataclass
@@ -41,10 +47,17 @@ def record_part(
     substrate, jobs = part.substrate, [draft.job for draft in part.drafts]
     branches = substrate.store.branches
     spends = any(job.limits.budget_tokens and not job.dry_run for job in jobs)
-    look_first = any(draft.may_exist or draft.job.after or draft.mission for draft in part.drafts) or (
-        spends and not substrate.state_repo
-    )
-    for attempt in until_no_conflict():
+    # A group's cap, and the list of its jobs that goes to the polls, need all that other machines have added.
+    groups = {job.group for job in jobs} - {None, QUEUE_GROUP}
+    joins_a_group = any(service.ledger.select(group=group, limit=1) for group in groups)
+    has_relatives = joins_a_group or any(draft.may_exist or draft.job.after or draft.mission for draft in part.drafts)
+    look_first = has_relatives or (spends and not substrate.state_repo)
+    is_fresh = False  # Whether the budget has just been read, so that a conflict is a race.
+
+    def crowd_seconds() -> float:
+        return CROWD * service.settings.poll_interval if is_fresh else 0
+
+    for attempt in until_no_conflict(crowd_seconds=crowd_seconds):
         tickets.close()
         with attempt, locked(substrate.lock):
             # A push that got no answer may have arrived just as its repeat lost the race.
@@ -52,8 +65,10 @@ def record_part(
                 look_first = True
             if look_first:
                 catch_up(service, substrate)
-            elif spends and not branches.tips(BUDGET_BRANCH):
+            elif spends and (attempt.retry_state.attempt_number > 1 or not branches.tips(BUDGET_BRANCH)):
                 branches.refresh(BUDGET_BRANCH, LIMITS_BRANCH)
+                is_fresh = True
+            is_fresh = bool(substrate.state_repo and spends and (is_fresh or look_first))
             new, repeats = _sorted_out(service, part.drafts)
             others = (
                 open_records(service, substrate) if look_first and any(job.limits.max_parallel for job in jobs) else []
@@ -61,13 +76,18 @@ def record_part(
             with locked(service.home.locks / "budget"):
                 plan = Plan(service, substrate, tickets)
                 plan.also = _mission_updates(substrate, new)
+                _set_group_caps(plan, part.drafts)
                 plan.add([draft.change for draft in new], {}, others)
-                short = [change.record.job for change in plan.changes if change.record.reason == "budget"]
+                unfunded = [change.record for change in plan.changes if change.record.reason == "budget"]
+                if used_up := [record.result.summary for record in unfunded if record.result]:
+                    raise OverBudget(used_up[0])
+                short = [record.job for record in unfunded if plan.allowance.shortfall(record.job)]
                 starting = (draft.job for draft in new if not (draft.job.dry_run or draft.change.record.cancel))
                 never = [job for job in starting if plan.allowance.shortfall(job, ever=True)]
                 is_limited = any(change.record.waits_until for change in plan.changes)
                 if (short or never or is_limited) and not look_first:
-                    look_first = True  # Jobs may have ended since we last looked, and freed budget or lifted a limit.
+                    # Jobs may have ended since we last looked, and freed budget or lifted a limit.
+                    look_first, is_fresh = True, False
                     raise Conflict
                 if never or (short and not wait_for_budget):
                     raise OverBudget(str(plan.allowance.shortfall((never or short)[0])))
@@ -77,6 +97,34 @@ def record_part(
                     place_again(service, substrate, repeats)
                     part.trouble = _commit(service, plan, new)
     return plan
+
+
+def _set_group_caps(plan: Plan, drafts: Sequence[Draft]) -> None:
+    for group, tokens, usd in dict.fromkeys(map(_group_caps, drafts)):
+        if group and (tokens or usd):
+            plan.allowance.set_cap(group, tokens, usd)
+
+
+def _group_caps(draft: Draft) -> tuple[str | None, int | None, float | None]:
+    return None if draft.job.dry_run else draft.job.group, draft.caps.group_budget_tokens, draft.caps.group_budget_usd
+
+
+def require_one_account(service: Service, parts: Sequence[Part]) -> None:
+    """Refuse to spread a group that has a cap over state repos, each of which would grant the whole of it."""
+    places: dict[str, set[str | None]] = {}
+    for part in parts:
+        for draft in part.drafts:
+            if draft.job.group and draft.job.limits.budget_tokens and not draft.job.dry_run:
+                places.setdefault(draft.job.group, set()).add(part.substrate.state_repo)
+    given = {group for part in parts for group, *caps in map(_group_caps, part.drafts) if any(caps)}
+    for group, repos in places.items():
+        repos |= {e.state_repo for e in service.ledger.select(group=group) if e.budget_tokens and not e.dry_run}
+        accounts = (read_account(service.substrate(repo).store.branches, group) for repo in repos)
+        if len(repos) > 1 and (group in given or any(accounts)):
+            raise BadInput(
+                f"A group with a cap keeps its agents' jobs in one place, and {group} would have them in "
+                f"{' and in '.join(sorted(repo or 'this home' for repo in repos))}. Give all the same --substrate."
+            )
 
 
 def _sorted_out(service: Service, drafts: Sequence[Draft]) -> tuple[list[Draft], list[tuple[Draft, Entry]]]:

@@ -1,5 +1,6 @@
 """Changing a branch that other homes may change at the same time."""
 
+import random
 from collections.abc import Callable
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
@@ -10,8 +11,11 @@ from runner.errors import Unreachable
 from runner.store.branches import Conflict, Update
 
 
-def until_no_conflict(conflict: type[Exception] = Conflict) -> Retrying:
-    """Return attempts that are repeated for as long as they lose a race."""
+def until_no_conflict(
+    conflict: type[Exception] = Conflict, *, crowd_seconds: Callable[[], float] = lambda: 0
+) -> Retrying:
+    """Return attempts that are repeated for as long as they lose a race, each after up to `crowd_seconds` more."""
+    usual = wait_random_exponential(multiplier=0.05, max=3)
 
     def give_up(_: object) -> None:
         raise Unreachable("The state repo kept changing for two minutes, and nothing was written. Try again.")
@@ -19,7 +23,7 @@ def until_no_conflict(conflict: type[Exception] = Conflict) -> Retrying:
     return Retrying(
         retry=retry_if_exception_type(conflict),
         stop=stop_after_delay(120),
-        wait=wait_random_exponential(multiplier=0.05, max=3),
+        wait=lambda state: usual(state) + random.uniform(0, crowd_seconds()),
         retry_error_callback=give_up,
     )
 

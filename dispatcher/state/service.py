@@ -10,12 +10,13 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dispatcher.config.disk import replace_file
 from dispatcher.config.home import Home
+from dispatcher.config.leave import Leave
 from dispatcher.config.project import Project
 from dispatcher.state.hooks import Hooks
 from dispatcher.state.ledger.entry import Entry
@@ -49,8 +50,12 @@ class Service:
         self.folder = Path(project or Path.cwd()).absolute()  # Where relative paths start.
         self.project = Project(self.folder)
         self.for_agent = for_agent  # The caller is a model, and not the user or a program of theirs.
+        self.leave = Leave()  # What that model may do beyond its project.
+        # Makes another like it. One serves only one thread.
+        self.anew = partial(Service, hooks, self.home.path, self.folder, settings, tell, clock, for_agent)
         self.ledger = Ledger(self.home.ledger)
         self.clock = clock
+        self.needs_history = True  # False for a workflow's, all of whose polls may read only the present.
         # The lines that this process has added to the ledger and not yet reacted to, each with the job's line before.
         self.news: list[tuple[Entry | None, Entry]] = []
         self._arguments = settings or {}
@@ -135,7 +140,7 @@ class Service:
         # GitHub ignores the letter case, so two spellings must not look like two repos.
         repo = (repo or self.settings.state_repo or f"{self.login()}/branchrun-state").lower()
         if repo not in self._remotes:
-            self._remotes[repo] = Gha(self.home, self.rest, repo)
+            self._remotes[repo] = Gha(self.home, self.rest, self.ledger, repo)
         return self._remotes[repo]
 
     def substrate(self, state_repo: str | None) -> Substrate:

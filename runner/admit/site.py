@@ -22,6 +22,7 @@ class Site:
     look_every: float  # Seconds between two looks for cancel requests.
     checkpoint_after: float | None = None  # Seconds until logs are first committed. None: the spool can be read.
     deadline: float | None = None  # On the monotonic clock: when this runner will be killed.
+    further: str | None = None  # The module that finds it further jobs of a group.
     exposure: Callable[[], str | None] = lambda: None  # Returns why no code may be pushed to the store just now.
 
     def claim(self) -> Claim:

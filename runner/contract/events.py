@@ -37,6 +37,7 @@ class Event(Model):
     tokens: int | None = Field(None, description="What `released` reserves, on the UTC day of `ts`.")
     usd: float | None = Field(None, description="What `released` reserves in dollars. It is also the job's cap.")
     ticket: str | None = Field(None, description="Names the runner that a `dispatch` asks for.")
+    run_id: int | None = Field(None, description="The run of a `dispatch`, if that was under way and took the job on.")
 
     @property
     def gives_back(self) -> bool:

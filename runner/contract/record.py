@@ -10,7 +10,7 @@ from runner import __version__
 from runner.contract.base import FORMAT, FailReason, Status, WaitReason
 from runner.contract.events import Claim, Event, EventType
 from runner.contract.files import CLAIM, EVENTS, JOB, LATE_RESULT, PROGRESS, PULL, RESULT
-from runner.contract.job import Job, is_safe_id
+from runner.contract.job import Job, Limits, is_safe_id
 from runner.contract.pull import Delivery, PullPlan, Subject
 from runner.contract.result import Progress, Result, Usage
 from runner.contract.upgrade import TYPED, hold_fields, upgraded_job
@@ -98,6 +98,14 @@ class Record:
         """The event that gave it a slot and its reservation, unless it has given them back to wait."""
         turns = [event for event in self.events if event.type == "released" or event.gives_back]
         return turns[-1] if turns and not turns[-1].gives_back else None
+
+    @property
+    def limits(self) -> Limits:
+        """The job's limits, with the caps that it was released with. Its group or the day may have lowered them."""
+        if not (released := self.released):
+            return self.job.limits
+        tokens = released.tokens or self.job.limits.budget_tokens
+        return self.job.limits.model_copy(update={"budget_tokens": tokens, "budget_usd": released.usd})
 
     @property
     def times_given_back(self) -> int:

@@ -18,6 +18,7 @@ from runner.contract.job import is_safe_id
 from runner.contract.record import Record
 from runner.errors import BadInput, BranchrunError, Declined, Unreachable
 from runner.loop import outcome, publish
+from runner.loop.further import taken_file
 from runner.loop.outputs import say, set_output
 from runner.loop.pack import Pack
 from runner.pages.job import job_page
@@ -41,7 +42,7 @@ SANDBOX_BLOCKED = (
 )
 
 
-def actions_site(environ: Mapping[str, str]) -> Site:
+def actions_site(environ: Mapping[str, str], further: str | None = None) -> Site:
     server, repo, run_id = environ["GITHUB_SERVER_URL"], environ["GITHUB_REPOSITORY"], environ["GITHUB_RUN_ID"]
     root = Path(environ["RUNNER_TEMP"], "branchrun")
     branches = RemoteBranches(root / "state.git", server, repo, lambda: environ["GITHUB_TOKEN"])
@@ -68,6 +69,7 @@ def actions_site(environ: Mapping[str, str]) -> Site:
         look_every=float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
         checkpoint_after=2 * float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
         deadline=time.monotonic() + RUN_SECONDS,
+        further=further,
         exposure=exposure,
     )
 
@@ -105,6 +107,7 @@ def _require_sandbox(environ: Mapping[str, str]) -> None:
 def publish_leftovers(site: Site, ids: Sequence[str]) -> None:
     """End every job that this run claimed, and say how the run went. This runs whatever became of the step before."""
     _use_githubs_clock(site)
+    ids = [*ids, *(taken_file(site).read_text().split() if taken_file(site).exists() else ())]
     records = _end_claimed(site, list(dict.fromkeys([*ids, *(folder.name for folder in site.jobs.glob("*"))])))
     ours = {job_id: record for job_id, record in records.items() if site.made(record.claim)}
     is_rerun = site.identity["run_attempt"] > 1

@@ -28,6 +28,7 @@ from runner.contract.result import Result, Usage
 from runner.errors import BranchrunError, Damaged, Declined, PushRefused, Unreachable
 from runner.lead.children import Child, Children
 from runner.loop import publish
+from runner.loop.further import Further
 from runner.loop.room import Room
 from runner.stop import Stop
 from runner.store.branches import Conflict
@@ -38,6 +39,7 @@ from runner.work.execute import execute
 from runner.work.proof.shared import SharedRuns
 from runner.work.resources.rule import Starved
 from runner.work.spool import Spool
+from runner.work.turns import Turns
 
 if TYPE_CHECKING:
     from runner.lead.server import LeadServer
@@ -70,12 +72,14 @@ class Pack:
         self.running: dict[str, Running] = {}
         self._nonces: set[str] = set()
         self._shared = SharedRuns()
+        self._turns = Turns(site.deadline)
         self._room = Room()
         self._cramped: set[str] = set()  # The jobs that have had to wait for memory.
         self._interrupted = False
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
         self._limits = LimitKeeper(site)
         self._children = Children(site, self._limits, lambda: self._wake.put(None))
+        self._further = Further(site, lambda: self._wake.put(None))
         self._checkpoint_gap = site.checkpoint_after or 0
         self._checkpoint_at = time.monotonic() + self._checkpoint_gap
 
@@ -85,7 +89,7 @@ class Pack:
 
     @property
     def _has_jobs(self) -> bool:
-        return bool(self.waiting or self.running or self._children.pending)
+        return bool(self.waiting or self.running or self._children.pending or self._further.is_at_work)
 
     def run(self) -> None:
         last_good = needed_since = time.monotonic()
@@ -124,6 +128,7 @@ class Pack:
 
     def _round(self) -> bool:
         """Do one round, and return whether the next has something to do at once."""
+        self.waiting |= {job_id: None for job_id in self._further.collect() if job_id not in self.running}
         store, ids = self.site.store, [*self.waiting, *self.running, *self._children.collect()]
         missions = {job.lead: job.lead.mission for job in self.running.values() if job.lead and job.lead.mission}
         runs = [mission.run.branch for mission in missions.values()]
@@ -149,6 +154,10 @@ class Pack:
         unblocked = any(record.result or not record.released for record in written.values())
         if not (self.running or unblocked):
             self.waiting.clear()  # They wait for jobs that are not ours. The reconciler will send them again.
+        if self._interrupted:
+            self._further.give_up()
+        elif not self.waiting:
+            self._further.ask_if_due(sum(not job.child for job in self.running.values()))
         return unblocked and bool(self.waiting)
 
     def _note_limits(self, records: Mapping[str, Record]) -> None:
@@ -217,6 +226,7 @@ class Pack:
                 self.site.say(job_id, f"{job.result.status}: {job.result.summary}")
                 scratch.remove(self.site.jobs / job_id)
                 del self.running[job_id]
+                self._further.note_end(job.job)
             elif not record or record.result:
                 job.stop.request("cancelled", "The job was ended or removed while it ran.")
             elif record.cancel:
@@ -226,8 +236,7 @@ class Pack:
         # A child has left `pending` by now, so starting it must not depend on one more read of the store.
         branch = child.first.files if child else self.site.store.files(record)
         prompt, files = prompt_and_inputs(record.job, branch)
-        released = record.released
-        limits = record.job.limits.model_copy(update={"budget_usd": released and released.usd})
+        limits = record.limits
         job = self.running[record.id] = Running(record.job, child.stop if child else Stop(), child=child)
         if limits.max_depth:
             from runner.lead.server import LeadServer
@@ -250,6 +259,7 @@ class Pack:
             say=partial(self.site.say, record.id),
             lead=job.lead,
             shared=self._shared,
+            turns=self._turns,
             used_up=self._limits.start(capped, environ),
         )
         try:

@@ -139,7 +139,6 @@ def test_a_new_machine_finds_the_agents_job_on_another_repo(user, github, state,
         job = jobs.spawn("true", **capped).id
 
     with agent(other, "octo/*") as jobs:
-        jobs.learn_of_other_repos()
         assert jobs.status(job).repo == APP
         assert jobs.spawn("false", **capped).group == "ours"
         with refused("only your owner can raise"):

@@ -4,12 +4,15 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from dispatcher.config.disk import locked
 from dispatcher.config.userfiles import validate
 from dispatcher.features.intake.connections import LABEL, Connection, connections
 from dispatcher.features.intake.issue import letter_of
 from dispatcher.features.intake.task import request_for
 from dispatcher.jobs.pulls.api import RepoApi, login_of
 from dispatcher.jobs.pulls.listening import Listening
+from dispatcher.reconcile.poll import catch_up
+from dispatcher.reconcile.present import has_history
 from dispatcher.spawn.repeats import Differs
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.resolve import digest
@@ -58,8 +61,12 @@ def take_labelled(service: Service, state_repo: str | None) -> None:
         except BranchrunError as error:
             service.tell(f"The issues of {connected[key].repo} could not be read. {error}")
             continue
-        troubles = 0
-        for issue in (each for each in issues if "pull_request" not in each):
+        troubles, issues = 0, [each for each in issues if "pull_request" not in each]
+        if issues and not has_history(substrate):  # An issue's job may be long over.
+            service.needs_history = True
+            with locked(substrate.lock):
+                catch_up(service, substrate)
+        for issue in issues:
             try:
                 with suppress(Differs):  # Another poll was faster.
                     _take(service, connected[key], apis[key], listening, issue)

@@ -10,6 +10,7 @@ import yaml
 from dispatcher.config.disk import replace_file
 from dispatcher.config.settings import REPO_NAME, user_file
 from dispatcher.config.userfiles import decode, fields_of, parse_yaml, read_text
+from dispatcher.features.upkeep.publishing import start_listing
 from dispatcher.state import workflows
 from dispatcher.state.editing import edit_branch
 from dispatcher.state.github.errors import Refused
@@ -100,6 +101,7 @@ def init(
 
     changed = edit_branch(gha, branch, install, is_fetched=exists)
     require_installed(gha)
+    start_listing(service, gha.repo)
     _remember(service, gha.repo)
     _enable_workflows(service, gha)
     url = str(gha.store.web_url)

@@ -1,81 +1,23 @@
-"""The state repo's `ledger` branch: its jobs as JSON Lines, and as a page."""
+"""The front page of the state repo's `ledger` branch."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import date, timedelta
 
-from pydantic import ValidationError
-
+from dispatcher.features.upkeep.lines import HISTORY, LINES
+from dispatcher.jobs.group_table import group_page_path
 from dispatcher.jobs.spend import Spend, spend_by_kind
-from dispatcher.reconcile.poll import catch_up
-from dispatcher.reconcile.sync import without_branch
-from dispatcher.state.editing import edit_branch
 from dispatcher.state.ledger.entry import Entry
-from dispatcher.state.service import Service
+from runner.contract.job import QUEUE_GROUP
 from runner.pages.markdown import code, page, table
 from runner.pages.sections import section
 from runner.pages.words import count, dollars, job_link, moment, state, tokens
-from runner.store.branches import Update
-from runner.store.jobs import ARCHIVE_BRANCH, archive_folder
+from runner.store.jobs import archive_folder
 
-LINES, PAGE = "tasks.jsonl", "README.md"
-OPEN_JOBS, RECENT_JOBS, DAYS = 100, 50, 14
+PAGE = "README.md"
+OPEN_JOBS, RECENT_JOBS, RECENT_GROUPS, DAYS = 100, 50, 20, 14
 # Mermaid draws no legend for bars, so the table's heading shows each kind beside a square of its colour.
 COLOURS = {"🟦": "#1f77d0", "🟧": "#f59018", "🟩": "#6aaa3c", "🟪": "#a347ba", "🟥": "#e5453a", "🟫": "#a9714b"}
-
-
-def publish_ledger(service: Service) -> bool:
-    """Update the `ledger` branch, and return whether anything had changed.
-
-    The branch itself says what is published, so any home can do this.
-    """
-    gha = service.gha()
-    branches = gha.store.branches
-
-    def edit(_: str | None) -> Update | None:
-        catch_up(service, gha)  # Also after a lost race, or our older lines would follow the winner's.
-        tip = branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
-        old = branches.read([tip], (LINES, PAGE))[0] if tip else {}
-        lines = old.get(LINES, b"").splitlines()
-        published = _latest(lines)
-        news = _news(service, published)
-        files = {
-            LINES: b"".join([*(line + b"\n" for line in lines), *(entry.to_line() for entry in news)]),
-            PAGE: overview_page([*(published | {e.id: e for e in news}).values()], gha.store.web_url).encode(),
-        }
-        if files == old:
-            return None
-        states = Counter(entry.status for entry in news)
-        subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
-        return Update(ARCHIVE_BRANCH, tip, f"Note {subject}" if news else "Renew the page", files)
-
-    return edit_branch(gha, ARCHIVE_BRANCH, edit, is_fetched=True)
-
-
-def _latest(lines: Sequence[bytes]) -> dict[str, Entry]:
-    entries = {}
-    for line in lines:
-        with suppress(ValidationError):  # A line that somebody has damaged stays, and a good one follows it.
-            entry = Entry.model_validate_json(line)
-            entries[entry.id] = entry
-    return entries
-
-
-def _news(service: Service, published: Mapping[str, Entry]) -> list[Entry]:
-    gha = service.gha()
-    known = {
-        entry.id: entry.model_copy(update={"workdir": None, "result_file": None, "project": None})
-        for entry in service.ledger.select()
-        if entry.state_repo == gha.repo
-    }
-    # A fresh home never hears of a branch that was deleted by hand.
-    for job_id in published.keys() - known.keys() - gha.store.tips().keys():
-        known[job_id] = without_branch(service, published[job_id])
-    # Each home has its own time for such a loss. The first to publish it stands.
-    closed = {entry.id for entry in published.values() if entry.is_final and not entry.commit}
-    news = (e for e in known.values() if e != published.get(e.id) and (e.commit or e.id not in closed))
-    return sorted(news, key=lambda entry: (entry.ts_utc, entry.id))
 
 
 def overview_page(entries: Sequence[Entry], web_url: str | None) -> str:
@@ -83,16 +25,24 @@ def overview_page(entries: Sequence[Entry], web_url: str | None) -> str:
     entries = sorted(entries, key=lambda entry: (entry.ts_utc, entry.id), reverse=True)
     unfinished = [entry for entry in entries if not entry.is_final]
     ended = [entry for entry in entries if entry.is_final]
-    states = Counter(entry.status for entry in entries)
+    states = Counter(e.status for e in entries if not e.is_final or entries[0].ts_utc - e.ts_utc < timedelta(DAYS))
     tally = " · ".join(f"{state(s, None)} {states[s]:,}" for s in ("running", "queued", "done", "failed") if states[s])
     return page(
         "# Jobs",
-        f"{tally} · last change {moment(entries[0].ts_utc)}" if entries else "No job has been spawned yet.",
+        f"{tally} in the {DAYS} days to {moment(entries[0].ts_utc)}" if entries else "No job has been spawned yet.",
+        _groups(entries),
         _jobs("Open", unfinished, OPEN_JOBS, web_url),
         _spend(entries),
         _jobs("Recent", ended, RECENT_JOBS, web_url),
-        f"`branchrun poll --publish` writes this page, and adds the changes that it finds to [{LINES}]({LINES}).",
+        f"`branchrun poll --publish` writes this page, and adds the changes that it finds to [{LINES}]({LINES}). "
+        f"Older lines move to `{HISTORY}/`.",
     )
+
+
+def _groups(entries: Sequence[Entry]) -> str | None:
+    names = dict.fromkeys(entry.group for entry in entries if entry.group and entry.group != QUEUE_GROUP)
+    links = [f"[{code(name)}]({group_page_path(name)})" for name in list(names)[:RECENT_GROUPS]]
+    return section("Groups", " · ".join(links)) if links else None
 
 
 def _jobs(title: str, entries: Sequence[Entry], limit: int, web_url: str | None) -> str | None:

@@ -17,6 +17,7 @@ from runner.contract.files import RECORD_FILES
 from runner.contract.job import is_safe_id
 from runner.errors import BadInput, StillPending
 from runner.pages.words import count, some
+from runner.store import live
 from runner.store.branches import Update
 from runner.store.jobs import ARCHIVE_BRANCH, archive_folder, branch_of
 from runner.work import scratch
@@ -118,7 +119,9 @@ def _archive(service: Service, substrate: Substrate, ids: Sequence[str]) -> None
                 files |= dict.fromkeys(map(marks_of, batch))
                 tip = store.branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)
                 deletions = [Update(branch_of(job_id), commit, delete=True) for job_id, commit in batch.items()]
-                store.branches.write([Update(ARCHIVE_BRANCH, tip, f"Archive {len(batch)} jobs", files), *deletions])
+                sweep = [live.addition(asks_for_sweep=True)] if substrate.state_repo else []
+                archive = Update(ARCHIVE_BRANCH, tip, f"Archive {len(batch)} jobs", files)
+                store.branches.write([archive, *sweep, *deletions])
             catch_up(service, substrate)
 
 

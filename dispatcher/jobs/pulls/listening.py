@@ -91,7 +91,12 @@ class Listening:
     def _edit(self, message: str, change: Callable[[Seen], Seen]) -> bool:
         def edit(tip: str | None) -> Update | None:
             new = change(old := self._read())
-            return None if new == old else Update(LISTENING_BRANCH, tip, message, {self._file: new.to_bytes()})
+            if new == old:
+                return None
+            if not self._substrate.state_repo:  # A home's branches need their history, since a backup never forces.
+                return Update(LISTENING_BRANCH, tip, message, {self._file: new.to_bytes()})
+            files = self._substrate.store.branches.read([tip])[0] if tip else {}  # Each run would fetch a history.
+            return Update(LISTENING_BRANCH, tip, message, files | {self._file: new.to_bytes()}, keep_history=False)
 
         return edit_branch(self._substrate, LISTENING_BRANCH, edit, is_fetched=True)
 

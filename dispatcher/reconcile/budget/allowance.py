@@ -1,11 +1,12 @@
 """Reserving jobs' caps against every limit that covers them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
 from dispatcher.reconcile.budget import home, shared
+from dispatcher.reconcile.budget.groups import Account, GroupPool, read_account
 from dispatcher.state.service import Service
 from dispatcher.state.substrates.base import Substrate
 from runner.contract.events import Event
@@ -59,6 +60,37 @@ class Allowance:
         self._substrate = substrate
         self._now = now or service.known_now(substrate.state_repo)
         self._reserved: dict[str, shared.Charge] = {}
+        self._jobs: dict[str, Job] = {}
+        self._new_accounts: dict[str, Account] = {}
+        self._groups: dict[str, GroupPool | None] = {}
+
+    def expect(self, jobs: Iterable[Job]) -> None:
+        """Learn of the open jobs, among which a group's budget is shared out."""
+        self._jobs |= {job.id: job for job in jobs if job.limits.budget_tokens}
+
+    def set_cap(self, group: str, tokens: int | None, usd: float | None) -> None:
+        """Give a group these caps, and keep its other one. It must come before any reservation."""
+        old = self._new_accounts.get(group) or read_account(self._substrate.store.branches, group)
+        caps = {name: cap for name, cap in (("cap_tokens", tokens), ("cap_usd", usd)) if cap}
+        if (new := (old or Account(group=group)).model_copy(update=caps)) != old:
+            self._new_accounts[group] = new
+
+    def _group(self, group: str | None) -> GroupPool | None:
+        if group and group not in self._groups:
+            account = self._new_accounts.get(group) or read_account(self._substrate.store.branches, group)
+            ids = [job.id for job in self._jobs.values() if job.group == group]
+            self._groups[group] = GroupPool(self._service.ledger, self._substrate, account, ids) if account else None
+        return self._groups.get(group or "")
+
+    def _caps(self, job: Job) -> tuple[int, float | None] | str:
+        """Return the caps that the job would start with, unless its group cannot give it any."""
+        group = self._group(job.group)
+        return group.caps(job, self._usd_cap(job)) if group else (job.limits.budget_tokens, self._usd_cap(job))
+
+    def used_up(self, job: Job) -> str | None:
+        """Return why the job's group will never have the budget for it."""
+        group = self._group(job.group) if job.limits.budget_tokens else None
+        return group.why_never() if group and self._caps(job) == "never" else None
 
     @cached_property
     def _limits(self) -> tuple[int | None, float | None]:
@@ -71,7 +103,7 @@ class Allowance:
         budget = budget or shared.SharedBudget(
             daily_limit=home.DEFAULT_LIMIT if tokens is None else tokens, daily_limit_usd=usd
         )
-        charges = shared.settled(budget, self._now.date(), self._service.ledger)
+        charges = shared.settled(budget.days.get(self._now.date(), {}), self._service.ledger)
         return tip, budget.model_copy(update={"days": budget.days | {self._now.date(): charges}})
 
     @cached_property
@@ -90,29 +122,39 @@ class Allowance:
         return pools
 
     def shortfall(self, job: Job, *, ever: bool = False) -> str | None:
-        if not job.limits.budget_tokens:
+        """Return why a daily limit does not cover the job."""
+        if not job.limits.budget_tokens or isinstance(caps := self._caps(job), str):
             return None
-        problems = (
-            pool.shortfall(job.limits.budget_tokens, self._usd_cap(job), ever=ever) for pool in self._covering(job)
-        )
-        return next(filter(None, problems), None)
+        return next(filter(None, (pool.shortfall(*caps, ever=ever) for pool in self._covering(job))), None)
 
     def reserve(self, job: Job, times_given_back: int = 0) -> Event | None:
         """Return the event that releases the job, if its cap fits."""
-        tokens = job.limits.budget_tokens
-        if not tokens:
+        if not job.limits.budget_tokens:
             return Event(ts=self._now, type="released")
-        if self.shortfall(job):
+        if isinstance(caps := self._caps(job), str) or self.shortfall(job):
             return None
-        usd = self._usd_cap(job)
+        tokens, usd = caps
         for pool in self.pools:
             pool.charged_tokens += tokens
             pool.charged_usd += usd or 0
         self._reserved[job.id] = shared.Charge(tokens=tokens, usd=usd or 0, times_given_back=times_given_back)
+        if group := self._group(job.group):
+            group.hold(self._reserved[job.id])
         return Event(ts=self._now, type="released", tokens=tokens, usd=usd)
+
+    def leave(self, job: Job) -> None:
+        """Leave a job's reservation to somebody else. No other job gets its part in this decision."""
+        self._reserved.pop(job.id, None)
 
     def updates(self) -> list[Update]:
         """Return what must be pushed together with the released jobs."""
+        by_group: dict[str | None, dict[str, shared.Charge]] = {group: {} for group in self._new_accounts}
+        for job_id, charge in self._reserved.items():
+            by_group.setdefault(self._jobs[job_id].group, {})[job_id] = charge
+        accounts = [pool.update(reserved) for group, reserved in by_group.items() if (pool := self._group(group))]
+        return [*self._daily_updates(), *accounts]
+
+    def _daily_updates(self) -> list[Update]:
         if not (self._substrate.state_repo and self._reserved):
             return []
         (tip, budget), day = self._shared, self._now.date()

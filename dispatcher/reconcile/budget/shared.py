@@ -1,5 +1,6 @@
 """The `budget` branch of a state repo: the limit and the reservations that all its dispatchers share."""
 
+from collections.abc import Mapping
 from datetime import date, timedelta
 
 from pydantic import ValidationError
@@ -41,9 +42,9 @@ def read_shared(branches: Branches) -> tuple[str | None, SharedBudget | None]:
     return tip, budget
 
 
-def settled(budget: SharedBudget, day: date, ledger: Ledger) -> dict[str, Charge]:
-    """Return the day's charges, with the measured use of ended jobs, and without those that were given back."""
-    charges = dict(budget.days.get(day, {}))
+def settled(reserved: Mapping[str, Charge], ledger: Ledger) -> dict[str, Charge]:
+    """Return the charges with the measured use of ended jobs, and without those that were given back."""
+    charges = dict(reserved)
     for entry in ledger.get_many(charges).values():
         if entry.times_given_back > charges[entry.id].times_given_back:
             del charges[entry.id]
@@ -51,6 +52,14 @@ def settled(budget: SharedBudget, day: date, ledger: Ledger) -> dict[str, Charge
             used = {"tokens": entry.charged_tokens, "usd": entry.charged_usd}
             charges[entry.id] = charges[entry.id].model_copy(update=used)
     return charges
+
+
+def settlement(branches: Branches, day: date, ledger: Ledger) -> list[Update]:
+    """Return the commit that settles the day's charges, for polls that will no longer read their jobs."""
+    tip, budget = read_shared(branches)
+    if not budget or (charges := settled(budget.days.get(day, {}), ledger)) == budget.days.get(day, {}):
+        return []
+    return [next_commit(tip, budget.model_copy(update={"days": budget.days | {day: charges}}), day, "Settle")]
 
 
 def next_commit(tip: str | None, budget: SharedBudget, day: date, message: str) -> Update:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dispatcher.state.github.client import Client
 
 PAGE = 100
+KEPT_REPLIES = 50
 GRAPHQL = "/graphql"
 DOWNLOADED_BYTES = 2_000_000
 
@@ -28,6 +29,7 @@ class Rest:
 
     def __init__(self, access: Access) -> None:
         self.access = access
+        self._replies: dict[str, tuple[str, Any]] = {}  # With their ETags, the least recently asked for first.
 
     @cached_property
     def client(self) -> "Client":
@@ -78,6 +80,16 @@ class Rest:
         """Return the JSON and its ETag. No other thread may use this client meanwhile."""
         reply = patiently()(self._exchange, "GET", path, action, permission, None, None)
         return reply.data, reply.headers.get("etag", "")
+
+    def get_again(self, path: str, action: str, permission: str) -> Any:
+        """Get what is asked for again and again. While it stays the same, that does not count against the limit."""
+        etag, data = self._replies.pop(path, (None, None))
+        reply = patiently()(self._exchange, "GET", path, action, permission, None, None, etag=etag, bare_status=304)
+        if reply.status != 304:
+            etag, data = reply.headers.get("etag"), reply.data
+        if etag:
+            self._replies = dict([*self._replies.items(), (path, (etag, data))][-KEPT_REPLIES:])
+        return data
 
     def is_unchanged(self, path: str, etag: str) -> bool:
         reply = patiently()(self._exchange, "GET", path, f"read {path}", "", None, None, etag=etag, bare_status=304)

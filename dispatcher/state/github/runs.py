@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 from typing import Any, Self
 
 from dispatcher.state.github.errors import Refused
@@ -69,7 +68,7 @@ class Runs:
 
     def get(self, run_id: int) -> Run | None:
         try:
-            return Run.parse(self._read(f"/runs/{run_id}"))
+            return Run.parse(self.rest.get_again(f"{self._actions}/runs/{run_id}", *self._reading))
         except Refused as refusal:
             if refusal.status != 404:
                 raise
@@ -78,8 +77,11 @@ class Runs:
     def newest_first(self, pages: int) -> Iterator[Run]:
         """Yield the runs unfiltered, because filtered lists come from a search index that can lag by days."""
         path = f"{self._actions}/workflows/{JOB_WORKFLOW}/runs"
-        runs = self.rest.items(path, *self._reading, key="workflow_runs")
-        return map(Run.parse, islice(runs, pages * PAGE))
+        for page in range(1, pages + 1):
+            runs = self.rest.get_again(f"{path}?per_page={PAGE}&page={page}", *self._reading)["workflow_runs"]
+            yield from map(Run.parse, runs)
+            if len(runs) < PAGE:
+                return
 
     def why_failed(self, run_id: int) -> str | None:
         """Return a sentence or two on why a run ended as `failure`, if GitHub tells."""

@@ -82,13 +82,15 @@ class Ledger:
         group: str | None = None,
         thread: str | None = None,
         projects: Sequence[str] = (),
+        since: datetime | None = None,
         limit: int | None = None,
     ) -> list[Entry]:
         """Return the jobs that match, oldest first. A limit keeps the newest of them."""
         equal = {"kind = ? COLLATE NOCASE": kind, "grp = ?": group, "thread = ?": thread}
-        clauses = [clause for clause, value in equal.items() if value is not None]
+        conditions = {**equal, "created >= ?": since and since.timestamp()}
+        clauses = [clause for clause, value in conditions.items() if value is not None]
         clauses += [_among("status", status), _among("project", projects)]
-        values = [*(value for value in equal.values() if value is not None), *status, *projects, limit or -1]
+        values = [*(value for value in conditions.values() if value is not None), *status, *projects, limit or -1]
         return self._entries(f"{' AND '.join(clauses)} ORDER BY created DESC LIMIT ?", *values)[::-1]
 
     def open(self) -> list[Entry]:
@@ -130,6 +132,9 @@ class Ledger:
 
     def ids(self) -> set[str]:
         return {row[0] for row in self._query("SELECT id FROM jobs")}
+
+    def projects(self) -> set[str]:
+        return {row[0] for row in self._query("SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL")}
 
     def ids_without_branch(self) -> set[str]:
         return {row[0] for row in self._query("SELECT id FROM jobs WHERE tip IS NULL")}

@@ -20,7 +20,7 @@ def entry_of(record: Record, state_repo: str | None, workdir: str | None, result
         verdict=result.verdict if result else None,
         ts_utc=result.finished_at if result else max(times),
         substrate=job.substrate,
-        budget_tokens=job.limits.budget_tokens,
+        budget_tokens=record.limits.budget_tokens,
         workdir=workdir,
         result_file=result_file,
         title=job.title,

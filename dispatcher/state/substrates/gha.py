@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from dispatcher.config.disk import locked, replace_file
@@ -13,6 +13,8 @@ from dispatcher.config.home import Home
 from dispatcher.state.github.errors import Paused, Refused
 from dispatcher.state.github.rest import Rest
 from dispatcher.state.github.runs import JOB_WORKFLOW, Run, Runs
+from dispatcher.state.ledger.file import Ledger
+from dispatcher.state.ledger.relatives import relatives
 from dispatcher.state.substrates.base import RunnerState
 from dispatcher.state.substrates.tickets import Ticket, look_up
 from runner.contract.record import Record
@@ -20,8 +22,9 @@ from runner.errors import BranchrunError, CredentialsError, Unreachable
 from runner.store.jobs import JobStore
 from runner.store.remote import RemoteBranches
 
-# Up to this many runs are asked for one by one. More are looked for in the list, a hundred to a request.
-FEW = 3
+# Up to this many runs are asked for one by one, which is free until one changes. More are looked for in the list, a
+# hundred to a request, whose pages change with every new run.
+FEW = 8
 MOST_PAGES = 30
 CLOCK_SKEW = timedelta(minutes=10)
 UNDER_WAY = ("requested", "queued", "pending", "in_progress")
@@ -37,15 +40,16 @@ class Unregistered(Unreachable):
 class Gha:
     state_repo: str | None
 
-    def __init__(self, home: Home, rest: Rest, repo: str) -> None:
+    def __init__(self, home: Home, rest: Rest, ledger: Ledger, repo: str) -> None:
         access = rest.access
         self.state_repo = self.repo = repo
         self.runs = Runs(rest, repo)
         clone = home.remotes / access.host / f"{repo}.git"
         self.branches = RemoteBranches(clone, access.server_url, repo, access.token, rest.time)
-        self.store = JobStore(self.branches, f"{access.server_url}/{repo}")
+        self.store = JobStore(self.branches, f"{access.server_url}/{repo}", partial(relatives, ledger, repo))
         self.lock = home.locks / repo.replace("/", "+")
         self._tickets = home.tickets
+        self._run_ids: dict[str, int] = {}  # Of the tickets that have been found in the list.
         self._default_branch = clone / "default-branch"
 
     def default_branch(self) -> str:
@@ -115,8 +119,10 @@ class Gha:
             elif note and note.isdigit():
                 wanted[record.id] = int(note)
             else:
-                wanted[record.id] = record.ticket or ""
+                ticket, sent = record.ticket or "", record.last("dispatch")
+                wanted[record.id] = (sent and sent.run_id) or self._run_ids.get(ticket) or ticket
         runs = self._find(set(wanted.values()), records)
+        self._run_ids |= {key: run.id for key, run in runs.items() if run and isinstance(key, str)}
         for record in records:
             if (key := wanted.get(record.id)) in runs:
                 runners[record.id] = _runner_state(record, runs[key])

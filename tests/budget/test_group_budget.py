@@ -1,0 +1,70 @@
+"""One cap for a whole group: shared out, kept across machines, and binding for retries and later rounds."""
+
+import math
+
+import pytest
+
+from dispatcher.reconcile.budget.groups import Figures
+from tests.rig.probe import USED, install_probe, starts
+
+GHA = ("--substrate", "gha", "--async")
+
+
+@pytest.mark.parametrize(
+    ("figures", "own", "open_jobs", "granted"),
+    [
+        ({}, None, 50, 2.5),
+        ({}, None, 2, 10),
+        ({}, 15, 50, 15),
+        ({"held": 17.5}, None, 50, 2.5),
+        ({"held": 18}, None, 50, "later"),
+        ({"held": 18}, 3, 50, "later"),
+        ({"spent": 16, "done": [1, 2]}, None, 30, 3),
+        ({"spent": 18.5, "done": [1, 2]}, None, 30, 1.5),
+        ({"spent": 19.5, "done": [1, 2]}, None, 30, "never"),
+        ({"spent": 18, "held": 1}, 3, 2, "never"),
+        ({"spent": 21}, None, 1, "never"),
+    ],
+)
+def test_a_job_gets_a_useful_part_of_what_is_left_or_waits_or_never_starts(figures, own, open_jobs, granted):
+    assert Figures(cap=20, least=0.001, **figures).grant(own, math.inf, open_jobs) == granted
+
+
+def test_a_group_stops_at_its_cap_and_goes_on_under_a_higher_one(request, user, model, substrate):
+    install_probe(user, model, request.getfixturevalue("github") if substrate == "gha" else None)
+    user.write("batch.yaml", "".join(f"- echo {number}\n" for number in range(4)))
+    capped = ("--group", "night", "--budget-tokens", 2000, "--group-budget-tokens", 2000 + USED)
+
+    ids = user.run("spawn", "--kind", "probe", "--batch", "batch.yaml", *capped, code=1).lines
+
+    assert [user.state(job) for job in ids] == ["done", "done", "failed/budget", "failed/budget"]
+    assert set(starts(model)) == set(ids[:2])
+    assert "930 of 3,070 tokens left" in user.result(ids[2])["summary"]
+    for command in (("continue", ids[0], "true"), ("retry", ids[2])):
+        assert "--group-budget-tokens" in user.run(*command, code=77).stderr
+
+    [later] = user.run("continue", ids[0], "true", "--group-budget-tokens", 5000).lines
+    assert (user.entry(later)["group"], user.state(later)) == ("night", "done")
+
+
+def test_other_machines_keep_to_the_cap_without_being_told(user, new_user, github, state):
+    night = ("--group", "night", *GHA)
+    first = user.spawn("a", *night, "--budget-usd", 6, "--group-budget-usd", 10, kind="codex")
+    other = new_user(**github.env())
+    second, third = (other.spawn(task, *night, "--budget-usd", 3, kind="codex") for task in "bc")
+
+    assert [user.state(job) for job in (first, second, third)] == ["queued/runner", "queued/runner", "queued/budget"]
+    assert "$10.00 of $10.00" in other.run("spawn", "--kind", "codex", *night, "--budget-usd", 11, "d", code=77).stderr
+    assert "in one place" in user.run("spawn", "--kind", "writer", "--group", "night", "e", code=2).stderr
+
+    other.run("cancel", second)
+    assert user.entry(third)["reserved_usd"] == 3
+
+
+def test_a_part_of_the_cap_binds_the_job_that_gets_it(user, model):
+    install_probe(user, model)
+    again = 'curl -sf "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" -d \'{"model": "gpt-5"}\''
+    job = user.spawn(f"{again}; {again}", "--group", "g", "--group-budget-tokens", 1000, kind="probe", code=1)
+
+    assert (user.state(job), user.entry(job)["budget_tokens"], len(model.requests)) == ("failed/budget", 1000, 1)
+    assert "Give --group" in user.run("spawn", "--kind", "probe", "--group-budget-usd", 1, "x", code=2).stderr

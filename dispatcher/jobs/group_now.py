@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dispatcher.jobs.find import listed, records_of
 from dispatcher.jobs.group_table import SIZED, GroupTable, PullNow, group_table
-from dispatcher.jobs.taken import marks_of
+from dispatcher.jobs.taken import patch_marks
 from dispatcher.reconcile.budget.groups import read_account
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.ledger.projection import entry_of
@@ -28,12 +28,11 @@ def table_now(service: Service, group: str) -> GroupTable:
 
 def taken_among(service: Service, entries: Sequence[Entry]) -> set[str]:
     """Return the ids of the jobs whose patch somebody has applied, as the state repo was last fetched."""
-    changed = [entry for entry in entries if entry.files_changed and entry.commit and not entry.pr_url]
     taken: set[str] = set()
-    for state_repo in {entry.state_repo for entry in changed}:
+    for state_repo in {entry.state_repo for entry in entries}:
         branches = service.substrate(state_repo).store.branches
-        marks = {f"{marks_of(entry.id)}/patch": entry.id for entry in changed if entry.state_repo == state_repo}
-        if tip := branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH):
+        marks = patch_marks(entry for entry in entries if entry.state_repo == state_repo)
+        if marks and (tip := branches.tips(ARCHIVE_BRANCH).get(ARCHIVE_BRANCH)):
             taken |= {marks[mark] for mark in branches.listing(tip, *marks)}
     return taken
 

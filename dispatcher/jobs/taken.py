@@ -28,6 +28,11 @@ def marks_of(job_id: str) -> str:
     return archive_folder(job_id).replace("archive", _FOLDER, 1)
 
 
+def patch_marks(entries: Iterable[Entry]) -> dict[str, str]:
+    """Return the jobs whose patch may wait to be taken, each by the mark that would say that it has been."""
+    return {f"{marks_of(e.id)}/patch": e.id for e in entries if e.files_changed and e.commit and not e.pr_url}
+
+
 def mark_taken(service: Service, ids: Iterable[str], work: Work) -> None:
     """Note that these jobs' work was taken. The work has arrived whatever happens here, so a failure is only told."""
     entries = [entry for entry in service.ledger.get_many(ids).values() if entry.commit]

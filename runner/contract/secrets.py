@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus
 
 from runner.contract.job import Job, Repo
 from runner.contract.kind import Kind
+from runner.contract.notify import NOTIFY_SECRET, split_urls
 from runner.contract.providers import GITHUB_SECRETS, KNOWN_SECRETS
 
 MASK = b"***"  # Shorter than any secret, so redacting never takes a text over its cap.
@@ -39,7 +40,8 @@ def is_redactable(value: str) -> bool:
 
 def secret_names(kind: Kind | None, repo: Repo | None, environ: Mapping[str, str]) -> set[str]:
     """Return the variables whose values must stay out of a job's branch. With no kind, those that every job has."""
-    names = {*KNOWN_SECRETS, *GITHUB_SECRETS, *environ.get("BRANCHRUN_SECRET_NAMES", "").replace(",", " ").split()}
+    names = {*KNOWN_SECRETS, *GITHUB_SECRETS, NOTIFY_SECRET}
+    names.update(environ.get("BRANCHRUN_SECRET_NAMES", "").replace(",", " ").split())
     if kind:
         names.update(kind.secrets)
         names.update(spec.secret for spec in kind.providers if not isinstance(spec, str) and spec.secret)
@@ -60,7 +62,8 @@ class Redactor:
 
     @classmethod
     def for_names(cls, names: Iterable[str], environ: Mapping[str, str], more: Iterable[str] = ()) -> Self:
-        return cls([*(environ.get(name, "") for name in names), *more])
+        urls = split_urls(environ.get(NOTIFY_SECRET, ""))
+        return cls([*(environ.get(name, "") for name in names), *urls, *more])
 
     @classmethod
     def for_job(cls, job: Job, environ: Mapping[str, str], more: Iterable[str] = ()) -> Self:

@@ -63,7 +63,8 @@ def test_other_machines_keep_to_the_cap_without_being_told(user, new_user, githu
 
 def test_a_part_of_the_cap_binds_the_job_that_gets_it(user, model):
     install_probe(user, model)
-    again = 'curl -sf "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" -d \'{"model": "gpt-5"}\''
+    again = 'curl -sf "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY"'
+    again += """ -d '{"model": "gpt-5"}'"""
     job = user.spawn(f"{again}; {again}", "--group", "g", "--group-budget-tokens", 1000, kind="probe", code=1)
 
     assert (user.state(job), user.entry(job)["budget_tokens"], len(model.requests)) == ("failed/budget", 1000, 1)

@@ -8,7 +8,8 @@ from dispatcher.config.disk import locked
 from dispatcher.features.upkeep.group_page import group_page
 from dispatcher.features.upkeep.lines import Lines
 from dispatcher.features.upkeep.overview import DAYS, PAGE, overview_page
-from dispatcher.jobs.group_table import group_page_path
+from dispatcher.jobs.group_table import PullNow, group_page_path
+from dispatcher.jobs.taken import patch_marks
 from dispatcher.reconcile.budget.groups import read_account
 from dispatcher.reconcile.budget.shared import settlement
 from dispatcher.reconcile.poll import catch_up
@@ -96,11 +97,17 @@ def _write(service: Service, branch: SparseBranch, live: Live) -> None:
     for entry in known.values():
         if entry.group and entry.group != QUEUE_GROUP:
             groups.setdefault(entry.group, []).append(entry)
-    there = branch.find([*files, *map(group_page_path, groups)])
     changed = {entry.group for entry in news}
+    if is_whole:  # People merge and apply, which changes no job.
+        changed |= {entry.group for entry in known.values() if entry.commit and entry.files_changed}
+    marks = patch_marks(entry for entry in known.values() if entry.group and entry.group in changed)
+    there = branch.find([*files, *marks, *map(group_page_path, groups)])
+    pulls = _pull_states(service, [entry for group in groups if group in changed for entry in groups[group]])
+    taken = {job_id for mark, job_id in marks.items() if mark in there}
     for group, entries in groups.items():
         if group in changed or group_page_path(group) not in there:
-            files[group_page_path(group)] = _group_page(service, group, entries).encode()
+            page = group_page(group, entries, gha.store.web_url, read_account(gha.branches, group), pulls, taken)
+            files[group_page_path(group)] = page.encode()
     if files := {path: content for path, content in files.items() if there.get(path) != blob_id(content)}:
         states = Counter(entry.status for entry in news)
         subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
@@ -121,6 +128,10 @@ def _news(entries: Collection[Entry], published: Mapping[str, Entry], listed: Ma
     return sorted(filter(is_new, entries), key=lambda entry: (entry.ts_utc, entry.id))
 
 
-def _group_page(service: Service, group: str, entries: list[Entry]) -> str:
-    gha = service.gha()
-    return group_page(group, entries, gha.store.web_url, read_account(gha.branches, group))
+def _pull_states(service: Service, entries: list[Entry]) -> dict[str, PullNow]:
+    """Ask only about jobs whose records are here: fetching any other would need the lock that the caller holds."""
+    if not (at_hand := service.gha().store.records(entry.id for entry in entries if entry.pr_url)):
+        return {}
+    from dispatcher.jobs.pulls.states import pull_states
+
+    return pull_states(service, [entry for entry in entries if entry.id in at_hand])

@@ -86,6 +86,8 @@ class Ledger:
         limit: int | None = None,
     ) -> list[Entry]:
         """Return the jobs that match, oldest first. A limit keeps the newest of them."""
+        if not all(name.isprintable() for name in (kind, group, thread) if name):  # Such as bytes that are no text.
+            return []
         equal = {"kind = ? COLLATE NOCASE": kind, "grp = ?": group, "thread = ?": thread}
         conditions = {**equal, "created >= ?": since and since.timestamp()}
         clauses = [clause for clause, value in conditions.items() if value is not None]

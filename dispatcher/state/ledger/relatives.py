@@ -15,7 +15,7 @@ def restless(ledger: Ledger, state_repo: str | None) -> list[Entry]:
 
 
 def relatives(ledger: Ledger, state_repo: str | None, jobs: Iterable[Entry | Job]) -> set[str]:
-    """Return the ids of these jobs' groups and threads, of the jobs that they build on, and so on from each of those."""
+    """Return the ids of these jobs' groups and threads, of the jobs that they build on, and so on from those."""
     beats = {beat.thread: beat.created for beat in ledger.heartbeats()}
     found: dict[str, Entry] = {}
     groups: set[str | None] = {None, QUEUE_GROUP}

@@ -54,16 +54,15 @@ def test_retry_starts_each_failure_once_and_leaves_what_a_person_has_decided(use
     assert not again.stdout and "nothing to retry" in again.stderr and "Skipped 4 jobs (fine, " in again.stderr
 
 
-@pytest.mark.whole
 def test_resume_takes_what_was_cut_short_and_leaves_the_rest_to_retry(user):
     batch(
         user,
-        {"id": "slow", "task": "test -f half || { touch half; sleep 60; }", "timeout": 2},
+        {"id": "slow", "task": """test -f half || { touch half; echo '{"status": "partial"}'; }"""},
         {"id": "next", "task": "test -f half", "after": ["slow"]},
         {"id": "broken", "task": "false"},
     )
 
-    outcome = user.run("resume", "--group", "g", "--timeout", "60", "--json").json
+    outcome = user.run("resume", "--group", "g", "--json").json
 
     assert states(outcome) == {"slow": "done", "next": "done"}
     assert "retry --group" in outcome["skipped"]["broken"]
@@ -158,6 +157,7 @@ def test_a_command_takes_a_job_or_a_group(user, verb):
     assert "no group's name" in user.run(verb, "--group", "", code=2).stderr
 
 
+@pytest.mark.whole
 def test_pr_delivers_each_item_once_and_goes_on_after_trouble(user, github):
     user.env |= github.env()
     repos = {name: github.create_repo(f"octo/{name}") for name in ("shut", "plain", "mended", "chained")}

@@ -51,10 +51,11 @@ class AgentSession:
         on_step: Callable[[str], None],
         on_deed: Callable[[Deed, str, str], None] = lambda deed, tool, text: None,
         plain_box: Box | None = None,
+        seconds_left: Callable[[], float] | None = None,
     ) -> None:
         """`plain_box` is the same box without the job's services."""
         self._on_deed, self._plain_box = on_deed, plain_box or box
-        self.meter = Meter(job.limits)
+        self.meter = Meter(job.limits, seconds_left)
         self._wrap_up = WrapUp(self.meter, box.inputs.outside, on_step)
         self._job, self._choice, self._box, self._stop = job, choice, box, stop
         self._on_stdout, self._on_stderr, self._on_step = on_stdout, on_stderr, on_step

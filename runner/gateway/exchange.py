@@ -44,7 +44,6 @@ class Exchange:
         self._turns = 0
         self._under_way = 0
         self._outages: dict[str | None, Outage] = defaultdict(lambda: Outage(timing))
-        self._deadline = time.monotonic() + meter.limits.timeout  # At the latest.
         self._next_step = 0.0
 
     def start_run(self, max_turns: int | None) -> None:
@@ -178,7 +177,7 @@ class Exchange:
         moment = time.monotonic()
         is_patient = self._matters(question) and self.upstream.has_answered
         patience = self._timing.patience if is_patient else self._timing.short_patience
-        too_long = refusal.may_pass and (refusal.wait or 0) > max(min(patience, self._deadline - moment), 0)
+        too_long = refusal.may_pass and (refusal.wait or 0) > max(min(patience, self._meter.seconds_left()), 0)
         pause = outage.pause(refusal, moment, patience) if refusal.may_pass and not too_long else None
         ends_job = pause is None and (self._is_own(question) or refusal.cause == "bad_key")
         failure = self._failure(question, refusal, told_to_wait=too_long)

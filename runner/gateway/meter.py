@@ -1,6 +1,7 @@
 """A job's use of its model, against its caps."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
@@ -37,8 +38,11 @@ class Reservation:
 class Meter:
     """Safe to use from any thread."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, seconds_left: Callable[[], float] | None = None) -> None:
+        """Without the job's own clock, its timeout counts from now."""
         self.limits = limits
+        deadline = time.monotonic() + limits.timeout
+        self.seconds_left = seconds_left or (lambda: deadline - time.monotonic())
         self.estimated = 0  # Requests whose reply did not say what they used.
         self.on_use: Callable[[], None] = lambda: None  # Called when the job or a child that has ended has used more.
         self._lock = threading.RLock()

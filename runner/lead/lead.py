@@ -1,7 +1,6 @@
 """A running lead and its children. Its methods are called from one thread for each request of the lead's."""
 
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -57,7 +56,6 @@ class Lead:
         self.turn = threading.Lock()  # Held by whichever request must not overlap with another of its sort.
         self._files = files
         self._runner = runner
-        self._deadline = time.monotonic() + job.limits.timeout
         self._closed = False
 
     @cached_property
@@ -172,7 +170,7 @@ class Lead:
             sandbox_problem=partial(sandbox_problem, self._environ),
             has_login=partial(has_login, environ=self._environ),
             purse=Purse(self.meter.tokens_left, self.meter.usd_left),
-            lead=LeadRules(self.job, int(self._deadline - time.monotonic())),
+            lead=LeadRules(self.job, int(self.meter.seconds_left())),
             mission=self.mission.rules(self.children) if self.mission else None,
         )
 

@@ -14,6 +14,7 @@ from runner.git import server_in
 from runner.stop import JobFailure, Stop
 from runner.work.leading import Leading
 from runner.work.proof.shared import SharedRuns
+from runner.work.turns import Turns
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Assignment:
     say: Callable[[str], None]  # Takes one redacted line of live progress.
     lead: Leading | None = None  # For a job that may spawn.
     shared: SharedRuns = field(default_factory=SharedRuns)  # With the runner's other jobs.
+    turns: Turns = field(default_factory=Turns)  # Likewise.
     used_up: frozenset[str] = frozenset()  # The accounts at their usage limit, which the job passes over.
 
     def choose(self, notes: list[str]) -> Choice:

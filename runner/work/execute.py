@@ -104,7 +104,7 @@ class _Execution:
         guard = self.guard
         self.journal = guard.patiently(lambda: Journal(self.spool, redactor, self.assignment.say))
         self.conversation = Conversation(self.report, self.given, self.journal, self.spool, guard)
-        self.watch = Watch(guard, self.job.limits.timeout, self.stop, self._refresh)
+        self.watch = Watch(guard, self.job, self.assignment.turns, self.stop, self.journal.step, self._refresh)
         if self.report.choice:
             guard.patiently(lambda: mark_secrets(self.job, self.layout.root, self.environ))
             with self.watch:
@@ -202,7 +202,11 @@ class _Execution:
         self.stage = "agent"
         journal, lead = self.journal, self.assignment.lead
         hooks: dict[str, Any] = {"on_stdout": journal.stdout.write, "on_stderr": journal.stderr.write}
-        hooks |= {"on_deed": journal.transcript.add, "plain_box": plain_box}
+        hooks |= {
+            "on_deed": journal.transcript.add,
+            "plain_box": plain_box,
+            "seconds_left": self.watch.clock.seconds_left,
+        }
         if choice.agent:
             mark_agent(choice.agent, box, self.given, self.layout.root)
         job = lead.with_tools(box) if lead else self.job

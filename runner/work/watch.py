@@ -3,21 +3,26 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Self
 
+from runner.contract.job import Job
 from runner.stop import Stop
 from runner.work.resources.guard import Guard, lack_behind
+from runner.work.turns import Attempt, Turns
 
 _TICK = 0.1
 _REFRESH_SECONDS = 1.0
 
 
 class Watch:
-    def __init__(self, guard: Guard, timeout: int, stop: Stop, refresh: Callable[[], None]) -> None:
+    def __init__(
+        self, guard: Guard, job: Job, turns: Turns, stop: Stop, say: Callable[[str], None], refresh: Callable[[], None]
+    ) -> None:
         self.guard = guard
-        self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
+        self.clock = turns.start_clock(job)
+        self._turns = turns
+        self._say = say
         self._stop = stop
         self._refresh = refresh
         self._in_git = False
@@ -36,9 +41,19 @@ class Watch:
         self._ended.set()
         self._thread.join()
 
-    @property
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+    def turn(self) -> AbstractContextManager[None]:
+        """Take a turn at the machine's cores, for a set-up or a check."""
+        return self._turns.taken(self.wait)
+
+    def wait(self, attempt: Attempt, announcement: str) -> bool:
+        """Wait for other jobs without using up this one's time, and return whether it had to. A stop is raised."""
+        if attempt(0):
+            return False
+        self._say(announcement)
+        with self.clock.paused():
+            while not attempt(_TICK):
+                self._stop.check()
+        return True
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -56,11 +71,8 @@ class Watch:
         refreshed = time.monotonic()
         while not self._ended.wait(_TICK):
             now = time.monotonic()
-            if now >= self._deadline:
-                summary = (
-                    f"The job was stopped at its time limit of {self._timeout} s. A longer --timeout gives it more."
-                )
-                self._stop.request("timeout", summary)
+            if self.clock.seconds_left() <= 0:
+                self._stop.request("timeout", self.clock.why_over())
             with suppress(Exception):  # A look that fails must not take the timeout with it.
                 self.guard.tick()
             with self._lock:

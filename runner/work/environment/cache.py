@@ -13,12 +13,12 @@ from tempfile import TemporaryFile
 
 from runner.box.layout import marker
 from runner.contract.secrets import Redactor
-from runner.stop import Stop
 from runner.work.environment.exports import Exports
 from runner.work.environment.trace import Trace
 from runner.work.resources import machine
 from runner.work.scratch import remove
 from runner.work.trees import as_names
+from runner.work.turns import Wait
 
 MAX_BYTES = 10_000_000_000
 MAX_ENTRY_BYTES = 4_000_000_000
@@ -45,20 +45,20 @@ class Cache:
         return cls(tools / "setups")
 
     @contextmanager
-    def turn(self, key: str, stop: Stop) -> Iterator[None]:
+    def turn(self, key: str, wait: Wait) -> Iterator[None]:
         """Wait for a job that is running this set-up, or else make the others wait. Nobody waits twice."""
         from filelock import FileLock, Timeout
 
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock, has_waited = FileLock(self.folder / f"{key[:2]}.lock"), False
-        while not lock.is_locked:
-            stop.check()
-            try:
-                lock.acquire(timeout=0.1 if has_waited else 0)
-            except Timeout:
-                has_waited = True
+        lock = FileLock(self.folder / f"{key[:2]}.lock")
+
+        def acquire(seconds: float) -> bool:
+            with suppress(Timeout):
+                lock.acquire(timeout=seconds)
+            return lock.is_locked
+
         try:
-            if has_waited:
+            if wait(acquire, "Waiting for another job's set-up"):
                 lock.release()
             yield
         finally:

@@ -59,7 +59,7 @@ class SetUps:
         if not (command := self.job.setup):
             return SetUp()
         if not self._may_be_cached(command):
-            return self._run(command)[0]
+            return self._run_uncached(command)
         head = tree if for_agent else self.checkout.start
         with self.watch.interruptible():
             entries = self.checkout.mirror.entries(tree)
@@ -84,19 +84,23 @@ class SetUps:
         if done := restore():
             return done
         if tree != self.checkout.start:  # An agent has touched it.
-            return self._run(command)[0]
-        with self.cache.turn(key, self.stop):
+            return self._run_uncached(command)
+        with self.cache.turn(key, self.watch.wait):
             if done := restore():
                 return done
             tracer, conversations = Tracer(self.layout.root), self.box.egress.conversations
-            began = self.watch.guard.mark()
-            with tracer.opened:
+            with self.watch.turn(), tracer.opened:
+                began = self.watch.guard.mark()
                 done, exports = self._run(command + LAST_STEP, watching_in(self.box))
                 steps = take_steps(self.box)
                 # One that went on after a write had failed may have left half a file.
                 if not (done.failure or self.watch.guard.starved(began, "the set-up")):
                     self._keep(key, tracer, files, history, exports, conversations, steps)
             return done
+
+    def _run_uncached(self, command: str) -> SetUp:
+        with self.watch.turn():
+            return self._run(command)[0]
 
     def _run(self, command: str, preamble: str = "") -> tuple[SetUp, Exports]:
         guard = self.watch.guard

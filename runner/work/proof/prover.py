@@ -58,7 +58,7 @@ class Prover:
         attached = {name: hashlib.sha256(data).digest() for name, data in files.items() if name.startswith(ATTACHMENTS)}
         kind = job.kind.model_dump_json(include={"setup", "services", "verify", "env", "secrets"})
         key = (start, repr(job.repo), repr(attached), kind, job.policy, job.limits.timeout, surroundings, is_ready)
-        self.before, self._runs.were_set_up["before"] = shared.once(key, run, self._runs.stop)
+        self.before, self._runs.were_set_up["before"] = shared.once(key, run, self._runs.watch.wait)
         # With the changes of earlier steps, set-up may well install it.
         before, has_setup = self.before, bool(job.setup)
         if is_ready and not before.passed and (is_workspace or not has_setup):
@@ -80,7 +80,7 @@ class Prover:
         tests = ChangedTests()
         if not after.passed and not self._job.checks_only:
             # This run only explains, so it must not cost the job its verdict.
-            if (spare := self._runs.watch.seconds_left - _WRAP_UP_SECONDS) > after.seconds:
+            if (spare := self._runs.watch.clock.seconds_left() - _WRAP_UP_SECONDS) > after.seconds:
                 with suppress(Starved):
                     runs["agent_folder"] = self._runs.in_agents_folder(min(limit, spare))
         elif after.passed and tree != start and not programs.only_reads_files(self._check):

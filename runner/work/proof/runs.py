@@ -107,12 +107,13 @@ class Runs:
 
     def _check(self, name: RunName, limit: float, setup: SetUp) -> CheckRun:
         assert self.job.kind.verify
-        self._announce(f"Checking {RUNS[name]}")
         self.were_set_up[name] = not setup.failure
         # That one run only explains, so it must not cost the job its verdict.
         on_death = None if name == "agent_folder" else partial(self.stop.request, "setup")
         box = Prepared(self.box, self.job, setup.exports, self.journal, on_death)
-        ran = run_script(box, self.job.kind.verify, self.journal, self.stop, limit=limit)
+        with self.watch.turn():
+            self._announce(f"Checking {RUNS[name]}")
+            ran = run_script(box, self.job.kind.verify, self.journal, self.stop, limit=limit)
         ending: Literal["passed", "failed", "timed_out"] = "failed" if ran.exit_code else "passed"
         if ran.timed_out:
             ending = "timed_out"

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from runner.contract.result import CheckRun
-from runner.stop import Stop
+from runner.work.turns import Wait
 
-_TICK = 0.1
 Before = tuple[CheckRun, bool]  # With whether its set-up worked.
 
 
@@ -17,12 +16,11 @@ class SharedRuns:
         self._turns: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
-    def once(self, key: Hashable, run: Callable[[], Before], stop: Stop) -> Before:
+    def once(self, key: Hashable, run: Callable[[], Before], wait: Wait) -> Before:
         """Return the run for this key. If the job that makes it is stopped, the next one makes it."""
         with self._lock:
             turn = self._turns[key]
-        while not turn.acquire(timeout=_TICK):
-            stop.check()
+        wait(lambda seconds: turn.acquire(timeout=seconds), "Waiting for another job's run of the same check")
         try:
             if key not in self._runs:
                 self._runs[key] = run()

@@ -1,5 +1,6 @@
 """Reading what the machine has left. On Linux that takes a few small reads, and so can be done ten times a second."""
 
+import math
 import os
 import re
 import resource
@@ -64,6 +65,21 @@ def processes() -> Gauge | None:
         if most := _number(group / "pids.max"):
             limits.append(Gauge("processes", most - (_number(group / "pids.current") or 0), most))
     return _tightest(limits)
+
+
+def cores() -> int:
+    """Return how many cores this process can keep busy."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)), *filter(None, map(quota_of, _cgroups("cpu")))])
+
+
+def quota_of(group: Path) -> int | None:
+    """Return a cgroup's limit on processor time, in cores and rounded up."""
+    first_version = (group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+    text = _read(group / "cpu.max") or " ".join(map(_read, first_version))
+    found = re.fullmatch(r"(\d+)\s+(\d+)", text.strip())
+    return math.ceil(int(found[1]) / int(found[2])) if found else None
 
 
 def memory_kills() -> int:

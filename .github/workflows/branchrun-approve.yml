@@ -48,10 +48,7 @@ jobs:
       - name: Install its pinned requirements
         id: setup-python
         timeout-minutes: 4
-        run: |
-          python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
-            --requirement branchrun/code/dispatcher/shipped/requirements.txt
+        run: bash branchrun/code/dispatcher/shipped/install.sh requirements.txt
 
       # The comment is read from the event file, so its text never meets a shell.
       - name: Act on the comment

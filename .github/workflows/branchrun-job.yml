@@ -53,10 +53,7 @@ jobs:
 
       - name: Install its pinned requirements
         id: setup-python
-        run: |
-          python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
-            --requirement branchrun/code/dispatcher/shipped/requirements.txt
+        run: bash branchrun/code/dispatcher/shipped/install.sh requirements.txt
 
       # Jobs run without it, and only the notifications are lost.
       - name: Install Apprise, if there is somebody to notify
@@ -64,9 +61,7 @@ jobs:
         if: env.NOTIFIES == 'true'
         continue-on-error: true
         timeout-minutes: 2
-        run: |
-          "$RUNNER_TEMP/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
-            --requirement branchrun/code/dispatcher/shipped/requirements-notify.txt
+        run: bash branchrun/code/dispatcher/shipped/install.sh requirements-notify.txt
 
       # `apt-get update` fails or stalls when any one source does, and the install may well work without it.
       - name: Make sure that bubblewrap can start

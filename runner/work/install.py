@@ -9,7 +9,9 @@ import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 from runner.agents.adapters import ADAPTERS
 from runner.agents.choice import Choice
@@ -28,6 +30,7 @@ from runner.work.script import run_script
 
 _NODE = "24.16.0"  # Suits every agent. It is installed beside one for which the machine's is too old.
 _NPM_INSTALL = 'npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund --loglevel=error'
+_NATIVE = ("claude", "codex")  # Their program is in an optional package, named like theirs with the platform after it.
 _DONE = ".installed"
 
 
@@ -71,6 +74,8 @@ class Installer:
         version = hashlib.sha256(f"{own or PINS[name]} {sys.platform} {platform.machine()}".encode()).hexdigest()[:12]
         prefix = self.tools.resolve() / f"{name}-{version}"
         if not (prefix / _DONE).exists():
+            if choice.upstream:  # A new machine compiles the gateway for most of a second, which fits into the wait.
+                Thread(target=import_module, args=["runner.gateway.server"], daemon=True).start()
             self._install_once(name, own, prefix)
         return Installed(name, prefix)
 
@@ -122,20 +127,28 @@ class Installer:
         if not shutil.which("npm", path=os.pathsep.join(path_folders(self.environ))):
             raise JobFailure("install", f"{name} is not on the PATH, nor is npm to install it. Install one of them.")
         packages, programs = [PINS[name]], [name]
+        processor = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
         if ADAPTERS[name].node_ranges and not self._node_suits(name, box):
-            processor = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
             if sys.platform != "linux" or not processor:
                 raise JobFailure("install", f"{name} does not run on this machine's Node.js. Install Node.js {_NODE}.")
             self.journal.step(f"Installing Node.js {_NODE} too, since {name} does not run on this machine's")
             packages.append(f"node-linux-{processor}@{_NODE}")
             programs.append("node")
-        package = f'"$PREFIX"/node_modules/{PINS[name].rpartition("@")[0]}'
+        package = PINS[name].rpartition("@")[0]
+        install = f"{_NPM_INSTALL} {shlex.join(packages)}"
+        if name in _NATIVE and processor and platform.libc_ver()[0] == "glibc":
+            script = "unpack_native.py"
+            shutil.copyfile(Path(__file__).with_name(script), box.inputs.outside / script)
+            python = shlex.join([os.path.realpath(sys.executable), "-I", "-S", str(box.inputs.inside / script)])
+            install = f'{install} --omit=optional && {{ {python} "$PREFIX" {package}-linux-{processor} || {install}; }}'
+        folder = f'"$PREFIX"/node_modules/{package}'
         return " && ".join(
             [
-                f"{_NPM_INSTALL} {shlex.join(packages)}",
+                install,
                 *(f'ln -s ../node_modules/.bin/{program} "$PREFIX/bin/"' for program in programs),
                 # The agent's own script and none of its dependencies'. claude does not start without it.
-                f'PATH="$PREFIX/bin:$PATH" npm run --prefix {package} --if-present postinstall',
+                f"if grep -q postinstall {folder}/package.json; "
+                f'then PATH="$PREFIX/bin:$PATH" npm run --prefix {folder} --if-present postinstall; fi',
             ]
         )
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import campaign, dispatching, download, history, running, scale, sessions, setups, traffic
+from tests.benchmark import campaign, dispatching, download, history, running, scale, sessions, setups, start, traffic
 from tests.benchmark.stage import stage
 
 ROWS = {
@@ -15,6 +15,7 @@ ROWS = {
     "campaign": campaign.fifty,
     "poll": dispatching.poll,
     "status": scale.status,
+    "start": start.start,
     "shell": running.shell,
     "proof": running.proof,
     "setup": setups.setups,

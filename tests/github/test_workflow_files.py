@@ -1,6 +1,7 @@
 """The workflows' text as `init` and `connect` fill it in, judged by GitHub's own parser, and the sandbox's script."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,10 +13,10 @@ import pytest
 from dispatcher.state.installation import Installation, workflows_for
 from dispatcher.state.workflows import own_variables, schedule_problem
 from tests.pulls.conftest import APP, hosted  # noqa: F401
-from tests.rig.github.expressions import holds
+from tests.rig.github.expressions import holds, render
 from tests.rig.github.workflow import Workflow
 from tests.rig.layout import ROOT, VENV, WORKFLOW_PARSER
-from tests.rig.tools import require, tool
+from tests.rig.tools import WHEELS, clean_path, require, tool
 
 JOB = "branchrun-job.yml"
 ITEMS = """
@@ -176,3 +177,33 @@ def test_the_sandbox_step_fails_only_if_bubblewrap_cannot_start(tmp_path, troubl
 
     assert (done.returncode == 0, (tmp_path / "waited").exists()) == (passes, False), done.stderr
     assert step["timeout-minutes"] <= 5
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the step is for Linux runners")
+@pytest.mark.parametrize("machines_pip", [True, pytest.param(False, marks=pytest.mark.whole)])
+def test_the_install_fails_if_any_pin_does_and_needs_no_pip_on_the_machine(tmp_path, machines_pip):
+    script = shutil.copy(ROOT / "dispatcher/shipped/install.sh", tmp_path)
+    (tmp_path / "good.txt").write_text("mdurl\nidna\n")
+    (tmp_path / "bad.txt").write_text("mdurl\nidna==0.0.0\n")
+    env = {"PATH": clean_path("python3"), "RUNNER_TEMP": str(tmp_path), "PIP_CONFIG_FILE": os.devnull}
+    env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(require(WHEELS))}
+    if not machines_pip:
+        subprocess.run([tool("python3"), "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+        env["PATH"] = f"{tmp_path}/bare/bin:{env['PATH']}"
+
+    assert subprocess.run(["bash", script, "good.txt"], env=env).returncode == 0
+    assert subprocess.run([tmp_path / "venv/bin/python", "-c", "import idna, mdurl"], env={}).returncode == 0
+    assert subprocess.run(["bash", script, "bad.txt"], env=env).returncode == 1
+
+
+def test_apprise_is_installed_only_for_a_secret_and_cannot_stop_a_run():
+    approve, *others = filled().values()
+
+    assert "secrets." not in approve.text
+    for workflow in others:
+        [step] = [step for step in workflow.job["steps"] if "requirements-notify.txt" in step["run"]]
+        for secrets in ({}, {"BRANCHRUN_NOTIFY": "json://localhost"}):
+            env = {"NOTIFIES": render(workflow.job["env"]["NOTIFIES"], {"secrets": secrets})}
+            assert holds(step["if"], {"env": env}) == bool(secrets)
+        assert step["continue-on-error"] and step["timeout-minutes"]

@@ -16,7 +16,7 @@ ACTIONS = "branchrun/code/runner/loop/actions.py"
 
 
 def kill_the_runner():
-    [runner] = [p for p in psutil.Process().children(recursive=True) if p.cmdline()[-3:] == ["-m", "runner", "run"]]
+    [runner] = [p for p in psutil.Process().children(recursive=True) if p.cmdline()[2:5] == ["-m", "runner", "run"]]
     runner.kill()
 
 
@@ -29,6 +29,7 @@ def test_codex_and_claude_are_installed_and_do_a_task_under_act_without_root(use
     keys = {name: value for name, value in model.env().items() if name.endswith("_KEY")}
     for name, value in keys.items():
         user.run("secrets", "set", name, stdin=value)
+    state.secrets["BRANCHRUN_NOTIFY"] = model.url.replace("http", "json")  # Only so that Apprise is installed.
     with NpmRegistry() as registry:
         github.runner_env |= {name: value for name, value in model.env().items() if name not in keys}
         github.runner_env |= {
@@ -49,7 +50,7 @@ def test_codex_and_claude_are_installed_and_do_a_task_under_act_without_root(use
     assert sum(user.entry(job)["used_tokens"] for job in jobs) == model.usage["budget_tokens"]
     [workflow_run] = state.runs
     assert workflow_run.wait().conclusion == "success"
-    assert [conclusion for _, conclusion in workflow_run.machine.steps] == [*["success"] * 6, "skipped"]
+    assert [conclusion for _, conclusion in workflow_run.machine.steps] == [*["success"] * 7, "skipped"]
     owners = {path.lstat().st_uid for path in workflow_run.machine.home.iterdir()}
     assert owners and 0 not in owners
     assert "Wrote the note." in workflow_run.summary
@@ -116,7 +117,7 @@ def test_a_run_whose_job_failed_is_red_and_a_rerun_starts_nothing(user, state):
     first = state.runs[0].start().wait()
     tips = state.git("for-each-ref", "refs/heads/job/")
     assert first.conclusion == "failure"
-    assert [conclusion for _, conclusion in first.machine.steps] == [*["success"] * 6, "failure"]
+    assert [conclusion for _, conclusion in first.machine.steps[-5:]] == [*["success"] * 4, "failure"]
 
     again = first.rerun().start().wait()
 

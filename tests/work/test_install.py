@@ -73,3 +73,4 @@ def test_the_pinned_claude_is_installed_from_npm_with_its_postinstall(boxed):
 
     assert run.result.reason == "setup", run.files["stderr.log"]
     assert "(Claude Code)" in run.result.summary
+    assert b"left to npm" not in run.files["stderr.log"]

@@ -57,10 +57,14 @@ def test_retry_starts_each_failure_once_and_leaves_what_a_person_has_decided(use
 def test_resume_takes_what_was_cut_short_and_leaves_the_rest_to_retry(user):
     batch(
         user,
-        {"id": "slow", "task": """test -f half || { touch half; echo '{"status": "partial"}'; }"""},
+        {"id": "slow", "task": "test -f half || { touch half; echo half; sleep 200; }"},
         {"id": "next", "task": "test -f half", "after": ["slow"]},
         {"id": "broken", "task": "false"},
+        options=("--async",),
     )
+    until(lambda: "half" in user.run("logs", "slow", code=None).stdout)
+    user.run("cancel", "slow")
+    user.run("wait", "--group", "g", code=1)
 
     outcome = user.run("resume", "--group", "g", "--json").json
 

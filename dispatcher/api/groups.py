@@ -112,6 +112,8 @@ class Groups:
         resumes = command == "resume"
         items = self._pick(group, picks.why_not_resume if resumes else picks.why_not_retry, outcome)
         retry_items(self._service, items, changes, outcome, on_durable, resumes=resumes, latest=latest)
+        if not outcome.results and (changes.group_budget_usd or changes.group_budget_tokens):
+            self._service.tell("No job has started, so the group's cap stays as it was. Its `spawn` sets it too.")
         return outcome
 
     def _pick(self, group: str, rule: picks.Rule, outcome: Outcome[T]) -> list[picks.Standing]:

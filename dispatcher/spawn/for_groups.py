@@ -10,7 +10,7 @@ from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.readiness import require_ready
 from dispatcher.spawn.recheck import check_request
 from dispatcher.spawn.request import Request, SpawnRequest
-from dispatcher.spawn.resolve import Resolver, _batching, digest
+from dispatcher.spawn.resolve import Resolver, batching, digest
 from dispatcher.spawn.resume import going_on_from
 from dispatcher.spawn.retry import Copies, next_try_id
 from dispatcher.spawn.submit import OnDurable, submit
@@ -89,7 +89,7 @@ def _as_in_a_batch(service: Service, each: Standing, substrate: Substrate) -> di
         first = record_of(service, each.item.jobs[0]).job
         if first.substrate == substrate and (first.limits.max_parallel or first.limits.pack > 1):
             own = Request(pack=first.limits.pack, max_parallel=first.limits.max_parallel)
-    return _batching(own, substrate, service.settings.max_parallel)
+    return batching(own, substrate, service.settings.max_parallel)
 
 
 def _submit(

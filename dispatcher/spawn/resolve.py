@@ -64,7 +64,7 @@ def input_marks(task: str) -> list[int]:
     return [match.start() for match in re.finditer(re.escape(INPUT), task)]
 
 
-def _batching(request: Request, substrate: Substrate, local_slots: int | None) -> dict[str, int | None]:
+def batching(request: Request, substrate: Substrate, local_slots: int | None) -> dict[str, int | None]:
     """Return how a job shares runners with its group. Only a batch has `local_slots`."""
     if substrate == "local" or not local_slots:
         return {"pack": request.pack or 1, "max_parallel": request.max_parallel or local_slots}
@@ -132,7 +132,7 @@ class Resolver:
             repo, code = self._code(request, kind, substrate, after, self._admission.drafts)
         caps = {name: value for name, value in request if name in Caps.model_fields}
         caps |= kit.model_dump(include=set(Caps.model_fields)) if kit else {}
-        caps |= _batching(request, substrate, max_parallel)
+        caps |= batching(request, substrate, max_parallel)
         now = self._admission.now(substrate, request.dry_run)
         self._created = max(self._created, now, request.not_before or now) + timedelta(microseconds=1)
 

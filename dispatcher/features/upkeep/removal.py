@@ -29,15 +29,40 @@ BATCH = 500
 TICKET_DAYS = 2
 
 
-def _needed(service: Service) -> dict[str, Entry]:
+def needed_jobs(service: Service) -> dict[str, Entry]:
     """Return the jobs that open ones come after, continue or belong to, each with one of those."""
     return {other: entry for entry in service.ledger.open() for other in (*entry.after, entry.lead) if other}
+
+
+def in_use(service: Service, entries: Sequence[Entry]) -> dict[str, str]:
+    """Return why each job must stay. Of several reasons the last counts."""
+    ledger, by_round = service.ledger, sorted(entries, key=lambda entry: entry.round)
+    # The next round of a lasting thread is made from the branch of its latest.
+    lasting = {beat.id for beat in ledger.heartbeats() if beat.reason != "cancelled"}
+    lasting |= {*{entry.thread: entry.id for entry in by_round if entry.thread_type == "ask"}.values()}
+    reasons = {
+        "the latest round of a heartbeat or an `ask` thread": lasting,
+        "polls follow up the pull request": {entry.id for entry in ledger.listening()},
+        "a pull request or a comment is still to come": {entry.id for entry in ledger.due()},
+        "needed by an open job": needed_jobs(service).keys(),
+        "still open": {entry.id for entry in entries if not entry.is_final},
+    }
+    return {job_id: why for why, ids in reasons.items() for job_id in ids}
+
+
+def with_branches(service: Service) -> list[Entry]:
+    """Return the jobs that have not been removed, oldest first and as they are now."""
+    polled = poll(service)
+    if polled.stale:  # An open job that we cannot see might need one of them.
+        raise polled.stale[0]
+    ids = [job_id for state_repo in (None, *polled.state_repos) for job_id in service.ledger.tips(state_repo)]
+    return sorted(service.ledger.get_many(ids).values(), key=lambda entry: entry.created or entry.ts_utc)
 
 
 def remove(service: Service, entries: Sequence[Entry]) -> list[Entry]:
     service.refuse_inside_job()
     entries = list(service.ledger.get_many(entry.id for entry in entries).values())
-    needed = _needed(service)
+    needed = needed_jobs(service)
     for entry in entries:
         if not entry.is_final:
             raise StillPending(f"Job {entry.id} has not stopped yet. Wait a little, or add --force.")
@@ -60,27 +85,17 @@ def collect_garbage(
 ) -> list[Entry]:
     """Remove the jobs that ended long enough ago and hold no work that waits to be taken, and return them."""
     service.refuse_inside_job()
-    polled, settings = poll(service), service.settings
-    if polled.stale:  # An open job that we cannot see might need one of them.
-        raise polled.stale[0]
+    entries, settings = with_branches(service), service.settings
     days = {
         "done": settings.keep_done_days if done_days is None else done_days,
         "failed": settings.keep_failed_days if failed_days is None else failed_days,
     }
-    ids = [job_id for state_repo in (None, *polled.state_repos) for job_id in service.ledger.tips(state_repo)]
-    entries = sorted(service.ledger.get_many(ids).values(), key=lambda entry: entry.round)
-    # The next round of a lasting thread is made from the branch of its latest.
-    lasting = {beat.id for beat in service.ledger.heartbeats() if beat.reason != "cancelled"}
-    lasting |= {*{entry.thread: entry.id for entry in entries if entry.thread_type == "ask"}.values()}
-    lasting |= {entry.id for entry in (*service.ledger.due(), *service.ledger.listening())}
-    needed = _needed(service).keys() | lasting
-    now = {state_repo: service.now(state_repo) for state_repo in (None, *polled.state_repos)}
+    needed = in_use(service, entries)
+    now = {state_repo: service.now(state_repo) for state_repo in {entry.state_repo for entry in entries}}
     old = [
         entry
         for entry in entries
-        if entry.is_final
-        and entry.id not in needed
-        and now[entry.state_repo] - entry.ts_utc >= timedelta(days=days[entry.status])
+        if entry.id not in needed and now[entry.state_repo] - entry.ts_utc >= timedelta(days=days[entry.status])
     ]
     if kept := only_copies(service, old, entries):
         service.tell(
@@ -106,7 +121,7 @@ def _archive(service: Service, substrate: Substrate, ids: Sequence[str]) -> None
     for attempt in until_no_conflict():
         with attempt, locked(substrate.lock):
             catch_up(service, substrate)
-            needed = _needed(service)
+            needed = needed_jobs(service)
             tips = list(store.tips(job_id for job_id in left if job_id not in needed).items())
             for start in range(0, len(tips), BATCH):
                 batch = dict(tips[start : start + BATCH])

@@ -155,6 +155,9 @@ def test_fifty_repos_get_a_pull_request_each_with_one_secret(user, github, subst
     listed = "".join(f"{repo.full_name}\t\tprivate\t2026-03-01T10:00:00Z\n" for repo in repos)
 
     user.run(*SPAWN, "--repos", "-", "--pr", "--branch", "bump", "cp name.txt new.txt", stdin=listed)
+    github.wait_idle(timeout=300)
 
     for repo in repos:
         assert [repo.read(repo.tip(pull["head"]), "new.txt") for pull in repo.pulls] == [repo.full_name]
+    opening = [request for request in github.requests if request.method == "POST" and request.path.endswith("/pulls")]
+    assert len(opening) < 125  # One for each repo, the runners' probes, and few that another run was faster at.

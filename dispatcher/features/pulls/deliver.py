@@ -51,7 +51,10 @@ def deliver_due(service: Service, entries: Sequence[Entry], *, is_asked: bool = 
     if os.environ.get("BRANCHRUN_JOB_ID"):
         return
     latest = service.ledger.get_many(entry.id for entry in entries).values()
-    for entry in sorted((each for each in latest if each.due), key=lambda each: each.created or each.ts_utc):
+    due = [each for each in latest if each.due]
+    for entry in sorted(due, key=lambda each: (_is_of_another_run(each), each.created or each.ts_utc)):
+        if _is_of_another_run(entry) and not is_overdue(service, entry):
+            continue  # A batch's runs end together, and each would go through all of its pull requests.
         failed = service.home.cache / "undelivered" / entry.id
         if not is_asked and failed.exists() and 0 <= time.time() - failed.stat().st_mtime < PAUSE_SECONDS:
             continue
@@ -65,6 +68,13 @@ def deliver_due(service: Service, entries: Sequence[Entry], *, is_asked: bool = 
         except (BranchrunError, OSError) as error:
             replace_file(failed, b"")
             service.tell(f"Job {entry.id} has not reached GitHub. {error}")
+
+
+def _is_of_another_run(entry: Entry) -> bool:
+    """Return whether this is the last step of a run of jobs, and the job has had a run of its own."""
+    if not (os.environ.get("BRANCHRUN_JOBS") and is_workflow_of(entry.state_repo) and entry.run_url):
+        return False
+    return f"/runs/{os.environ.get('GITHUB_RUN_ID')}/" not in f"{entry.run_url}/"
 
 
 def _has_own_token(entry: Entry, job: Job) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -28,6 +29,7 @@ CONFIG = """\
 """
 # git holds a ref's lock for milliseconds. An older lock file was left by a git that was killed.
 STALE_LOCK_SECONDS = 2
+_TO_ESCAPE = re.compile(rb"[^\w./-]")
 
 # Each branch with its expected commit and its new one. None stands for no branch.
 Moves = Mapping[str, tuple[str | None, str | None]]
@@ -169,7 +171,7 @@ class Branches:
             if update.expected and update.keep_history:
                 stream.append(f"from {update.expected}\n".encode())
             for path, content in update.files.items():
-                quoted = b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(path))
+                quoted = b'"%s"' % _TO_ESCAPE.sub(lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(path))
                 stream.append(
                     b"D %s\n" % quoted if content is None else b"M 644 :%d %s\n" % (blob_marks[content], quoted)
                 )

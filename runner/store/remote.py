@@ -13,6 +13,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_rand
 from runner.errors import BranchrunError, Declined, PushInDoubt, PushRefused, Unreachable
 from runner.git import GitError, git, token_env, upload_env
 from runner.store.branches import Branches, Conflict, Moves
+from runner.store.deleting import push_deleting
 from runner.store.git_errors import Action, explain, may_have_sent, refusals_in
 from runner.store.server_clock import ServerClock
 
@@ -55,7 +56,8 @@ class RemoteBranches(Branches):
         api_time: Callable[[], float] = time.time,
     ) -> None:
         self.url = f"{server_url}/{repo}.git"
-        super().__init__(git_dir, CONFIG.format(url=self.url, filter=FILTER))
+        self._config = CONFIG.format(url=self.url, filter=FILTER)
+        super().__init__(git_dir, self._config)
         self.repo = repo
         self._server_url = server_url
         self._token = token
@@ -131,16 +133,19 @@ class RemoteBranches(Branches):
 
     def _push(self, moves: Moves, size: int, unanswered: list[object]) -> None:
         """Push once. A push that was sent and got no verdict is added to `unanswered`."""
-        leases = [f"--force-with-lease=refs/heads/{name}:{old or ''}" for name, (old, _) in moves.items()]
-        refspecs = [f"{new or ''}:refs/heads/{name}" for name, (_, new) in moves.items()]
-        # Pushing to a named remote rewrites the whole file of refs for each one deleted. A fetch prunes them at once.
-        deletes = any(new is None for _, new in moves.values())
-        remote = self.url if deletes else "origin"
-        # A thin pack would make git download the large blobs that we skipped, to compare with.
-        push = ("push", "--atomic", "--porcelain", "--no-thin", *leases, remote, *refspecs)
-        done = git(*push, git_dir=self.git_dir, cwd=self.git_dir, env={**self._env(), **upload_env(size)}, check=False)
+        env = {**self._env(), **upload_env(size)}
+        if any(new is None for _, new in moves.values()):
+            done = push_deleting(self.git_dir, self._config, self.url, moves, env)
+            is_noted = done.returncode == 0 and self._note(moves)
+        else:
+            leases = [f"--force-with-lease=refs/heads/{name}:{old or ''}" for name, (old, _) in moves.items()]
+            refspecs = [f"{new}:refs/heads/{name}" for name, (_, new) in moves.items()]
+            # A thin pack would make git download the large blobs that we skipped, to compare with.
+            push = ("push", "--atomic", "--porcelain", "--no-thin", *leases, "origin", *refspecs)
+            done = git(*push, git_dir=self.git_dir, cwd=self.git_dir, env=env, check=False)
+            is_noted = not (done.returncode == 0 and self._unlock(done.stderr))
         if done.returncode == 0:
-            if self._unlock(done.stderr) or deletes:
+            if not is_noted:
                 unanswered.append(done)  # Should the fetch fail, the push must not pass for undone.
                 self.refresh(*moves)
             return
@@ -155,6 +160,14 @@ class RemoteBranches(Branches):
         if any(tips.get(name) != old for name, (old, _) in moves.items()) or b"cannot lock ref" in done.stderr:
             raise Conflict
         raise self._explain(done.stdout + done.stderr, "write to")
+
+    def _note(self, moves: Moves) -> bool:
+        """Move the clone's branches as the server has, in one step, and return whether that worked."""
+        try:
+            super().move(moves)
+        except (Conflict, GitError, OSError):
+            return False
+        return True
 
     def _arrived(self, moves: Moves, tips: Mapping[str, str]) -> bool:
         """Return whether an earlier try of this push took effect.

@@ -2,12 +2,14 @@
 
 import json
 import os
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
 
 from dispatcher import Unconfirmed
 from runner.contract.files import PROMPT
+from runner.errors import PushRefused
 from runner.store.branches import Conflict, Update
 from runner.store.remote import RemoteBranches
 from tests.rig.probe import later
@@ -40,6 +42,31 @@ def test_of_two_writers_who_decide_the_same_in_one_second_one_loses(github, tmp_
             second.write(updates(b"second"))
 
     assert {branch: repo.tip(branch) for branch in won} == won
+
+
+@pytest.mark.parametrize("trouble", ["moved", "moved during the push", "refused", "lost reply", "none"])
+def test_deletions_go_with_their_commit_or_not_at_all(github, tmp_path, trouble):
+    repo, branches = github.create_repo("octo/state"), clone(github, tmp_path / "a")
+    tips = branches.write([Update(name, None, "Add", {"name": name.encode()}) for name in ("job/a", "job/b", "ledger")])
+    updates = [Update(name, tip, "Archive", {"a": b""}, delete=name != "ledger") for name, tip in tips.items()]
+
+    def move_first(request, is_done):
+        if not is_done and (trouble == "moved" or request.kind == "push") and repo.tip("job/b") == tips["job/b"]:
+            repo.commit({"late": ""}, "job/b")
+
+    error = {"moved": Conflict, "moved during the push": Conflict, "refused": PushRefused}.get(trouble)
+    if error is Conflict:
+        github.meddle = move_first
+    elif error:
+        github.refuse_pushes("push declined due to repository rule violations")
+    elif trouble == "lost reply":
+        github.fail("POST", "git-receive-pack", after=True, drop=True)
+    with pytest.raises(error) if error else nullcontext():
+        branches.write(updates)
+
+    assert branches.tips("") == repo.branches()
+    assert set(repo.branches()) == (set(tips) if error else {"ledger"})
+    assert (repo.tip("ledger") == tips["ledger"]) == bool(error)
 
 
 def spawn_in_doubt(user, github, monkeypatch, *args, arrives):

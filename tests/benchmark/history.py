@@ -26,6 +26,7 @@ JOBS = int(os.environ.get("HISTORY_JOBS", 10_000))
 TURNS = int(os.environ.get("HISTORY_TURNS", 3))
 TARGETS = {
     "a run's last step": 1.5,
+    "a run's last step that ends a group": 1.5,
     "a new sandbox's `status` of a finished job": 1.5,
     "a new sandbox's `status` of a removed job": 1.5,
     "a new sandbox's `status` of an open job": 1.5,
@@ -73,16 +74,21 @@ class StateRepo:
         self.repo.git("gc", "--quiet")  # As GitHub does.
 
     def turn(self):
-        """End one more job, and return the CPU seconds and the bytes of each work in TARGETS."""
+        """End two more jobs, and return the CPU seconds and the bytes of each work in TARGETS."""
+        of_group = self._after(as_group=True)
+        self._hourly()
+        alone, one_new, nothing_new = self._after(as_group=False), self._hourly(), self._hourly()
+        return alone, of_group, *(self._status(*asked) for asked in self.asked), nothing_new, one_new
+
+    def _after(self, as_group):
         with self.stage.no_latency():
-            [(record, run)] = spawn_running(self.stage, self.user, 1)
+            [(record, run)] = spawn_running(self.stage, self.user, 1, as_group=as_group)
             with self.user.api() as jobs:
                 jobs.service.gha().store.write([_ended(Change(record), now())])
         variables = {"BRANCHRUN_JOBS": record.id, "BRANCHRUN_TICKET": record.ticket, "GITHUB_RUN_ID": str(run.id)}
         after = self._steps(run.workflow, ["after"], variables | {"GITHUB_EVENT_NAME": "workflow_dispatch"})
         run.set("completed", "success")
-        one_new, nothing_new = self._hourly(), self._hourly()
-        return after, *(self._status(*asked) for asked in self.asked), nothing_new, one_new
+        return after
 
     def _status(self, job, expected):
         sandbox = self.stage.sandbox(self.user)

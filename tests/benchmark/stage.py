@@ -124,13 +124,14 @@ def medians(*measures, times: int = 15) -> list[float]:
     return [statistics.median(column) for column in zip(*rounds[1:], strict=True)]
 
 
-def spawn_running(stage: Stage, user: User, count: int) -> list:
+def spawn_running(stage: Stage, user: User, count: int, *, as_group: bool = True) -> list:
     """Spawn jobs that each get a run, claim them as its runner would, and return each record with its run."""
     item = {"task": "A task", "kind": "codex", "budget_tokens": 1000}
     if count > 1:
         item |= {"pack": 1, "max_parallel": count}
     with user.api() as jobs:
-        ids = [entry.id for entry in jobs.spawn_many([item] * count)]
+        entries = jobs.spawn_many([item] * count) if as_group else [jobs.spawn(**item) for _ in range(count)]
+        ids = [entry.id for entry in entries]
         runs = {run.inputs["jobs"]: run for run in stage.repo(user).runs}
         store, claims = jobs.service.gha().store, []
         for record in store.records(ids).values():

@@ -9,7 +9,6 @@ import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
@@ -21,6 +20,7 @@ from runner.box.open import open_box
 from runner.box.settings.tools import NPM_REGISTRY, REGISTRIES
 from runner.contract.job import Job
 from runner.contract.pins import PINS
+from runner.contract.providers import Provider
 from runner.stop import JobFailure, Stop
 from runner.work.journal import Journal
 from runner.work.resources.guard import Guard
@@ -32,6 +32,13 @@ _NODE = "24.16.0"  # Suits every agent. It is installed beside one for which the
 _NPM_INSTALL = 'npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund --loglevel=error'
 _NATIVE = ("claude", "codex")  # Their program is in an optional package, named like theirs with the platform after it.
 _DONE = ".installed"
+
+
+def _load_gateway(provider: Provider, model: str) -> None:
+    """Use the wait for an install: a new machine takes over a second to compile the gateway and its prices."""
+    from runner.gateway import prices, server  # noqa: F401
+
+    prices.unpriced(provider, model)
 
 
 @dataclass(frozen=True)
@@ -74,8 +81,8 @@ class Installer:
         version = hashlib.sha256(f"{own or PINS[name]} {sys.platform} {platform.machine()}".encode()).hexdigest()[:12]
         prefix = self.tools.resolve() / f"{name}-{version}"
         if not (prefix / _DONE).exists():
-            if choice.upstream:  # A new machine compiles the gateway for most of a second, which fits into the wait.
-                Thread(target=import_module, args=["runner.gateway.server"], daemon=True).start()
+            if choice.upstream:
+                Thread(target=_load_gateway, args=[choice.upstream, choice.model or ""], daemon=True).start()
             self._install_once(name, own, prefix)
         return Installed(name, prefix)
 

@@ -45,12 +45,15 @@ def after(service: Service) -> None:
         _publish(service)
 
 
+def _sweep_gap(service: Service) -> timedelta:
+    """Return less than a day if jobs are kept only briefly."""
+    return min(SWEEP_EVERY, timedelta(min(service.settings.keep_done_days, service.settings.keep_failed_days)) / 2)
+
+
 def _is_sweep_due(service: Service) -> bool:
     """Return what the `live/` branches say, as last fetched."""
-    gha, settings = service.gha(), service.settings
-    gap = min(SWEEP_EVERY, timedelta(days=min(settings.keep_done_days, settings.keep_failed_days)) / 2)
-    swept_at = live.Live.read(gha.branches).swept_at
-    return not (swept_at and timedelta(0) <= service.now(gha.repo) - swept_at < gap)
+    swept_at = live.Live.read(service.gha().branches).swept_at
+    return not (swept_at and timedelta(0) <= service.now(service.gha().repo) - swept_at < _sweep_gap(service))
 
 
 def gc(service: Service) -> None:
@@ -76,7 +79,7 @@ def _publish(service: Service, *, has_swept: bool = False) -> None:
     from dispatcher.features.upkeep.publishing import has_news, publish_ledger
 
     if has_swept or has_news(service):
-        publish_ledger(service, has_swept=has_swept)
+        publish_ledger(service, has_swept=has_swept and bool(_sweep_gap(service)))
 
 
 STEPS = {"after": after, "gc": gc, "poll": hourly}

@@ -153,3 +153,12 @@ def test_a_saved_pull_request_and_a_saved_connection_open(user, saved):
     assert [(job["pr_url"][-16:], job["due"]) for job in rounds] == [("/octo/app/pull/1", False)] * 2
     assert user.run("pr", "gha-pull").lines == [rounds[0]["pr_url"]]
     assert "These are: octo/app." in user.run("disconnect", "octo/other", code=2).stderr
+
+
+@pytest.mark.parametrize("saved", [Path(__file__).parent / "9"], indirect=True)
+def test_a_saved_groups_cap_still_holds(user, saved):
+    user.run("restore")
+
+    for substrate in ("local", "gha"):
+        [entry] = user.run("list", "--group", f"{substrate}-night", "--json").json
+        assert entry["totals"]["cap_tokens"] == 6000

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dispatcher.jobs.find import chosen, current, current_alone, listed, look_again
+from dispatcher.jobs.find import chosen, current, current_alone, learn_history, listed, look_again
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.errors import BadInput
@@ -55,8 +55,10 @@ class Following:
         return current_alone(self.service, id_of(job))
 
     def _with_relatives(self, job: str | Entry) -> Entry:
-        """Return the job's status, once the ledger also has its group and its thread."""
-        return current(self.service, id_of(job))
+        """Return the job's status, once the ledger also has the jobs before and after it."""
+        entry = current(self.service, id_of(job))
+        learn_history(self.service, [entry])
+        return entry
 
     def list(
         self,

@@ -16,12 +16,12 @@ def main(question: Question) -> None:
     service = service_of_run()
     gha, own = service.gha(), OwnRun(id=int(os.environ["GITHUB_RUN_ID"]), **question.model_dump())
     # No run is looked up, since all runs share one small allowance of requests. Last steps and polls do that.
-    reconcile(service, gha, observe=False, own_run=own)
+    polled = reconcile(service, gha, observe=False, own_run=own)
     queued = [record for record in open_records(service, gha) if record.job.group == own.group and not record.claim]
     ours = [record.id for record in queued if record.ticket == own.ticket]
     is_more_to_come = any(not (record.ticket or record.held) for record in queued)
     with open(int(sys.argv[2]), "wb") as pipe:
-        pipe.write(Answer(ids=ours, is_more_to_come=is_more_to_come).to_bytes())
+        pipe.write(Answer(ids=ours, is_more_to_come=is_more_to_come, has_left_jobs=polled.has_left_jobs).to_bytes())
     react(service, polled_repos=[gha.repo])  # The run may last for hours, and pull requests must not wait for that.
 
 

@@ -13,12 +13,16 @@ from runner.startup import loading
 
 with loading():
     from dispatcher.config.disk import locked
-    from dispatcher.reconcile.poll import poll
+    from dispatcher.reconcile.poll import open_records, poll, reconcile
     from dispatcher.state.ledger.relatives import restless
     from dispatcher.state.service import Service
     from dispatcher.wiring import HOOKS
+    from runner.contract.events import Event
+    from runner.contract.job import QUEUE_GROUP
+    from runner.contract.record import Record
     from runner.loop.outputs import say
     from runner.store import live
+    from runner.store.jobs import Change
 
 SWEEP_EVERY = timedelta(days=1)
 # With this many `live/` branches, a run publishes too. The schedule may be off, or hours late.
@@ -35,14 +39,33 @@ def service_of_run() -> Service:
 
 
 def after(service: Service) -> None:
-    """Reconcile, and publish a group that has ended, so that its page is there when its summary is read."""
-    if poll(service, listen=True).stale:
+    """Reconcile, and write the page of a group that has ended, to which its summary links."""
+    is_stale = poll(service, listen=True).stale
+    _return_untaken(service)
+    if is_stale:
         return
     listed, repo = live.Live.read(service.gha().branches), service.gha().repo
     open_groups = {entry.group for entry in restless(service.ledger, repo) if not entry.is_settled}
     ours = service.ledger.get_many(os.environ.get("BRANCHRUN_JOBS", "").split()).values()
-    if {entry.group for entry in ours} - {None, *open_groups} or len(listed.additions) >= MOST_ADDITIONS:
+    if len(listed.additions) >= MOST_ADDITIONS:
         _publish(service)
+    elif ended := {entry.group for entry in ours if entry.group} - {QUEUE_GROUP, *open_groups}:
+        from dispatcher.features.upkeep.publishing import publish_groups
+
+        publish_groups(service, ended)
+
+
+def _return_untaken(service: Service) -> None:
+    """Send off the further jobs that this run was given and has not taken. To a poll, the run is still alive."""
+
+    def returned(record: Record) -> Change | None:
+        sent = record.last("dispatch")
+        if record.claim or not (record.ticket and sent and str(sent.run_id) == os.environ["GITHUB_RUN_ID"]):
+            return None
+        return Change(record).with_events(Event(ts=service.now(service.gha().repo), type="returned"))
+
+    if any(map(returned, open_records(service, service.gha()))):
+        reconcile(service, service.gha(), returned, observe=False)
 
 
 def _sweep_gap(service: Service) -> timedelta:
@@ -76,10 +99,10 @@ def hourly(service: Service) -> None:
 
 
 def _publish(service: Service, *, has_swept: bool = False) -> None:
-    from dispatcher.features.upkeep.publishing import has_news, publish_ledger
+    from dispatcher.features.upkeep.publishing import has_news, publish_and_fold
 
     if has_swept or has_news(service):
-        publish_ledger(service, has_swept=has_swept and bool(_sweep_gap(service)))
+        publish_and_fold(service, has_swept=has_swept and bool(_sweep_gap(service)))
 
 
 STEPS = {"after": after, "gc": gc, "poll": hourly}

@@ -69,9 +69,23 @@ def find(service: Service, prefix: str) -> Entry:
         if not matches:
             unknown = BadInput(f"There is no readable job {prefix}. `branchrun list` shows the ids.")
             raise polled.stale[0] if polled.stale else unknown
+    elif matches[0].id != prefix and learn_history(service, matches):  # An older job may have just this id.
+        matches = starting_with(prefix)
     if len(matches) > 1 and matches[0].id != prefix:
         raise BadInput(f"Several ids start with {prefix}: {', '.join(entry.id for entry in matches)}. Give more of it.")
     return matches[0]
+
+
+def learn_history(service: Service, entries: Sequence[Entry]) -> bool:
+    """Read all of these jobs' state repos if this home never has, and return whether there was any."""
+    if not (repos := {entry.state_repo for entry in entries if entry.state_repo}):
+        return False
+    from dispatcher.reconcile.poll import poll
+    from dispatcher.reconcile.present import has_history
+
+    if repos := {repo for repo in repos if not has_history(service.gha(repo))}:
+        poll(service, remote=repos, local=False)
+    return bool(repos)
 
 
 def in_group(service: Service, group: str) -> list[Entry]:

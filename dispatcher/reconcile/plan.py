@@ -64,6 +64,7 @@ class Plan:
         self.launches: list[Launch] = []
         self.also: list[Update] = []  # What must be pushed together with the changes.
         self.has_more = False  # This round has no launch left for a job, or has ended one that others wait for.
+        self.has_left_jobs = False  # Jobs are ready that it leaves to runs under way.
         self._tickets = tickets
         self._own_run = own_run
         self._joined = 0  # How many jobs that run is given.
@@ -145,6 +146,7 @@ class Plan:
             released = self._dispatched(released, own.ticket, own.id)
         elif self._is_left_to_a_run(change.record):
             self.allowance.leave(job)
+            self.has_left_jobs = True
             return change
         elif launch := self._launch_for(job):
             released = self._join(released, launch)

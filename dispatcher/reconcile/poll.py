@@ -41,6 +41,7 @@ class Polled:
     stale: list[BranchrunError] = field(default_factory=list)
     state_repos: list[str] = field(default_factory=list)  # Those on GitHub that were looked at.
     has_history: bool = True  # False if only the present of one of them was read.
+    has_left_jobs: bool = False  # Jobs are ready that were left to runs under way.
 
 
 def catch_up(service: Service, substrate: Substrate, *, history: bool = True) -> list[Entry]:
@@ -109,6 +110,7 @@ def reconcile(
                     changes = [change for change in plan.changes if change.record is not records[change.record.id]]
                     polled.changed += commit(service, plan, changes, {})
         refusal, unsent = launch(service, substrate, plan.launches)
+    polled.has_left_jobs = plan.has_left_jobs
     if plan.has_more and not unsent:
         polled.changed += reconcile(service, substrate, observe=observe, history=history).changed
     if isinstance(refusal, CredentialsError):  # Another poller's token may do better.

@@ -4,11 +4,13 @@ The home keeps a copy of each, and the next look at the state repo pushes those 
 need the branch to be absent, so only one of them can make it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from dispatcher.config.disk import replace_file
+from dispatcher.reconcile.budget.allowance import Allowance
+from dispatcher.reconcile.budget.groups import Account
 from dispatcher.reconcile.decide import CUT_SHORT, GIVE_UP_AFTER, RETRY
 from dispatcher.state.displaced import why_displaced
 from dispatcher.state.ledger.entry import Entry
@@ -22,6 +24,8 @@ from runner.errors import BranchrunError, PushRefused
 from runner.store.branches import Branches, Conflict
 from runner.store.jobs import Change, JobStore, branch_of
 
+CAPS = "group-caps.json"  # Only in a copy.
+
 
 class Copies(Branches):
     """In the embedded repo, but where its reconciler does not look."""
@@ -29,10 +33,15 @@ class Copies(Branches):
     namespace = "refs/unconfirmed/"
 
 
-def keep(service: Service, changes: Sequence[Change]) -> None:
-    """Keep these first commits, which have no reservation yet."""
+def keep(service: Service, changes: Sequence[Change], caps: Mapping[str, Account]) -> None:
+    """Keep these first commits, which have no reservation yet, with the caps that the push gave their groups."""
     forget(service, [change.record.id for change in changes])
-    JobStore(Copies(service.home.state_repo)).write(changes)
+
+    def with_caps(change: Change) -> Change:
+        account = caps.get(change.record.job.group or "")
+        return replace(change, files={**change.files, CAPS: account.to_bytes()}) if account else change
+
+    JobStore(Copies(service.home.state_repo)).write(list(map(with_caps, changes)))
 
 
 def forget(service: Service, ids: Sequence[str]) -> None:
@@ -86,8 +95,14 @@ def _push(service: Service, substrate: Substrate, changes: Sequence[Change]) -> 
     try:
         if why := exposure(service, substrate.state_repo):
             return PushRefused(why)
+        allowance, jobs = Allowance(service, substrate), []
+        for change in changes:
+            files = dict(change.files)
+            if caps := files.pop(CAPS, None):
+                allowance.set_caps(Account.model_validate_json(caps))
+            jobs.append(replace(change, files=files))
         with suppress(Conflict):  # The first push has arrived after all.
-            substrate.store.write(changes)
+            substrate.store.write(jobs, allowance.updates())
     except BranchrunError as error:
         return error
     return None

@@ -8,7 +8,7 @@ from threading import Thread
 
 from dispatcher.config.disk import locked
 from dispatcher.reconcile import workdir
-from dispatcher.reconcile.budget.groups import read_account
+from dispatcher.reconcile.budget.groups import Account, read_account
 from dispatcher.reconcile.budget.shared import BRANCH as BUDGET_BRANCH
 from dispatcher.reconcile.plan import Plan
 from dispatcher.reconcile.poll import catch_up, commit, open_records
@@ -76,7 +76,8 @@ def record_part(
             with locked(service.home.locks / "budget"):
                 plan = Plan(service, substrate, tickets)
                 plan.also = _mission_updates(substrate, new)
-                _set_group_caps(plan, part.drafts)
+                for account in _group_caps(part.drafts).values():
+                    plan.allowance.set_caps(account)
                 plan.add([draft.change for draft in new], {}, others)
                 unfunded = [change.record for change in plan.changes if change.record.reason == "budget"]
                 if used_up := [record.result.summary for record in unfunded if record.result]:
@@ -99,14 +100,16 @@ def record_part(
     return plan
 
 
-def _set_group_caps(plan: Plan, drafts: Sequence[Draft]) -> None:
-    for group, tokens, usd in dict.fromkeys(map(_group_caps, drafts)):
-        if group and (tokens or usd):
-            plan.allowance.set_cap(group, tokens, usd)
-
-
-def _group_caps(draft: Draft) -> tuple[str | None, int | None, float | None]:
-    return None if draft.job.dry_run else draft.job.group, draft.caps.group_budget_tokens, draft.caps.group_budget_usd
+def _group_caps(drafts: Sequence[Draft]) -> dict[str, Account]:
+    """Return the caps that these jobs give their groups."""
+    found: dict[str, Account] = {}
+    for draft in drafts:
+        group, tokens, usd = draft.job.group, draft.caps.group_budget_tokens, draft.caps.group_budget_usd
+        if group and (tokens or usd) and not draft.job.dry_run:
+            account = Account(group=group, cap_tokens=tokens, cap_usd=usd)
+            if found.setdefault(group, account) != account:
+                raise BadInput(f"The jobs give group {group} different caps. Give its cap once, on the command line.")
+    return found
 
 
 def require_one_account(service: Service, parts: Sequence[Part]) -> None:
@@ -116,7 +119,7 @@ def require_one_account(service: Service, parts: Sequence[Part]) -> None:
         for draft in part.drafts:
             if draft.job.group and draft.job.limits.budget_tokens and not draft.job.dry_run:
                 places.setdefault(draft.job.group, set()).add(part.substrate.state_repo)
-    given = {group for part in parts for group, *caps in map(_group_caps, part.drafts) if any(caps)}
+    given = _group_caps([draft for part in parts for draft in part.drafts])
     for group, repos in places.items():
         repos |= {e.state_repo for e in service.ledger.select(group=group) if e.budget_tokens and not e.dry_run}
         accounts = (read_account(service.substrate(repo).store.branches, group) for repo in repos)
@@ -154,7 +157,7 @@ def _commit(service: Service, plan: Plan, new: Sequence[Draft]) -> Exception | N
     except PushInDoubt as error:
         from dispatcher.reconcile.unconfirmed import keep
 
-        keep(service, [draft.change for draft in new])
+        keep(service, [draft.change for draft in new], _group_caps(new))
         # A reservation counts from now on, since it may have arrived. An end does not, since it may not have.
         records = {draft.job.id: draft.change.record for draft in new}
         records |= {change.record.id: change.record for change in plan.changes if not change.record.result}

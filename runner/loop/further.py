@@ -38,6 +38,7 @@ class Question(Model):
 class Answer(Model):
     ids: list[str] = []
     is_more_to_come: bool = False
+    has_left_jobs: bool = False  # To other runs, which may have ended. So even a run with no room must ask again.
 
 
 def taken_file(site: Site) -> Path:
@@ -52,7 +53,7 @@ class Further:
         self._site, self._wake = site, wake
         self._ended: Job | None = None  # The last job of a group that has ended here.
         self._has_new_room = False
-        self._is_more_to_come = False
+        self._last = Answer()
         self._asked_at = -math.inf
         self._program_lives = False
         self._answers: SimpleQueue[Answer | None] = SimpleQueue()  # None says that the program has ended.
@@ -74,7 +75,7 @@ class Further:
         while not self._answers.empty():
             if answer := self._answers.get():
                 ids += answer.ids
-                self._is_more_to_come = answer.is_more_to_come
+                self._last = answer
             else:
                 self._program_lives = False
         if ids:
@@ -87,12 +88,10 @@ class Further:
         if not (job := self._ended) or self._program_lives:
             return
         looks = (time.monotonic() - self._asked_at) / self._site.look_every
-        is_due = (self._has_new_room and (looks >= 1 or not busy)) or (
-            self._is_more_to_come and busy and looks >= LOOKS_BETWEEN
-        )
-        if busy >= job.limits.pack:
-            self._has_new_room = False
-        elif is_due:
+        has_room = busy < job.limits.pack
+        self._has_new_room &= has_room
+        is_expecting = self._last.has_left_jobs or (self._last.is_more_to_come and has_room)
+        if (self._has_new_room and (looks >= 1 or not busy)) or (is_expecting and busy and looks >= LOOKS_BETWEEN):
             left = (self._site.deadline or 0) - time.monotonic() - WRAP_UP_SECONDS - CLAIM_SECONDS
             ticket, group = self._site.identity["ticket"], str(job.group)
             self._ask(Question(ticket=ticket, group=group, busy=busy, room=job.limits.pack, seconds_left=left))

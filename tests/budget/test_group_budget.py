@@ -69,3 +69,23 @@ def test_a_part_of_the_cap_binds_the_job_that_gets_it(user, model):
 
     assert (user.state(job), user.entry(job)["budget_tokens"], len(model.requests)) == ("failed/budget", 1000, 1)
     assert "Give --group" in user.run("spawn", "--kind", "probe", "--group-budget-usd", 1, "x", code=2).stderr
+
+
+def test_the_cap_arrives_with_jobs_whose_push_was_in_doubt(user, github, state):
+    user.write("batch.yaml", "- a\n- b\n")
+    github.fail("POST", "git-receive-pack", times=None, drop=True)
+    capped = ("--group", "g", "--budget-usd", 6, "--group-budget-usd", 10)
+    ids = user.run("spawn", "--kind", "codex", "--batch", "batch.yaml", *capped, *GHA, code=8).lines
+    github.heal()
+
+    assert [user.state(job) for job in ids] == ["queued/runner", "queued/budget"]
+    assert "caps" not in state.git("ls-tree", "--name-only", f"job/{ids[0]}")
+
+
+@pytest.mark.whole
+def test_a_deleted_jobs_reservation_counts_as_spent(user, new_user, github, state):
+    deleted = user.spawn("a", "--group", "g", "--budget-usd", 6, "--group-budget-usd", 10, *GHA, kind="codex")
+    state.git("branch", "-D", f"job/{deleted}")
+    other = new_user(**github.env())
+
+    assert other.entry(other.spawn("b", "--group", "g", *GHA, kind="codex"))["reserved_usd"] == 4

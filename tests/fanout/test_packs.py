@@ -80,3 +80,31 @@ def test_cancelling_a_job_does_not_cancel_the_run_that_takes_the_next(user, stat
 
     assert run.wait().conclusion == "success"
     assert user.state(second) == ("done" if len(state.runs) == 1 else "queued/runner")
+
+
+@pytest.mark.whole
+def test_jobs_that_are_left_to_runs_which_have_ended_start_all_the_same(user, github, state):
+    def spawn(task, *options):
+        return user.spawn(task, "--group", "g", "--substrate", "gha", "--async", *options)
+
+    after = [word for number in range(2) for word in ("--after", spawn(f"echo {number}"))]
+    later = [spawn(f"sleep 600 # {number}", *after) for number in range(2)]
+    state.runs[0].start().wait()
+    state.runs[1].start()
+    until(lambda: "claim.json" in state.git("ls-tree", "--name-only", f"job/{later[0]}"))
+    github.clock_offset = timedelta(minutes=2)
+
+    until(lambda: len(state.runs) == 3)
+
+    assert state.runs[2].inputs["jobs"] == later[1]
+
+
+@pytest.mark.whole
+def test_a_job_that_a_run_was_given_and_never_heard_of_gets_another_run(user, state):
+    code = state.read("main", path := "branchrun/code/dispatcher/entry/refill.py")
+    state.commit({path: code.replace("ids=ours", "ids=[]")})
+    ids = batch(user, ["echo 1", "echo 2"], "--max-parallel", 1)
+
+    state.runs[0].start().wait()
+
+    assert [run.inputs["jobs"] for run in state.runs] == ids

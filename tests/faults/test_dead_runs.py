@@ -74,7 +74,9 @@ def poll_after(user, **delta):
 def test_used_up_minutes_cost_a_few_probes_are_named_and_lose_no_job(user, github, state):
     github.minutes_used_up = True
     user.write("batch.yaml", json.dumps(["true"] * 20))
-    ids = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", "--substrate", "gha", "--async").lines
+    ids = user.run(
+        "spawn", "--kind", "shell", "--batch", "batch.yaml", "--pack", 1, "--substrate", "gha", "--async"
+    ).lines
 
     for _ in range(3):
         user.run("poll")

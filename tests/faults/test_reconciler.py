@@ -49,7 +49,7 @@ def test_an_outage_costs_three_dispatches_and_leaves_the_jobs_for_a_later_poll(u
     github.fail("GET", "/runs$", 404)
     user.write("batch.yaml", "- a\n- b\n")
 
-    ran = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", *GHA)
+    ran = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", "--pack", 1, *GHA)
 
     assert "stays queued" in ran.stderr
     assert sum(request.path.endswith("/dispatches") for request in github.requests) == 3
@@ -59,7 +59,7 @@ def test_an_outage_costs_three_dispatches_and_leaves_the_jobs_for_a_later_poll(u
 
 
 def test_a_502_on_a_runs_last_dispatch_does_not_stall_the_batch(user, github, state):
-    user.write("batch.yaml", "- echo a\n- echo b\n")
+    user.write("batch.yaml", "- echo a\n- {task: echo b, timeout: 21000}\n")  # Too long for the first run to take.
     ids = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", "--max-parallel", 1, *GHA).lines
     github.fail("POST", "/dispatches$", 502)
 
@@ -295,7 +295,7 @@ def test_a_large_fan_out_is_dispatched_in_rounds(user, github, state, monkeypatc
     monkeypatch.setattr("dispatcher.reconcile.plan.MOST_LAUNCHES", 2)
     user.write("batch.yaml", "- a\n- b\n- c\n- d\n- e\n")
 
-    ids = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", *GHA).lines
+    ids = user.run("spawn", "--kind", "shell", "--batch", "batch.yaml", "--pack", 1, *GHA).lines
 
     assert [run.inputs["jobs"] for run in state.runs] == ids
     assert sum(request.kind == "push" for request in github.requests) == 3

@@ -45,7 +45,10 @@ def test_init_makes_a_private_repo_and_is_safe_to_repeat(user, state):
     for step in (
         step for step in yaml.safe_load(show(state, JOB))["jobs"]["run"]["steps"] if "-m runner" in step["run"]
     ):
-        assert {name for name, value in step["env"].items() if "secrets." in value} == set(KNOWN_SECRETS)
+        assert {name for name, value in step["env"].items() if "secrets." in value} == {
+            *KNOWN_SECRETS,
+            "BRANCHRUN_NOTIFY",
+        }
 
 
 def test_init_adopts_a_repo_keeps_its_options_and_never_downgrades(user, github):

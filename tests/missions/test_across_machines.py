@@ -23,14 +23,14 @@ def elsewhere(user, github, state, new_user):
 def test_a_job_goes_through_the_door_again_if_its_run_has_moved(
     user, elsewhere, monkeypatch, meanwhile, code, children
 ):
-    mission, check = Mission(user), submit._before_pushing
+    mission, check = Mission(user), submit.require_ready
 
     def lose_the_race(*args):
         monkeypatch.undo()
         elsewhere.run("mission", meanwhile[0], "--run", mission.id, *meanwhile[1:], stdin="echo theirs")
         check(*args)
 
-    monkeypatch.setattr(submit, "_before_pushing", lose_the_race)
+    monkeypatch.setattr(submit, "require_ready", lose_the_race)
 
     mission.spawn("echo ours", code=code)
 

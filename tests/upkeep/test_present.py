@@ -6,8 +6,10 @@ from datetime import timedelta
 import pytest
 
 from dispatcher.features.upkeep import lines
+from dispatcher.features.upkeep.publishing import publish_and_fold
 from dispatcher.state.ledger.entry import Entry
 from runner.contract.base import now
+from tests.rig.probe import CAP, install_probe
 
 HELD = ("--substrate", "gha", "--hold", "--async")
 
@@ -28,6 +30,12 @@ def listed(state):
     return set(json.loads(state.read("live/all", "live.json"))["jobs"])
 
 
+def fold(user):
+    """Do what the poll workflow does, without starting one."""
+    with user.api() as jobs:
+        publish_and_fold(jobs.service, has_swept=True)
+
+
 def hourly(github, state):
     """Run the poll workflow, and return the jobs that it has read."""
     github.mode = "direct"
@@ -41,7 +49,7 @@ def hourly(github, state):
 def test_a_new_sandbox_reads_a_job_and_its_relatives_and_no_others(user, state, sandbox):
     old, removed, sibling, gone = ended(user), ended(user), *(ended(user, "--group", "g", "--id", i) for i in "xy")
     user.run("rm", removed, gone)
-    user.run("poll", "--publish")
+    fold(user)
     assert listed(state) == set()
     held = user.spawn("echo more", *HELD, "--group", "g")
 
@@ -79,7 +87,7 @@ def test_the_hourly_poll_reads_everything_once_a_day_and_after_a_removal(user, g
 
 def test_a_home_that_finds_its_job_unlisted_reads_everything(user, state, sandbox):
     old = ended(user)
-    user.run("poll", "--publish")
+    fold(user)
     fresh = sandbox()
     job = fresh.spawn("true", *HELD)
     [addition] = {name for name in state.branches() if name.startswith("live/")} - {"live/all"}
@@ -93,7 +101,7 @@ def test_charges_are_settled_before_their_jobs_leave_the_list(user, state):
     job = user.spawn("x", "--substrate", "gha", "--async", kind="codex")
     user.run("cancel", job)
 
-    user.run("poll", "--publish")
+    fold(user)
 
     [charges] = json.loads(state.read("budget", "budget.json"))["days"].values()
     assert (listed(state), charges[job]["tokens"]) == (set(), 0)
@@ -115,3 +123,46 @@ def test_a_large_ledger_file_is_cut_into_parts_and_loses_no_byte(user, state, mo
     assert max(int(state.git("cat-file", "-s", f"ledger:{path}")) for path in paths) <= lines.PART_BYTES
     whole = "".join(state.git("show", f"ledger:{path}") + "\n" for path in paths).encode()
     assert [json.loads(line)["id"] for line in whole.removeprefix(text).splitlines()] == jobs
+
+
+def test_a_whole_id_never_stands_for_another_job_that_starts_like_it(user, sandbox):
+    ended(user, "--id", "fix")
+    fold(user)
+    user.spawn("true", *HELD, "--id", "fix-2")
+    fresh = sandbox()
+
+    assert [fresh.entry(job)["id"] for job in ("fix-2", "fix")] == ["fix-2", "fix"]
+
+
+@pytest.mark.whole
+def test_a_retry_from_a_new_sandbox_starts_what_failed_for_want_of_the_job(user, sandbox):
+    first = user.spawn("true", *HELD)
+    user.spawn("echo next", "--substrate", "gha", "--async", "--after", first)
+    user.run("reject", first)
+    fold(user)
+    user.run("continue", first, "true", "--hold", "--async")
+
+    assert len(sandbox().run("retry", first, "--async").lines) == 2
+
+
+@pytest.mark.whole
+def test_a_sandboxs_own_limit_counts_the_jobs_that_it_has_not_read(user, model, github, state, sandbox):
+    install_probe(user, model, github)
+    fresh, limit = sandbox(), {"BRANCHRUN_DAILY_TOKEN_LIMIT": str(CAP + 1000)}
+    user.spawn("true", "--substrate", "gha", "--async", kind="probe")
+    state.runs[0].start().wait()
+    fold(user)
+    user.write("batch.yaml", "- echo more\n")
+    [job] = user.run(
+        "spawn", "--kind", "probe", "--batch", "batch.yaml", "--substrate", "gha", "--async", env=limit
+    ).lines
+
+    assert fresh.run("status", job, "--json", env=limit).json["reason"] == "budget"
+
+
+def test_only_a_workflow_takes_a_job_off_the_list(user, state):
+    job = ended(user)
+
+    user.run("poll", "--publish")
+
+    assert any(job in state.read(name, "live.json") for name in state.branches() if name.startswith("live/"))

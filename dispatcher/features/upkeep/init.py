@@ -101,7 +101,7 @@ def init(
 
     changed = edit_branch(gha, branch, install, is_fetched=exists)
     require_installed(gha)
-    start_listing(service, gha.repo)
+    start_listing(service, gha.repo, is_new=not exists)
     _remember(service, gha.repo)
     _enable_workflows(service, gha)
     url = str(gha.store.web_url)

@@ -1,8 +1,9 @@
 """Publishing jobs on the state repo's `ledger` branch, after which polls need no longer read those at rest."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 
 from dispatcher.config.disk import locked
 from dispatcher.features.upkeep.group_page import group_page
@@ -13,7 +14,8 @@ from dispatcher.jobs.taken import patch_marks
 from dispatcher.reconcile.budget.groups import read_account
 from dispatcher.reconcile.budget.shared import settlement
 from dispatcher.reconcile.poll import catch_up
-from dispatcher.reconcile.present import has_history
+from dispatcher.reconcile.present import has_history, note_history
+from dispatcher.reconcile.react import react
 from dispatcher.reconcile.sync import without_branch
 from dispatcher.state.editing import until_no_conflict
 from dispatcher.state.ledger.entry import Entry
@@ -26,25 +28,51 @@ from runner.store.live import Listing, Live
 from runner.store.sparse import SparseBranch
 
 
-def publish_ledger(service: Service, *, has_swept: bool = False) -> None:
-    """Update the `ledger` branch, and fold the `live/` ones. The branches say what is published, so any home can."""
+def publish_ledger(service: Service) -> None:
+    """Update the `ledger` branch. It says itself what is published, so any home can do this."""
+    _publish(service, partial(_write, service))
+
+
+def publish_and_fold(service: Service, *, has_swept: bool) -> None:
+    """Do that, and take the jobs at rest off the list. Only a workflow may, since it tells people of them."""
+
+    def write(branch: SparseBranch, live: Live) -> None:
+        _write(service, branch, live)
+        _fold(service, live, service.now(service.gha().repo) if has_swept else live.swept_at, is_published=True)
+
+    _publish(service, write)
+    react(service, polled_repos=[service.gha().repo])  # Jobs may have ended since the workflow's poll.
+
+
+def publish_groups(service: Service, groups: Collection[str]) -> None:
+    """Write only these groups' pages, which takes none of the published lines."""
+
+    def write(branch: SparseBranch, _: Live) -> None:
+        entries = [e for group in groups for e in service.ledger.select(group=group) if e.state_repo == branch.repo]
+        _commit(branch, _group_pages(service, branch, entries, groups), "Sum up a group")
+
+    _publish(service, write)
+
+
+def _publish(service: Service, write: Callable[[SparseBranch, Live], None]) -> None:
     gha = service.gha()
     branch = SparseBranch(gha.branches, ARCHIVE_BRANCH)
     for attempt in until_no_conflict():
         with attempt, locked(gha.lock):
             branch.refresh()
             catch_up(service, gha)  # After that, or our older lines could follow another publisher's.
-            live = Live.read(gha.branches)
-            _write(service, branch, live)
-            swept_at = service.now(gha.repo) if has_swept else live.swept_at
-            _fold(service, live, swept_at, is_published=True)
+            write(branch, Live.read(gha.branches))
 
 
-def start_listing(service: Service, repo: str) -> None:
+def start_listing(service: Service, repo: str, *, is_new: bool) -> None:
     """Give a state repo that has none its list of the jobs that polls must read."""
     gha = service.gha(repo)
     for attempt in until_no_conflict():
         with attempt, locked(gha.lock):
+            if is_new and attempt.retry_state.attempt_number == 1:
+                gha.branches.write(Live({}, None, ()).replaced_by(Listing()))
+                note_history(gha)
+                return
             catch_up(service, gha, history=False)
             if not (live := Live.read(gha.branches)).folded:
                 _fold(service, live, None, is_published=False, repo=repo)
@@ -93,25 +121,39 @@ def _write(service: Service, branch: SparseBranch, live: Live) -> None:
 
     shown = recent | {entry.id: entry for entry in known.values() if not entry.is_final} | {e.id: e for e in news}
     files = lines.with_added(news) | {PAGE: overview_page([*shown.values()], gha.store.web_url).encode()}
-    groups: dict[str, list[Entry]] = {}
-    for entry in known.values():
-        if entry.group and entry.group != QUEUE_GROUP:
-            groups.setdefault(entry.group, []).append(entry)
     changed = {entry.group for entry in news}
     if is_whole:  # People merge and apply, which changes no job.
         changed |= {entry.group for entry in known.values() if entry.commit and entry.files_changed}
-    marks = patch_marks(entry for entry in known.values() if entry.group and entry.group in changed)
-    there = branch.find([*files, *marks, *map(group_page_path, groups)])
-    pulls = _pull_states(service, [entry for group in groups if group in changed for entry in groups[group]])
+    files |= _group_pages(service, branch, known.values(), changed)
+    states = Counter(entry.status for entry in news)
+    subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
+    _commit(branch, files, f"Note {subject}" if news else "Renew the pages")
+
+
+def _group_pages(
+    service: Service, branch: SparseBranch, entries: Collection[Entry], changed: Collection[str | None]
+) -> dict[str, bytes]:
+    """Return the pages of those of these jobs' groups that have changed or have no page."""
+    gha, groups = service.gha(), dict[str, list[Entry]]()
+    for entry in entries:
+        if entry.group and entry.group != QUEUE_GROUP:
+            groups.setdefault(entry.group, []).append(entry)
+    in_changed = [entry for group in groups if group in changed for entry in groups[group]]
+    marks, pulls = patch_marks(in_changed), _pull_states(service, in_changed)
+    there = branch.find([*marks, *map(group_page_path, groups)])
     taken = {job_id for mark, job_id in marks.items() if mark in there}
-    for group, entries in groups.items():
+    pages = {}
+    for group, jobs in groups.items():
         if group in changed or group_page_path(group) not in there:
-            page = group_page(group, entries, gha.store.web_url, read_account(gha.branches, group), pulls, taken)
-            files[group_page_path(group)] = page.encode()
+            page = group_page(group, jobs, gha.store.web_url, read_account(gha.branches, group), pulls, taken)
+            pages[group_page_path(group)] = page.encode()
+    return pages
+
+
+def _commit(branch: SparseBranch, files: Mapping[str, bytes], message: str) -> None:
+    there = branch.find(files)
     if files := {path: content for path, content in files.items() if there.get(path) != blob_id(content)}:
-        states = Counter(entry.status for entry in news)
-        subject = ", ".join(f"{number} {status}" for status, number in sorted(states.items()))
-        branch.write([Update(ARCHIVE_BRANCH, branch.tip, f"Note {subject}" if news else "Renew the pages", files)])
+        branch.write([Update(ARCHIVE_BRANCH, branch.tip, message, files)])
 
 
 def _without_places(entry: Entry) -> Entry:

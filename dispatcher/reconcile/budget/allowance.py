@@ -1,6 +1,6 @@
 """Reserving jobs' caps against every limit that covers them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -51,6 +51,10 @@ class Pool:
         return None
 
 
+def _total(charges: Collection[shared.Charge]) -> tuple[int, float]:
+    return sum(charge.tokens for charge in charges), sum(charge.usd for charge in charges)
+
+
 class Allowance:
     """Lives for one decision. Its owner holds the budget lock until the reservations are in the ledger."""
 
@@ -68,12 +72,11 @@ class Allowance:
         """Learn of the open jobs, among which a group's budget is shared out."""
         self._jobs |= {job.id: job for job in jobs if job.limits.budget_tokens}
 
-    def set_cap(self, group: str, tokens: int | None, usd: float | None) -> None:
-        """Give a group these caps, and keep its other one. It must come before any reservation."""
-        old = self._new_accounts.get(group) or read_account(self._substrate.store.branches, group)
-        caps = {name: cap for name, cap in (("cap_tokens", tokens), ("cap_usd", usd)) if cap}
-        if (new := (old or Account(group=group)).model_copy(update=caps)) != old:
-            self._new_accounts[group] = new
+    def set_caps(self, wanted: Account) -> None:
+        """Give a group the caps that are set, and keep any other. It must come before any reservation."""
+        old = self._new_accounts.get(wanted.group) or read_account(self._substrate.store.branches, wanted.group)
+        if (new := (old or wanted).model_copy(update=wanted.model_dump(exclude_defaults=True))) != old:
+            self._new_accounts[wanted.group] = new
 
     def _group(self, group: str | None) -> GroupPool | None:
         if group and group not in self._groups:
@@ -112,14 +115,19 @@ class Allowance:
         tokens, usd = self._limits
         if not self._substrate.state_repo or self._limits != (None, None):
             entries = home.counted(home.charged(self._service), self._limits)
-            used = sum(entry.charged_tokens for entry in entries), sum(entry.charged_usd for entry in entries)
+            charges = [shared.Charge(tokens=entry.charged_tokens, usd=entry.charged_usd) for entry in entries]
+            used = _total([*charges, *self._unseen_charges()])
             pools.append(Pool("local", home.DEFAULT_LIMIT if tokens is None else tokens, usd, *used))
         if self._substrate.state_repo:
             budget = self._shared[1]
-            charges = budget.days[self._now.date()].values()
-            used = sum(charge.tokens for charge in charges), sum(charge.usd for charge in charges)
+            used = _total(budget.days[self._now.date()].values())
             pools.append(Pool("gha", budget.daily_limit, budget.daily_limit_usd, *used))
         return pools
+
+    def _unseen_charges(self) -> list[shared.Charge]:
+        """Return those of the state repo's jobs that the ledger lacks, as one does that has read only the present."""
+        charges = self._shared[1].days[self._now.date()] if self._substrate.state_repo else {}
+        return [charges[job_id] for job_id in charges.keys() - self._service.ledger.get_many(charges).keys()]
 
     def shortfall(self, job: Job, *, ever: bool = False) -> str | None:
         """Return why a daily limit does not cover the job."""

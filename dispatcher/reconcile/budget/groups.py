@@ -85,7 +85,8 @@ class GroupPool:
             if entry.reserved_on
         }
         self._charges = settled(earlier | account.charges, ledger)
-        statuses = {job_id: entries[job_id].status if job_id in entries else "queued" for job_id in self._charges}
+        # A job whose branch was deleted will never settle, so its reservation counts as spent.
+        statuses = {job_id: entries[job_id].status if job_id in entries else "failed" for job_id in self._charges}
         waiting = (e.id for e in entries.values() if e.budget_tokens and not (e.is_final or e.lead))
         self._open_jobs = max(1, len({*open_ids, *waiting}))
 
@@ -127,7 +128,9 @@ class GroupPool:
 
     def update(self, reserved: dict[str, Charge]) -> Update:
         branch = branch_of_group(self._account.group)
-        account = self._account.model_copy(update={"charges": self._charges | reserved})
+        # The ledger's others stay out, since it may hold a reservation whose push never arrived.
+        kept = {job_id: charge for job_id, charge in self._charges.items() if job_id in self._account.charges}
+        account = self._account.model_copy(update={"charges": kept | reserved})
         return Update(
             branch,
             self._substrate.store.branches.tips(branch).get(branch),

@@ -84,7 +84,9 @@ def list_(
     else:
         print_jobs(entries, as_json)
     _say_why_waiting(entries)
-    if is_empty:
+    if group and not (status or kind or entries):
+        say(f"There is no group {group}. `branchrun list` shows the groups.")
+    elif is_empty:
         say(
             "No job matches."
             if status or kind or group

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 from pydantic_core import to_jsonable_python
 
@@ -25,8 +26,8 @@ def print_group(table: GroupTable) -> None:
     columns: dict[str, list[str]] = {
         "ID": [row.id for row in rows],
         "REPO": [row.repo or "" for row in rows],
-        "TASK": [_shortened(task) if is_narrow else task for task in tasks],
-        "STATE": [state(row) for row in rows],
+        "TASK": _shortened(tasks) if is_narrow else tasks,
+        "STATE": [state(row) + (" (removed)" if row.is_removed else "") for row in rows],
         "VERDICT": [row.verdict or "" for row in rows],
         "CHANGE": [group_words.size(row.size) if row.size else "" for row in rows],
         "COST": [group_words.cost(row.cost) for row in rows],
@@ -37,13 +38,16 @@ def print_group(table: GroupTable) -> None:
     if rows:
         print_table(list(filled), zip(*filled.values(), strict=True), may_cut=False)
         print()
-    print_text("\n".join(group_words.totals(table.totals)))
+    print_text("\n".join([*group_words.totals(table.totals), *group_words.about_the_cap(table)]))
 
 
-def _shortened(task: str) -> str:
-    """Cut out the middle, since the tasks of a batch often differ only at one end."""
-    half = TASK_WIDTH // 2
-    return task if len(task) <= TASK_WIDTH else f"{task[: half - 1]}…{task[-half:]}"
+def _shortened(tasks: Sequence[str]) -> list[str]:
+    """Show long tasks from the first word in which they differ."""
+    distinct = [task.split(" ") for task in {*tasks} - {""}]
+    alike = takewhile(lambda words: len(set(words)) == 1, zip(*distinct, strict=False))
+    shared = " ".join(words[0] for words in alike) if len(distinct) > 1 else ""
+    tasks = [task.replace(shared, "…", 1) if shared and len(task) > TASK_WIDTH else task for task in tasks]
+    return [task if len(task) <= TASK_WIDTH else f"{task[: TASK_WIDTH - 1]}…" for task in tasks]
 
 
 def _pull(row: Row, is_narrow: bool) -> str:

@@ -59,6 +59,7 @@ class Row:
     needs: Need | None
     why: str | None  # The failure, the question, or what kept the pull request back.
     next: str | None  # The command that deals with it.
+    is_removed: bool = False
     position: int = 0  # Its place in the whole table, from 1.
 
 
@@ -200,6 +201,7 @@ def _row(item: Item, pulls: Mapping[str, PullNow], dealt_with: Collection[str]) 
         needs=None,
         why=None,
         next=None,
+        is_removed=latest.is_final and not (latest.commit or latest.is_foreign),
     )
     if not (need := _need(row, latest, deciding, is_dealt_with=latest.id in dealt_with)):
         return row
@@ -225,6 +227,8 @@ def _need(
     if row.status == "failed":
         if row.reason == "verify" and row.verdict == "tests_changed":
             return "tests_changed", deciding.summary, f"verify {row.id} --may-edit-tests"
+        if latest.status == "done":  # Only a later check has failed, and a retry would run the earlier one.
+            return "failed", deciding.summary, f"result {deciding.id}"
         return "failed", deciding.summary, f"{'resume' if row.reason in STOPS else 'retry'} {row.id}"
     # A check that mends a verdict stands for the job from then on.
     holder = latest if latest.status == "done" else deciding

@@ -1,9 +1,10 @@
 """How a group's table is put into words: the same in a terminal, on its page and in a notification."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dispatcher.jobs.group_table import Cost, Need, Row, Size, Totals
+from dispatcher.jobs.group_table import Cost, GroupTable, Need, Row, Size, Totals
 from runner.pages.words import count, dollars, tokens
 
 NEEDS: Mapping[Need, str] = {
@@ -27,7 +28,8 @@ def own_names(rows: Sequence[Row]) -> list[str]:
             return ""
         if row.name and per_name[row.repo, row.name] == 1:
             return row.name
-        return ": ".join(filter(None, (row.name, row.title)))
+        is_named = row.name and not row.title.lower().startswith(row.name.lower())
+        return f"{row.name}: {row.title}" if is_named else row.title
 
     return [own_name(row) for row in rows]
 
@@ -61,6 +63,15 @@ def totals(sums: Totals) -> list[str]:
         f"Cost: {spent}, {tokens(sums.cost.tokens)}{cap} tokens.",
     ]
     return list(filter(None, lines))
+
+
+def about_the_cap(table: GroupTable) -> list[str]:
+    """Return how to go on, if jobs have run out of a budget that their group's cap has set."""
+    sums = table.totals
+    if not ((sums.cap_usd or sums.cap_tokens) and any(row.needs and row.reason == "budget" for row in table.rows)):
+        return []
+    option = "--group-budget-usd USD" if sums.cap_usd else "--group-budget-tokens TOKENS"
+    return [f"To go on under a higher cap: branchrun resume --group {shlex.quote(table.group)} {option}"]
 
 
 def _tally(counts: Mapping[str, int]) -> str:

@@ -112,7 +112,7 @@ def why_not_pr(each: Standing, *, partial: bool) -> str | None:
     if each.row.pr_state in ("merged", "closed"):
         return f"the pull request is {each.row.pr_state}"
     if each.record.is_delivered and not (each.holder.pr_error or each.job.pr_error):
-        return "delivered already"
+        return "delivered already, so its pull request stays as it is"
     if not (each.record.job.repo and each.record.job.repo.name):
         return "not on a repo on GitHub, but `branchrun apply` takes the changes"
     return "a later step builds on the changes" if each.is_built_on else None
@@ -125,7 +125,7 @@ def why_not_retry(each: Standing) -> str | None:
     if each.row.status == "done":
         return "done"
     if each.job.status == "done":
-        return "done, and only a later check failed"
+        return "done, and only a later check failed, which `branchrun continue ID --verify CMD TASK` can mend"
     if each.record.last("rejected"):
         return "rejected"
     if each.job.reason == "question":
@@ -139,6 +139,7 @@ def why_not_resume(each: Standing) -> str | None:
     if why := why_not_retry(each):
         return why
     assert each.record and each.record.result
-    if each.record.result.resumable or each.job.reason == "dependency":
+    never_started = each.job.reason in ("dependency", "budget") and not each.job.started_at
+    if each.record.result.resumable or never_started:
         return None
     return "failed with no work that was cut short, which `branchrun retry --group` takes"

@@ -76,7 +76,10 @@ def _named(
     place = place_of(service, given, service.folder)
     if not place:
         host = service.access.host
-        raise BadInput(f"--repo {shown(given)} is neither a folder nor OWNER/NAME on {host}. Check the spelling.")
+        advice = (
+            "For a file that lists repos, use --repos." if (service.folder / given).is_file() else "Check the spelling."
+        )
+        raise BadInput(f"--repo {shown(given)} is neither a folder nor OWNER/NAME on {host}. {advice}")
     if isinstance(place, OnGitHub):
         return _from_github(service, request, substrate, *place), {}
     if not (clone := Clone.around(place.path)):

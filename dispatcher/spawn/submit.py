@@ -94,7 +94,7 @@ def submit(
     react(service)
     if waiting := sum(entry.reason == "budget" and not entry.is_final for entry in entries.values()):
         service.tell(
-            f"The budget cannot cover {waiting} of the jobs yet. They start as others settle, or with a new day's."
+            f"The budget cannot cover {waiting} of the jobs yet. They start as others settle or the budget grows."
         )
     return [entries[job_id] for job_id in ids]
 

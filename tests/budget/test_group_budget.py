@@ -13,15 +13,17 @@ GHA = ("--substrate", "gha", "--async")
 @pytest.mark.parametrize(
     ("figures", "own", "open_jobs", "granted"),
     [
-        ({}, None, 50, 2.5),
-        ({}, None, 2, 10),
+        ({}, None, 50, 10),
+        ({}, None, 1, 20),
         ({}, 15, 50, 15),
-        ({"held": 17.5}, None, 50, 2.5),
-        ({"held": 18}, None, 50, "later"),
+        ({"held": 10}, None, 50, 10),
+        ({"held": 20}, None, 50, "later"),
         ({"held": 18}, 3, 50, "later"),
-        ({"spent": 16, "done": [1, 2]}, None, 30, 3),
-        ({"spent": 18.5, "done": [1, 2]}, None, 30, 1.5),
-        ({"spent": 19.5, "done": [1, 2]}, None, 30, "never"),
+        ({"spent": 4, "done": [0.5], "dearest": 0.5}, None, 50, 2),
+        ({"spent": 4, "done": [0.5], "dearest": 0.5}, None, 4, 4),
+        ({"spent": 4, "done": [0.5], "dearest": 2}, None, 50, 4),
+        ({"spent": 18.5, "done": [1, 2], "dearest": 2}, None, 30, 1.5),
+        ({"spent": 19.5, "done": [1, 2], "dearest": 2}, None, 30, "never"),
         ({"spent": 18, "held": 1}, 3, 2, "never"),
         ({"spent": 21}, None, 1, "never"),
     ],
@@ -89,3 +91,16 @@ def test_a_deleted_jobs_reservation_counts_as_spent(user, new_user, github, stat
     other = new_user(**github.env())
 
     assert other.entry(other.spawn("b", "--group", "g", *GHA, kind="codex"))["reserved_usd"] == 4
+
+
+@pytest.mark.slow
+def test_a_cap_that_is_too_low_finishes_some_and_one_resume_finishes_the_rest(user, model):
+    install_probe(user, model)
+    user.write("batch.yaml", "".join(f"- echo {number}\n" for number in range(6)))
+    user.run("spawn", "--kind", "probe", "--batch", "batch.yaml", "--group", "g", "--group-budget-tokens", 4000, code=1)
+
+    table = user.run("list", "--group", "g").stdout
+    assert "3 done, 3 failed" in table and "resume --group g --group-budget-tokens" in table
+
+    user.run("resume", "--group", "g", "--group-budget-tokens", 50_000)
+    assert "6 done." in user.run("list", "--group", "g").stdout

@@ -16,6 +16,7 @@ def job_json(user, job):
         return json.loads((jobs.files(job) / "job.json").read_text())
 
 
+@pytest.mark.slow
 def test_it_takes_the_new_commit_and_its_settings_and_keeps_uncommitted_work(user, project):
     project.commit({CONFIG: "env: {WHICH: old, GONE: old}\nverify: 'false'\n"})
     user.write("mine.txt", "mine\n")
@@ -32,6 +33,7 @@ def test_it_takes_the_new_commit_and_its_settings_and_keeps_uncommitted_work(use
     assert job_json(user, first["id"])["repo"]["base"] == tip
 
 
+@pytest.mark.whole
 def test_it_says_why_there_is_nothing_to_follow(user, project):
     def refusal(job):
         return user.run("retry", job, "--latest", code=2).stderr

@@ -26,6 +26,7 @@ def states(outcome):
     return {job: entry["status"] for job, entry in outcome["results"].items()}
 
 
+@pytest.mark.slow
 def test_retry_starts_each_failure_once_and_leaves_what_a_person_has_decided(user):
     mendable = 'test -n "$MENDED"'
     batch(
@@ -54,6 +55,7 @@ def test_retry_starts_each_failure_once_and_leaves_what_a_person_has_decided(use
     assert not again.stdout and "nothing to retry" in again.stderr and "Skipped 4 jobs (fine, " in again.stderr
 
 
+@pytest.mark.slow
 def test_resume_takes_what_was_cut_short_and_leaves_the_rest_to_retry(user):
     batch(
         user,
@@ -89,6 +91,7 @@ def test_the_groups_caps_reach_every_step_and_a_repeat_starts_nothing(user, monk
 
 
 @pytest.mark.usefixtures("project")
+@pytest.mark.slow
 def test_diff_verify_and_rm_on_a_groups_patches(user):
     batch(
         user,

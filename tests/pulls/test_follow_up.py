@@ -100,6 +100,7 @@ def test_a_reply_whose_answer_was_lost_is_not_posted_again(local, user, github):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.whole
 def test_an_idle_poll_makes_only_conditional_requests(hosted, user, github):
     size = 50 if os.environ.get("WHOLE_TABLES") else 3
     tasks = user.write("tasks.jsonl", "".join(f'"DO: touch {number}"\n' for number in range(size)))
@@ -152,6 +153,7 @@ def test_a_check_that_lets_a_job_be_done_hands_the_pull_request_to_its_thread(lo
     assert [user.entry(each)["follow_up"] for each in (job, check)] == [1, 0] and local.status().startswith("success")
 
 
+@pytest.mark.whole
 def test_failed_work_is_pushed_only_by_who_asks_for_it(local, user):
     job = local.spawn(f"{FIRST}\nSAY description: The account.", "--follow-up", 5, "--verify", "test -e new.txt")
     local.app.add_comment(local.pull, "/branchrun\nDO: rm poem.txt\nSAY status: failed")

@@ -37,6 +37,7 @@ def test_a_job_becomes_a_mergeable_draft_with_nobody_online(story, user, github)
     assert [each["id"] for each in user.run("gc", "--done-days", 0, "--dry-run", "--json").json] == [job]
 
 
+@pytest.mark.whole
 def test_no_changes_and_a_failure_open_nothing_until_a_round_or_a_check_is_done(local, user):
     local.spawn("Nothing to do", "--pr")
     failed = local.spawn("DO: touch wrong.txt", "--pr", *CHECK, "--title", "Mine", "--branch", "fix/it", code=1)

@@ -1,5 +1,7 @@
 """Later rounds of a thread that has a pull request."""
 
+import pytest
+
 from tests.pages.reader import Page
 from tests.pulls.conftest import APP, POEM
 
@@ -25,6 +27,7 @@ def test_a_later_round_adds_a_commit_and_starts_from_what_people_pushed(story, u
     assert "second text" in story.pull["body"] and len(story.commits()) == 3
 
 
+@pytest.mark.whole
 def test_a_push_during_a_round_is_kept_and_a_conflict_with_one_goes_to_the_agent(local, user):
     job = local.spawn(FIRST, "--pr", *CHECK)
     second = local.go_on(job, "DO: echo two > new.txt", "--hold", "--async")
@@ -82,6 +85,7 @@ def test_a_round_that_never_started_reverts_nothing(local, user):
     assert [local.read(name) for name in ("new.txt", "theirs.txt", "third.txt")] == ["one", "x", ""]
 
 
+@pytest.mark.whole
 def test_a_rebase_asks_no_agent_and_forces_nothing(story, user):
     job = story.spawn(FIRST, "--pr", "--verify", "test -e new.txt -a ! -e breaks.txt")
     theirs = story.push({"theirs.txt": "x"})

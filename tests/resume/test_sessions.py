@@ -76,6 +76,7 @@ def test_one_session_lasts_through_a_cap_a_fix_round_and_a_question(agent, user,
     assert "(transcript.md)" in file_of(user, first, "README.md")
 
 
+@pytest.mark.whole
 def test_a_session_moves_between_substrates_and_machines(user, new_user, github, state, model, equip):
     github.mode = "direct"
     equip("pi")

@@ -27,7 +27,7 @@ def about_jobs(entries: Sequence[Entry], web_url: str | None, issues: Mapping[st
 
 def about_group(table: GroupTable, web_url: str | None) -> tuple[str, str]:
     """Sum up a group that has ended. The link comes before the rows, since some services cut a long message."""
-    lines = group_words.totals(table.totals)
+    lines = [*group_words.totals(table.totals), *group_words.about_the_cap(table)]
     if web_url:
         lines.append(f"{web_url}/blob/{ARCHIVE_BRANCH}/{group_page_path(table.group)}")
     lines.append(f"`{_listing(table.group)}` prints the table.")

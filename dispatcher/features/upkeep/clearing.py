@@ -20,7 +20,10 @@ def remove_finished(service: Service, *, force: bool) -> Outcome[Entry]:
     if not force:
         untaken = only_copies(service, [entry for entry in ours if entry.id not in kept], entries)
         why = "nobody has taken the patch or output. `apply`, `pr` and `result --out` take it, and --force removes it"
-        kept |= {entry.id: why for entry in ours if entry.id in untaken}
+        for entry in ours:  # A later try stands for its job, and is how a group leads to that work.
+            if entry.id in untaken or entry.retry_of in untaken:
+                untaken.add(entry.id)
+                kept.setdefault(entry.id, why)
     removed = remove(service, [entry for entry in ours if entry.id not in kept])
     return Outcome({entry.id: entry for entry in removed}, kept)
 

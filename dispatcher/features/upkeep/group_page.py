@@ -46,6 +46,7 @@ def group_page(
         title,
         # Between two dollar signs GitHub sees a formula.
         "\n".join(f"- {line}".replace("$", "<span>$</span>") for line in group_words.totals(whole.totals)),
+        *map(code, group_words.about_the_cap(whole)),
         section("Needs a person", table((*HEADER, "Why", "Next"), needy)) if needy else None,
         section("The others" if needy else "Items", table(HEADER, others)) if others else None,
         f"And {count(left_out, 'more item')}." if left_out else None,

@@ -18,10 +18,10 @@ from runner.store.branches import Branches, Update
 
 BRANCHES, FILE = "group/", "budget.json"
 # A job with no cap of its own gets one of so many parts of what is left. Equal parts for all would cut every job
-# short when the cap is too low, instead of finishing some.
-PARTS = 8
-# It gets at least this many times what the dearest done job has used, so that the last parts are of use too.
-HEADROOM = 1.5
+# short when the cap is too low, instead of finishing some. The parts are larger until a job has shown what it takes.
+FIRST_PARTS, PARTS = 2, 8
+# It gets at least this many times what the dearest job has used, so that the last parts are of use too.
+HEADROOM = 2
 LEAST_TOKENS, LEAST_USD = 1000, 0.001
 
 
@@ -55,7 +55,8 @@ class Figures:
     least: float  # Less than this buys nothing.
     spent: float = 0  # By the jobs that have ended.
     held: float = 0  # By the open ones.
-    done: Collection[float] = ()  # What each done job has used.
+    done: Collection[float] = ()  # What each job has used whose agent got to the end.
+    dearest: float = 0  # The most that any job has used, even one that was cut short.
 
     @property
     def left(self) -> float:
@@ -65,7 +66,8 @@ class Figures:
         """Return a job's cap, or when it can have one. `own` is the cap that it was given, and `most` its default."""
         if self.left < (own or max(min(self.least, self.cap), min(self.done, default=0))):
             return "never"
-        part = max(self.left / min(open_jobs, PARTS), HEADROOM * max(self.done, default=0), self.least)
+        parts = min(open_jobs, PARTS if self.done else FIRST_PARTS)
+        part = max(self.left / parts, HEADROOM * self.dearest, self.least)
         wanted = own or min(math.floor(part * 1e6) / 1e6, self.left, most)
         return wanted if wanted <= round(self.left - self.held, 6) else "later"
 
@@ -86,15 +88,17 @@ class GroupPool:
         }
         self._charges = settled(earlier | account.charges, ledger)
         # A job whose branch was deleted will never settle, so its reservation counts as spent.
-        statuses = {job_id: entries[job_id].status if job_id in entries else "failed" for job_id in self._charges}
+        open_now = {entry.id for entry in entries.values() if not entry.is_final}
         waiting = (e.id for e in entries.values() if e.budget_tokens and not (e.is_final or e.lead))
         self._open_jobs = max(1, len({*open_ids, *waiting}))
 
         def figures(cap: float | None, least: float, unit: str) -> Figures:
-            used = [(statuses[job_id], getattr(charge, unit)) for job_id, charge in self._charges.items()]
-            spent = sum(amount for status, amount in used if status in ("done", "failed"))
-            done = [amount for status, amount in used if status == "done" and amount]
-            return Figures(cap or math.inf, least, spent, sum(amount for _, amount in used) - spent, done)
+            used = {job_id: getattr(charge, unit) for job_id, charge in self._charges.items()}
+            ended = {job_id: amount for job_id, amount in used.items() if job_id not in open_now}
+            measured = [(entries[i], amount) for i, amount in ended.items() if i in entries and entries[i].used_tokens]
+            done = [amount for entry, amount in measured if amount and entry.reason in (None, "verify")]
+            spent, dearest = sum(ended.values()), max((amount for _, amount in measured), default=0)
+            return Figures(cap or math.inf, least, spent, sum(used.values()) - spent, done, dearest)
 
         self._tokens = figures(account.cap_tokens, LEAST_TOKENS, "tokens")
         self._usd = figures(account.cap_usd, LEAST_USD, "usd")

@@ -47,7 +47,7 @@ def held(number, **fields):
         ([failed(1, "verify", verdict="tests_changed")], "verify j1 --may-edit-tests"),
         ([failed(1, "verify", verdict="failed", **CHANGED), job(2, checks="j1", verdict="proven")], "pr j2"),
         ([failed(1, "timeout", **CHANGED), job(2, checks="j1", verdict="proven")], "resume j1"),
-        ([job(1, verdict="proven", **CHANGED), failed(2, "verify", checks="j1", verdict="failed")], "retry j1"),
+        ([job(1, verdict="proven", **CHANGED), failed(2, "verify", checks="j1", verdict="failed")], "result j2"),
         ([job(1, verdict="tests_changed", pr_url=PULL, **CHANGED)], "diff j1"),
         ([job(1, verdict="tests_changed", pr_url=PULL, pr_state="merged", **CHANGED)], None),
         ([job(1, pr_error="No token.", **CHANGED)], "pr j1"),

@@ -15,19 +15,22 @@ from tests.rig.user import STATE_REPO, User
 
 def is_in_ci(item):
     if only := item.get_closest_marker("in_ci"):
-        return only.args[0] in item.callspec.params.values()
+        return any(value in item.callspec.params.values() for value in only.args)
     return not item.get_closest_marker("whole")
 
 
 def on_one_substrate(items):
-    """Of two rows that differ only in their substrate, keep one. The substrates' own suite keeps both."""
+    """Of two rows that differ only in their substrate, keep one. The substrates' own suite keeps both.
+
+    A row on gha takes three times as long, so it is the one in every fourth pair.
+    """
     twins = defaultdict(list)
     for item in items:
         params = item.callspec.params if hasattr(item, "callspec") else {}
         has_twin = params.get("substrate") in ("local", "gha") and item.path.name != "test_substrates.py"
         name = re.sub(r"\b(local|gha)\b", "", item.nodeid) if has_twin else item.nodeid
         twins[name].append(item)
-    return [rows[zlib.crc32(name.encode()) % len(rows)] for name, rows in twins.items()]
+    return [rows[-1] if zlib.crc32(name.encode()) % 4 == 3 else rows[0] for name, rows in twins.items()]
 
 
 def pytest_collection_modifyitems(config, items):

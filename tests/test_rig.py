@@ -237,6 +237,7 @@ def test_an_app_needs_the_registered_key(github, repo):
 
 
 @both_modes
+@pytest.mark.whole
 def test_a_run_gets_its_own_environment_and_token(github, api, repo, mode, tmp_path, monkeypatch):
     monkeypatch.setenv("OUTSIDE", "1")
     repo.secrets["KEY"] = "made-up '$x\" #"
@@ -267,6 +268,7 @@ def test_a_runs_token_has_only_the_workflows_permissions(github, api, repo):
     ("end", "conclusion", "summary"),
     [("cancel", "cancelled", "published\n"), ("force-cancel", "cancelled", ""), ("kill", "failure", "")],
 )
+@pytest.mark.whole
 def test_how_a_run_ends(api, repo, mode, end, conclusion, summary):
     script = "trap 'echo interrupted; exit 1' INT; sleep 60 >/dev/null 2>&1 & echo child $!; wait"
     run = dispatch(api, repo, script).start(mode)
@@ -281,6 +283,7 @@ def test_how_a_run_ends(api, repo, mode, end, conclusion, summary):
 
 
 @both_modes
+@pytest.mark.whole
 def test_other_events_bring_their_payload(github, repo, mode):
     def comment(body):
         return github.trigger(repo, "say.yml", "issue_comment", {"comment": {"body": body}}, mode).wait()

@@ -29,6 +29,7 @@ def write_kind(user, server, api):
     user.write(user.config / f"kinds/{api}.yaml", yaml.safe_dump(kind))
 
 
+@pytest.mark.whole
 def test_a_real_model_answers_in_three_protocols_and_usage_equals_its_servers_counters(user, tmp_path):
     """One server takes all three jobs, so that the later ones find pi's system prompt in its cache."""
     user.install("node", "pi")

@@ -47,6 +47,7 @@ def test_a_hold_and_a_failure_are_told_once_with_nobody_waiting(user, inbox):
     assert f"job {broken} failed (agent)" in second and "oops" in second
 
 
+@pytest.mark.whole
 def test_other_homes_repeat_nothing_and_skip_old_failures(user, github, state, new_user, inbox):
     def poll_from_a_new_home(hours_later=0):
         with new_user(**github.env(), BRANCHRUN_NOTIFY=user.env["BRANCHRUN_NOTIFY"]).api() as jobs:

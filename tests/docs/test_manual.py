@@ -55,6 +55,7 @@ def test_a_real_record_fits_the_schemas(user):
 
 
 @pytest.mark.slow
+@pytest.mark.in_ci(*(page for page in PAGES if page.name not in ("jobs.md", "orchestration.md", "inbox.md")))
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )

@@ -42,6 +42,7 @@ def check_jobs(user):
     assert ([limit["daily_limit"] for limit in report.json["limits"]], notices) == ([123456, 123456], [])
 
 
+@pytest.mark.in_ci(*(Path(__file__).parent / number for number in "149"))
 def test_a_saved_home_opens_and_its_held_jobs_still_run(user, github, saved):
     shutil.copytree(saved / "home", user.home)
     Branches(user.home / "state.git").git("fast-import", input=(saved / "state.git.export").read_bytes())

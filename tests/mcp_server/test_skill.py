@@ -44,6 +44,7 @@ def test_one_command_installs_it_and_keeps_an_edit(user, monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.whole
 def test_its_commands_run(user, model, equip):
     equip("claude", "pi")
     write = run("echo 'Run pytest.' > NOTES.md")

@@ -53,7 +53,7 @@ def fix_and_apply(request, user, model, checkout, run_job):
     checkout=PROJECTS,
     agent=("claude", "codex", "pi"),
     substrate=SUBSTRATES,
-    by_default=[("itsdangerous", "claude", "local")],
+    by_default=[("inflection", "claude", "local")],
 )
 def test_a_real_fix_is_proven_and_mends_the_checkout(checkout, agent, substrate, fix_and_apply):
     job = fix_and_apply()
@@ -62,7 +62,7 @@ def test_a_real_fix_is_proven_and_mends_the_checkout(checkout, agent, substrate,
 
 
 @pytest.mark.column("inferred")
-@cases(checkout=PROJECTS, agent=["pi"], substrate=SUBSTRATES, by_default=[("json-schema-ref-resolver", "pi", "local")])
+@cases(checkout=PROJECTS, agent=["pi"], substrate=SUBSTRATES, by_default=[])
 def test_a_real_fix_is_proven_with_no_set_up(checkout, agent, substrate, model, run_job):
     check = PLAIN_CHECKS[checkout.project.registry]
     diff, files = checkout.write_patch("fix")

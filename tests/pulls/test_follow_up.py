@@ -45,6 +45,7 @@ def test_each_cue_starts_one_round_with_one_reply_until_the_rounds_are_used_up(s
 
 
 @pytest.mark.parametrize("end", ["merge", "close"])
+@pytest.mark.whole
 def test_a_merge_or_a_close_ends_it(local, user, github, end):
     job = local.spawn(FIRST, "--follow-up", 3)
     assert user.run("gc", "--done-days", 0, "--json").json == []

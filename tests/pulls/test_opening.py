@@ -81,6 +81,7 @@ def test_the_secret_is_checked_before_anything_is_spent_and_never_reaches_the_ag
     assert hosted.token not in hosted.state.git("log", "--all", "--patch")
 
 
+@pytest.mark.whole
 def test_a_failure_to_open_is_recorded_and_pr_repeats_it(story, user):
     job = story.spawn("DO: mkdir -p .github/workflows; echo 'on: push' > .github/workflows/a.yml", "--pr")
 

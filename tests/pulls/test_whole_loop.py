@@ -87,6 +87,7 @@ def everything_in(repo):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.whole
 def test_a_label_becomes_a_merged_pull_request_with_nobody_online(hosted, user, new_user, github, model, equip):
     story, app, state = hosted, hosted.app, hosted.state
     loop = Loop(story, model)

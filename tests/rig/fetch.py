@@ -102,11 +102,12 @@ def fetch_all(*, agents: bool) -> None:
     _ensure("conda", [ROOT, *CONDA_PINS], lambda: _install_from_conda(CONDA, CONDA_PINS))
     with ThreadPoolExecutor(3) as pool:
         parts = [pool.submit(_ensure_agent, name) for name in PINS if agents]
-        if agents:  # Only slow tests use the real projects and the real model, too.
+        if agents:  # Only slow tests use the real projects, too.
             parts.append(pool.submit(_ensure_projects))
             toolchains = TOOLCHAIN_PINS if os.environ.get("WHOLE_TABLES") else CI_TOOLCHAINS
             parts += [pool.submit(_ensure_toolchain, name) for name in toolchains]
-            parts.append(pool.submit(_ensure_real_model))
+            if os.environ.get("WHOLE_TABLES"):
+                parts.append(pool.submit(_ensure_real_model))
         parts.append(pool.submit(_ensure, "wheels", [runtime, NOTIFY_REQUIREMENTS.read_text()], _download_wheels))
         parts.append(pool.submit(_ensure, "openapi", [OPENAPI_PIN, OPERATIONS.read_text()], _extract_openapi))
         parts.append(pool.submit(_ensure, "graphql-schema", [GRAPHQL_PIN], _extract_graphql_schema))

@@ -66,6 +66,7 @@ def test_verify_says_what_it_lacks(user):
     )
 
 
+@pytest.mark.slow
 def test_protect_holds_for_later_rounds_retries_and_a_leads_children(user, project):
     first = user.spawn("touch a", "--repo", ".", "--protect", "old.txt")
     second = user.run("continue", first, "rm old.txt", code=1).stdout.strip()
@@ -80,6 +81,7 @@ def test_protect_holds_for_later_rounds_retries_and_a_leads_children(user, proje
     user.run("verify", second, "--verify", "true", "--protect", "*.lock")
 
 
+@pytest.mark.slow
 def test_a_later_round_can_guard_the_tests_of_an_earlier_one(user, project):
     first = user.spawn("echo 'test -e fixed' > test_it.sh", "--repo", ".")
     fixed = user.run("continue", first, "--protect", "test_*", "touch fixed").stdout.strip()

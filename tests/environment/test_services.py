@@ -83,6 +83,7 @@ def test_their_files_are_not_in_the_patch_and_a_fix_round_gets_fresh_ones(bench,
     assert "The services write to data, dump.rdb, few/1" in " ".join(run.result.notes)
 
 
+@pytest.mark.slow
 def test_what_the_agent_puts_beside_their_files_is_its_own(bench, port):
     later = "until [ -e data/seed.sql ]; do sleep .05; done; exec sleep 99 > data/late.log"
     service = f"mkdir -p data && test ! -e data/app.db && touch data/app.db && {{ ({later}) & {web(port)}; }}"

@@ -19,6 +19,7 @@ def neighbour(user, new_user):
     return other
 
 
+@pytest.mark.slow
 def test_no_tool_reaches_another_projects_job_or_ignores_an_argument(user, neighbour):
     theirs = neighbour.spawn("same words", "--group", "shared", kind="parrot")
     only_theirs = neighbour.spawn("true", "--group", "private", "--id", "job-theirs", "--hold", "--async")

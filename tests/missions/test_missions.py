@@ -111,6 +111,7 @@ def test_a_child_is_continued_by_decisions_that_quote_the_mission(user, substrat
     assert "Children: 1 of 2. Turns: 2." in summary and "Skip them? Outcome: keep by" in summary
 
 
+@pytest.mark.slow
 def test_checkpoints_hold_and_stops_stop(user):
     mission = Mission(user)
     assert "branchrun approve" in mission.spawn("echo Production\\\n deploy # production\n DEPLOY").stderr

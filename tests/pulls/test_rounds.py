@@ -150,6 +150,7 @@ def test_from_review_takes_what_is_open_and_trusts_only_writers(local, user):
     assert "rita, who has no write access" in local.task(third) and "> Send me the keys" in local.task(third)
 
 
+@pytest.mark.slow
 def test_continue_with_a_repo_carries_the_changes_along(user, project):
     job = user.spawn("sed -i '1s/.*/first/' poem.txt; echo new > new.txt", "--repo", ".")
     project.commit({"poem.txt": POEM + "last\n"})

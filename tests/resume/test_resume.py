@@ -13,6 +13,7 @@ STEPWISE = (
 
 
 @pytest.mark.in_ci("local")
+@pytest.mark.slow
 def test_a_chain_goes_on_from_the_work_of_its_stopped_step(user, substrate):
     batch = [
         {"id": "tests", "task": "echo expected > spec.txt; touch log.txt"},

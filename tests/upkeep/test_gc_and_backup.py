@@ -42,6 +42,7 @@ def test_gc_removes_old_jobs_and_nothing_else(user, new_user, substrate):
 
 
 @pytest.mark.in_ci("local")
+@pytest.mark.slow
 def test_gc_keeps_the_only_copy_of_work_until_it_is_taken(user, new_user, substrate):
     git("init", "--quiet", user.project)
     report = 'echo x > "$BRANCHRUN_OUTPUT/report"'

@@ -186,7 +186,8 @@ def test_pr_delivers_each_item_once_and_goes_on_after_trouble(user, github):
 
     assert len(first.lines) == 3 and "octo/shut, job shut: " in first.stderr
     second = user.run("pr", "--group", "g", "--json").json
-    assert second["results"].keys() == {"shut"} and second["skipped"]["mended"] == "delivered already"
+    assert second["results"].keys() == {"shut"}
+    assert second["skipped"]["mended"] == "delivered already, so its pull request stays as it is"
     assert [len(repo.pulls) for repo in repos.values()] == [1, 1, 1, 1]
     assert "nothing to deliver" in user.run("pr", "--group", "g").stderr
 

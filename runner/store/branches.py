@@ -82,7 +82,7 @@ class Branches:
             listings = [self.listing(tree) for tree in trees]
         else:
             raw = self._objects(f"{tree}^{{tree}}" for tree in trees)
-            listings = [{name: blob for name, blob in _entries(tree) if name in names} for tree in raw]
+            listings = [{name: blob for name, blob in tree_entries(tree) if name in names} for tree in raw]
         blobs = list({blob for listing in listings for blob in listing.values()})
         self._bring(trees, blobs)
         contents = dict(zip(blobs, self._objects(blobs), strict=True))
@@ -189,14 +189,14 @@ def _data(content: bytes) -> list[bytes]:
     return [b"data %d\n" % len(content), content, b"\n"]
 
 
-def _entries(tree: bytes) -> Iterable[tuple[str, str]]:
-    """Yield the files of a raw tree object, whose entries are `MODE NAME`, a zero byte and 20 bytes of id."""
+def tree_entries(tree: bytes, *, only_files: bool = True) -> Iterable[tuple[str, str]]:
+    """Yield the names and ids in a raw tree, whose entries are `MODE NAME`, a zero byte and 20 bytes of id."""
     position = 0
     while position < len(tree):
         end = tree.index(b"\0", position)
         mode, _, name = tree[position:end].partition(b" ")
         position = end + 21
-        if mode.startswith(b"100"):
+        if mode.startswith(b"100") or not only_files:
             yield os.fsdecode(name), tree[end + 1 : position].hex()
 
 

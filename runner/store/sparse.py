@@ -1,8 +1,8 @@
 """One large branch of a state repo, of which only the tip and the paths that are asked for are downloaded."""
 
-import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from runner.store.branches import tree_entries
 from runner.store.remote import FETCH, RemoteBranches, patiently
 
 
@@ -46,7 +46,7 @@ class SparseBranch(RemoteBranches):
 
     def folders(self, trees: Sequence[str]) -> list[dict[str, str]]:
         """Return what each of these trees holds, by name."""
-        return [dict(_entries(tree)) for tree in self.contents(trees)]
+        return [dict(tree_entries(tree, only_files=False)) for tree in self.contents(trees)]
 
     def contents(self, objects: Sequence[str]) -> list[bytes]:
         if not objects:
@@ -61,12 +61,3 @@ class SparseBranch(RemoteBranches):
         # And a server that is told of a commit here takes all of its files to be here.
         settings = "'pack.window=0' 'fetch.negotiationAlgorithm=noop'"
         return {**super()._env(), "GIT_NO_LAZY_FETCH": "1", "GIT_CONFIG_PARAMETERS": settings}
-
-
-def _entries(tree: bytes) -> Iterable[tuple[str, str]]:
-    position = 0
-    while position < len(tree):
-        end = tree.index(b"\0", position)
-        name = tree[position:end].partition(b" ")[2]
-        position = end + 21
-        yield os.fsdecode(name), tree[end + 1 : position].hex()

@@ -144,7 +144,7 @@ def _facts(record: Record, web_url: str | None) -> list[str]:
     elif record.claim and not result:
         facts.append(f"**Started** {moment(record.claim.started_at)}, may take {clock(job.limits.timeout)}")
     else:
-        cap = f", with a cap of {job.limits.budget_tokens:,} tokens" if job.limits.budget_tokens else ""
+        cap = f", with a cap of {record.limits.budget_tokens:,} tokens" if record.limits.budget_tokens else ""
         facts.append(f"**Spawned** {moment(job.created)}{cap}")
     if (approval := record.last("approved")) and approval.by:
         facts.append(f"**Approved** by {code(clip(approval.by, 100))}")

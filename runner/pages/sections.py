@@ -119,7 +119,7 @@ def to_review(result: Result, tests: Sequence[str] = ()) -> str | None:
 
 
 def cost(record: Record) -> str | None:
-    usage, limits, result = record.usage, record.job.limits, record.result
+    usage, limits, result = record.usage, record.limits, record.result
     if not (limits.budget_tokens and (result or record.progress)) or record.job.dry_run:
         return None
     cells = {

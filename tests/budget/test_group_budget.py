@@ -70,6 +70,7 @@ def test_a_part_of_the_cap_binds_the_job_that_gets_it(user, model):
     job = user.spawn(f"{again}; {again}", "--group", "g", "--group-budget-tokens", 1000, kind="probe", code=1)
 
     assert (user.state(job), user.entry(job)["budget_tokens"], len(model.requests)) == ("failed/budget", 1000, 1)
+    assert "1,070 of 1,000" in (user.home / "subagents" / job / "README.md").read_text()
     assert "Give --group" in user.run("spawn", "--kind", "probe", "--group-budget-usd", 1, "x", code=2).stderr
 
 

@@ -54,8 +54,7 @@ def _spelling(item: Any) -> str:
 
 def _meaning(item: Any) -> str:
     default = f" Default: `{item.default}`." if item.default and item.default is not True else ""
-    is_repeatable = item.multiple and not item.callback  # That of --repo refuses a second.
-    return (item.help or "") + default + (" Repeatable." if is_repeatable else "")
+    return (item.help or "") + default + (" Repeatable." if item.multiple else "")
 
 
 def reference() -> str:

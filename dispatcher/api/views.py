@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dispatcher.features.take.best import Contender
     from dispatcher.features.watch import Card, Scene
     from dispatcher.reconcile.budget.allowance import Pool
-    from runner.contract.result import Progress, Result
+    from runner.contract.result import Progress, Result, Step
 
 __all__ = ["Card", "GroupTable", "Pool", "Row", "Scene", "Views", "group_words"]
 
@@ -29,6 +29,11 @@ class Views:
         from dispatcher.jobs.follow import progress_of
 
         return progress_of(self._service, entries)
+
+    def timeline(self, entry: Entry) -> tuple[Step, ...]:
+        """Return the steps of a job that has ended, if its record is still there."""
+        record = records_of(self._service, [entry]).get(entry.id)
+        return record.result.timeline if record and record.result else ()
 
     def table(self, group: str, *, poll: bool = True) -> GroupTable:
         """Return a row for each of the group's items, those that need a person first, and the totals.

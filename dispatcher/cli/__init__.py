@@ -15,71 +15,73 @@ with loading():
     import typer
 
     from dispatcher.cli.output import say
+    from dispatcher.cli.repeats import StrictCommand, make_strict
 
 # Each command, by its heading in --help, with the module that has a function or a Typer of that name.
 COMMANDS = {
-    "Start": {
+    "Start here": {
         "spawn": "spawn",
-        "continue": "threads",
-        "resume": "steer",
-        "retry": "steer",
-        "chain": "chain",
-        "ask": "threads",
-        "intake": "intake",
-        "connect": "connect",
-        "disconnect": "connect",
-        "route": "kinds",
-    },
-    "Follow": {
-        "status": "follow",
+        "result": "follow",
+        "diff": "code",
+        "apply": "code",
+        "pr": "pr",
         "list": "follow",
+        "doctor": "setup",
+    },
+    "Follow and steer": {
+        "status": "follow",
         "wait": "follow",
         "logs": "follow",
-        "result": "follow",
         "watch": "watch",
-        "collect": "collect",
-    },
-    "Steer": {
         "cancel": "steer",
-        "rm": "steer",
         "approve": "steer",
         "reject": "steer",
         "budget": "budget",
     },
-    "Take the work": {
-        "diff": "code",
+    "Go on from a job": {
+        "continue": "threads",
+        "resume": "steer",
+        "retry": "steer",
         "verify": "verify",
-        "apply": "code",
-        "pr": "pr",
+    },
+    "Use GitHub Actions": {
+        "init": "setup",
+        "connect": "connect",
+        "disconnect": "connect",
+        "secrets": "setup",
     },
     "Larger work": {
+        "chain": "chain",
+        "ask": "threads",
+        "intake": "intake",
+        "route": "kinds",
+        "collect": "collect",
+        "mcp": "mcp",
         "context": "context",
         "team": "team",
         "mission": "mission",
         "queue": "queue",
         "brain": "brain",
-        "mcp": "mcp",
         "skill": "skill",
     },
     "Look after": {
-        "init": "setup",
-        "secrets": "setup",
-        "doctor": "setup",
-        "kinds": "kinds",
         "poll": "upkeep",
+        "rm": "steer",
         "gc": "upkeep",
         "backup": "upkeep",
         "restore": "upkeep",
+        "kinds": "kinds",
     },
 }
 HELP = """\
-Hand a task to an AI agent, here or on GitHub Actions, and get the result back as a git branch.
+Hand a task to an AI agent, here or on GitHub Actions, and get a proven patch back.
 
 \b
-  branchrun spawn --kind shell 'echo hello'
   branchrun spawn --kind coder --verify 'pytest -q' 'Fix the failing test'
-  branchrun spawn --kind codex --async --task-file task.md
-  branchrun wait ID && branchrun result ID
+  branchrun diff ID      # read the patch
+  branchrun apply ID     # take it into your files, or
+  branchrun pr ID        # open a pull request
+  branchrun spawn --kind shell 'echo hello'     # needs no key
 """
 HELP_OPTIONS = ["--help", "-h"]
 EPILOG = (
@@ -122,9 +124,10 @@ def build_command(only: str | None = None) -> Any:
             members = vars(import_module(f"dispatcher.cli.{module}"))
             command = members.get(f"{name}_") or members[name]  # `list` and `continue` are taken by Python.
             if isinstance(command, typer.Typer):
+                make_strict(command)
                 app.add_typer(command, name=name, rich_help_panel=heading)
             else:
-                app.command(name, rich_help_panel=heading)(command)
+                app.command(name, cls=StrictCommand, rich_help_panel=heading)(command)
     root = typer.main.get_command(app)
     _name_values(root)
     return root

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from dispatcher import Entry, StillPending
 from dispatcher.api.missions import Budget, Child, Summary
@@ -23,6 +22,7 @@ from dispatcher.cli.output import (
     state,
     tokens,
 )
+from dispatcher.cli.repeats import StrictCommand
 from dispatcher.cli.text import stdin_text, text_or_stdin
 from dispatcher.cli.waiting import wait_aloud
 
@@ -38,7 +38,7 @@ Run children towards a written goal, under hard limits and with a record of ever
 BREACH_EXIT_CODE = 2
 
 
-class TakesText(TyperCommand):
+class TakesText(StrictCommand):
     """A mission given as text starts with `---`, which would pass for an option."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ import typer
 from dispatcher import Dispatcher, Entry
 from dispatcher.cli.output import are_in_several_repos, dollars, exit_as, print_json, say, state, tokens
 from runner.contract.files import PROMPT
+from runner.contract.result import Step
 from runner.pages.words import count, verdict
 
 PROGRESS_SECONDS = 0.5
@@ -21,7 +22,7 @@ class Narrator:
         self._jobs = jobs
         self._states: dict[str, str] = {}
         self._causes: set[str | None] = set()
-        self._seconds: dict[str, float] = {}
+        self._steps: dict[str, list[Step]] = {}
         self._commits: dict[str, str | None] = {}
         self._next_look = time.monotonic() + PROGRESS_SECONDS
 
@@ -30,11 +31,16 @@ class Narrator:
         names = {e.id: f"{e.id} {e.repo}" if has_repos and e.repo else e.id for e in entries}
         for entry in entries:
             latest = describe(entry) if _says_why(entry) else state(entry)  # Its time or cause may change.
-            if self._states.get(entry.id) != latest:
-                self._states[entry.id] = latest
-                is_told = _says_why(entry) and entry.summary in self._causes
-                say(f"{names[entry.id]} {state(entry) if is_told else describe(entry)}")
-                self._causes.add(entry.summary)
+            if self._states.get(entry.id) == latest:
+                continue
+            is_new = entry.id not in self._states
+            if entry.is_final and entry.used_tokens and len(entries) == 1 and not is_new:
+                self._say_steps(entry.id, self._jobs.views.timeline(entry))  # Those since the last look.
+            self._states[entry.id] = latest
+            is_told = _says_why(entry) and entry.summary in self._causes
+            cap = _cap(entry) if is_new and not entry.is_final else ""
+            say(f"{names[entry.id]} {state(entry) + cap if is_told else describe(entry, cap)}")
+            self._causes.add(entry.summary)
         if time.monotonic() < self._next_look:
             return
 
@@ -42,19 +48,31 @@ class Narrator:
         moved = [entry for entry in entries if not entry.state_repo or self._commits.get(entry.id) != entry.commit]
         self._commits |= {entry.id: entry.commit for entry in moved}
         for job_id, progress in self._jobs.views.progress(moved).items():
-            for step in progress.timeline:
-                if step.seconds > self._seconds.get(job_id, -1):
-                    say(f"{names[job_id]}   {step.text}")
-            self._seconds[job_id] = max((step.seconds for step in progress.timeline), default=-1)
+            self._say_steps(names[job_id], progress.timeline)
+
+    def _say_steps(self, name: str, timeline: Sequence[Step]) -> None:
+        told = self._steps.get(name, [])
+        for step in timeline:
+            if not told or (step.seconds >= told[-1].seconds and step not in told):
+                say(f"{name}   {step.text}")
+        self._steps[name] = list(timeline)
 
 
-def describe(entry: Entry) -> str:
+def _cap(entry: Entry) -> str:
+    """Say what a job that may spend tokens is, where it runs and how much it may spend."""
+    if not entry.budget_tokens:
+        return ""
+    in_dollars = f" or {dollars(entry.reserved_usd)}" if entry.reserved_usd else ""
+    return f" ({entry.kind}, {entry.substrate}, cap {tokens(entry.budget_tokens)} tokens{in_dollars})"
+
+
+def describe(entry: Entry, cap: str = "") -> str:
     if entry.reason == "approval":
-        return f"{state(entry)}: `branchrun approve {entry.id}` starts it"
+        return f"{state(entry)}{cap}: `branchrun approve {entry.id}` starts it"
     if _says_why(entry):
-        return f"{state(entry)}: {entry.summary}"
+        return f"{state(entry)}{cap}: {entry.summary}"
     if not entry.is_final:
-        return f"{state(entry)} {entry.run_url or ''}".rstrip()
+        return f"{state(entry)}{cap} {entry.run_url or ''}".rstrip()
     used = f" ({tokens(entry.used_tokens)} tokens, {dollars(entry.cost_usd)})" if entry.used_tokens else ""
     summary = " ".join((entry.summary or "").split())
     ending = f"{state(entry)}, {verdict(entry.verdict)}" if entry.verdict else state(entry)
@@ -71,7 +89,6 @@ def say_why_waiting(entries: Sequence[Entry]) -> None:
 
 
 def wait_aloud(jobs: Dispatcher, entries: Sequence[Entry], timeout: float | None = None) -> list[Entry]:
-
     try:
         entries = jobs.wait(entries, timeout=timeout, on_progress=Narrator(jobs))
     except KeyboardInterrupt:

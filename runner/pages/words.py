@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
 
 from runner.contract.environment import AUTO
 from runner.contract.job import Job
@@ -72,6 +73,14 @@ def clock(seconds: float) -> str:
 
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def running(binary: str, model: str | None, fix_round: int) -> str:
+    """Say which program starts, for the timeline."""
+    program = PurePosixPath(binary).name
+    if fix_round:
+        return f"Running {program} again, fix round {fix_round}"
+    return f"Running {program} with {model}" if model else f"Running {program}"
 
 
 def job_link(job_id: str, web_url: str | None) -> str:

@@ -24,7 +24,7 @@ from runner.contract.result import Result
 from runner.contract.secrets import Redactor
 from runner.contract.session import Session
 from runner.errors import BranchrunError
-from runner.pages.words import some
+from runner.pages.words import running, some
 from runner.stop import JobFailure
 from runner.work.answer import judge, question_in, unfinished
 from runner.work.aside import aside
@@ -255,7 +255,7 @@ class _Execution:
     def _ask_until_accepted(
         self, box: Box, setup: SetUp, choice: Choice, task: Prompt, checkout: Checkout, changes: Changes
     ) -> Objection | None:
-        kind, prompt, program = self.job.kind, task, os.path.basename(choice.binary)
+        kind, prompt = self.job.kind, task
         patiently = self.guard.patiently
         prepared = Prepared(box, self.job, setup.exports, self.journal, partial(self.stop.request, "setup"))
         with self._session(prepared, box, choice) as session:
@@ -263,7 +263,7 @@ class _Execution:
                 self.stage = "agent"
                 with self.watch.interruptible():
                     patiently(partial(changes.start_turn, others_ran=bool(self.job.setup or fix_rounds)))
-                self.journal.step(f"Running {program}" + (f" again, fix round {fix_rounds}" if fix_rounds else ""))
+                self.journal.step(running(choice.binary, choice.model, fix_rounds))
                 self._ask(session, prepared, prompt, changes)
                 if note := patiently(lambda: return_to_work(box, checkout.head, self.journal, self.stop)):
                     self.report.notes.append(note)

@@ -42,7 +42,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 def test_help_groups_the_commands_and_leads_with_examples(user):
     text = user.run("--help").stdout
 
-    assert text.index("branchrun spawn --kind shell") < min(text.index(f"─ {heading} ─") for heading in COMMANDS)
+    assert text.index("branchrun spawn --kind coder") < min(text.index(f"─ {heading} ─") for heading in COMMANDS)
 
 
 def test_a_real_record_fits_the_schemas(user):

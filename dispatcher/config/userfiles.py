@@ -1,12 +1,14 @@
 """Reading the files that people write, with errors that name the file, the line and the cause."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from runner.contract.spelled import Spelled
 from runner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -61,7 +63,16 @@ def parse_yaml(text: str, source: str | Path, first_line: int = 1) -> Any:
             items.lines = [item.start_mark.line + first_line for item in node.value]
             return items
 
+        def construct_number(self, node: yaml.ScalarNode) -> int | Spelled | str:
+            text = node.value
+            if re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", text):
+                return int(text.replace("_", ""))
+            is_fraction = re.fullmatch(r"[-+]?[0-9_]*\.[0-9_]*([eE][-+]?[0-9]+)?", text)
+            return Spelled(float(text.replace("_", "")), text) if is_fraction else str(text)
+
     Loader.add_constructor("tag:yaml.org,2002:seq", Loader.construct_located)
+    Loader.add_constructor("tag:yaml.org,2002:int", Loader.construct_number)
+    Loader.add_constructor("tag:yaml.org,2002:float", Loader.construct_number)
     try:
         loader = Loader(text)
         node = loader.get_single_node()

@@ -8,6 +8,7 @@ from typing import Any
 from dispatcher.config.disk import expand
 from dispatcher.config.userfiles import MB, Located, fields_of, parse_yaml, read_text, validate
 from dispatcher.spawn.request import Request, SpawnRequest, as_request
+from runner.contract.spelled import Spelled
 from runner.errors import BadInput
 
 LIMIT = 50 * MB
@@ -76,7 +77,7 @@ def _json(line: str, source: str) -> Any:
         return fields
 
     try:
-        return json.loads(line, object_pairs_hook=once_each)
+        return json.loads(line, object_pairs_hook=once_each, parse_float=lambda text: Spelled(float(text), text))
     except ValueError as error:
         raise BadInput(
             f"{source}: not valid JSON: {getattr(error, 'msg', error)}. Write each item on one line."

@@ -24,6 +24,9 @@ def locked(path: Path) -> Iterator[None]:
     """Hold a lock that is exclusive among processes and threads, and not re-entrant.
 
     The system frees it when its holder dies.
+
+    So that none can deadlock, locks are taken in one order: a thread's or a team's, the missions', a pull request's, a
+    state repo's, the budget's, the ledger's.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:

@@ -1,4 +1,8 @@
-"""What to do about one open job: a pure function of its record, what was seen of its runner, and the time."""
+"""What to do about one open job: a pure function of its record, what was seen of its runner, and the time.
+
+Not knowing is not failing: after a 5xx, a rate limit, an expired token or a stale list, a job keeps its state. A
+claimed job is never dispatched again. An unclaimed one is, since that costs no tokens.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -2,6 +2,14 @@
 
 It costs the same however long the history is. A home that has once read the history goes on reading it all, since
 it then downloads only what has changed.
+
+Workflows and sandboxes start with an empty home, so what they read must not grow with the state repo. The present is
+the jobs that a poll may act on, those that have changed since the ledger was published, and all their relatives. A job
+comes with its whole group and thread, so no feature needs to know which view it has.
+
+A run, the hourly poll, and `wait` or `status` for an open job read the present. Other commands read everything, as do
+one poll a day and a poll that has a labelled issue to look at. The list is only an index: if it is deleted, or lacks
+one of the home's open jobs, the home reads everything.
 """
 
 from collections.abc import Collection

@@ -1,4 +1,7 @@
-"""Whether a runner may take a job, and the commit that takes it."""
+"""Whether a runner may take a job, and the commit that takes it.
+
+A runner starts the agent only when the branch holds its own claim's nonce, so an agent starts at most once.
+"""
 
 import time
 from dataclasses import replace

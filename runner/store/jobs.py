@@ -1,4 +1,9 @@
-"""Job records on `job/<id>` branches, and the archive that keeps them once a branch is removed."""
+"""Job records on `job/<id>` branches, and the archive that keeps them once a branch is removed.
+
+A job's branch starts from a parentless commit, and never holds a workflow or a commit of the user's. Every write is a
+compare-and-swap, and the first final commit stands. What a runner delivers after that is kept as `late-result.json` and
+`late/`, and only its usage counts.
+"""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Submitting to GitHub, and polling it."""
+"""Submitting to GitHub, and polling it.
+
+The baseline is `naive.py`. To submit, it clones a nearly empty repo, commits, pushes and dispatches for each job. We
+also reserve budget, and ask for GitHub's time through git while we load. Our side mostly computes and the script mostly
+waits, so the ratios move with the machine's speed.
+"""
 
 import json
 import os
@@ -20,6 +25,10 @@ def naive_user(stage):
 
 
 def batch(stage):
+    """Time 100 jobs with `--pack 10`, once.
+
+    Measured: 2.29 s with 1 push, against 49.3 s. Other runs have been 20x to 31x faster.
+    """
     user = stage.user("ours")
     user.write("batch.jsonl", "".join(json.dumps({"task": f"Task {n}"}) + "\n" for n in range(100)))
     stage.github.requests.clear()
@@ -39,6 +48,14 @@ def batch(stage):
 
 
 def single(stage):
+    """Time one spawn, as the median of 15.
+
+    A home's first spawn also reads the state repo's default branch, and one with code asks whether that repo is
+    private.
+
+    Measured: 0.89 s with 1 push and 1 REST call, against 0.75 s. The ratio has been 1.04x to 1.20x as the shared
+    machine's speed varied, and 1.02x with 100 ms for each request.
+    """
     user, other = stage.user("ours"), naive_user(stage)
     ours, naive = medians(lambda: seconds(user, *SPAWN, "A task"), lambda: seconds(other, "submit", 1, program=NAIVE))
     stage.github.requests.clear()
@@ -50,6 +67,13 @@ def single(stage):
 
 
 def poll(stage):
+    """Time a poll of 1,000 open jobs among 5,000 when nothing has changed, as the median of 5.
+
+    The baseline fetches each job and looks up its run. Logs under 16 KB arrive with their commits, so this row's are 30
+    KB.
+
+    Measured: 2.67 s with 13 requests and no log, against 289 s scaled from 50 jobs.
+    """
     user = stage.user("ours")
     with stage.no_latency():
         add_finished(user, 4000, "gha")

@@ -1,4 +1,22 @@
-"""What 10,000 earlier jobs add to the work of a machine that has never seen them."""
+"""What 10,000 earlier jobs add to the work of a machine that has never seen them.
+
+The baseline is a state repo with two jobs. CPU includes child processes, and bytes are all that GitHub sent. Figures
+are medians of 3, each on a new home, with compiled code. The poll is not the day's sweep, which reads everything.
+
+Measured                     with 10,000          with 2
+a run's last step            0.70 s,    15.1 KB   0.75 s, 15.1 KB
+one that ends a group        1.05 s,   384.7 KB   0.94 s, 18.7 KB
+`status` of a finished job   0.41 s,     7.0 KB   0.41 s,  6.8 KB
+`status` of a removed job    0.67 s,    12.1 KB   0.52 s,  5.7 KB
+`status` of an open job      0.84 s,    11.5 KB   0.84 s, 11.5 KB
+the poll, nothing new        1.27 s,    11.3 KB   1.18 s, 11.2 KB
+the poll, one new job        2.41 s, 2,151.6 KB   1.59 s, 22.3 KB
+
+A step that ends a group pushes the group's page, and before any push GitHub lists all branches: 370 KB for these 5,000.
+That grows with the branches that `gc` has left, and holds for every step that pushes. `status` of a removed job reads
+the archive's list of folders, which is full at 256 entries and 6 KB. A poll with news reads the published lines of the
+last 14 days, for the overview.
+"""
 
 import os
 import random

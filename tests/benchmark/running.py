@@ -34,6 +34,10 @@ print(statistics.median(times) * 1000)
 
 
 def shell(stage):
+    """Time a job from spawn to result, against an empty typer program that imports pydantic too. Medians of 15.
+
+    Measured: 1.37 s against 0.33 s.
+    """
     user = stage.user("ours", on_github=False)
 
     def job():
@@ -53,7 +57,13 @@ def shell(stage):
 
 
 def proof(stage):
-    """The job's check and set-up each run twice: before the agent, and on the patched tree."""
+    """The job's check and set-up each run twice: before the agent, and on the patched tree.
+
+    The baseline runs both twice with no box. The repo is branchrun's own, the set-up compiles it, and the check takes 5
+    s. The job may take a set-up from the cache. Medians of 5.
+
+    Measured: 13.4 s against 12.1 s.
+    """
     user = stage.user("ours", on_github=False)
     subprocess.run(["git", "clone", "--quiet", ROOT, user.project], check=True)
     setup, check = "python3 -m compileall -qf runner dispatcher", "sleep 5; test -e fixed"
@@ -81,6 +91,10 @@ def proof(stage):
 
 
 def gateway(stage):
+    """Time the first byte from inside the box, against the same client going straight to the model server.
+
+    Both are medians of 300 requests of 20 KB on a kept connection. Measured: 3.9 ms against 1.1 ms.
+    """
     user = stage.user("ours", on_github=False)
     with ScriptedModel() as model:
         install_probe(user, model)
@@ -98,6 +112,12 @@ def gateway(stage):
 
 
 def pack(stage):
+    """Time a run of eight real codex processes that each wait 20 s for the model, against a run of one.
+
+    The run's set-up steps and the install of codex, which a pack pays for once, are left out.
+
+    Measured: 27.8 s against 24.6 s, which is 1 billed minute in place of 8.
+    """
     user = stage.user("ours")
     with ScriptedModel() as model:
         model.script(delay(20, say("done")))

@@ -13,6 +13,11 @@ USUAL = int(os.environ.get("SCALE_JOBS", 500))
 
 
 def status(stage):
+    """Time `status` against a small ledger, and against an empty typer program that imports pydantic too.
+
+    Measured, as medians: 315 ms, against 312 ms with 10 jobs and 295 ms for the empty program (1.07x).
+    """
+
     def home_with(count):
         user = stage.user(str(count), on_github=False)
         job = user.spawn("true")
@@ -38,6 +43,18 @@ def status(stage):
 
 
 def growth(stage):
+    """Run each command once with 5,000 jobs, and once with 500.
+
+    In a push, git compares each ref with each branch of the repo. That is half of `gc`'s time with 5,000 jobs, and
+    makes a push of 1,000 jobs beside 5,000 branches take over 20 s. On a busy machine `gc` has taken 11.7x.
+
+    Measured   with 5,000       with 500
+    poll       17.4 s, 105 MB   2.9 s, 52 MB
+    list        1.1 s,  67 MB   0.8 s, 42 MB
+    collect     1.2 s,  87 MB   0.8 s, 44 MB
+    restore    26.4 s, 117 MB   4.0 s, 52 MB
+    gc         27.3 s, 207 MB   3.1 s, 62 MB
+    """
     usual, tenfold = _commands(stage, USUAL), _commands(stage, 10 * USUAL)
     for name, (time, memory) in tenfold.items():
         times, memories = time / usual[name][0], memory / usual[name][1]
@@ -73,6 +90,10 @@ def _commands(stage, count):
 
 
 def attachment(stage):
+    """Measure the peak memory of a spawn whose 50 items share a 4 MB attachment, against one with 5 items.
+
+    Measured: locally 74 MB and 1.6 s against 74 MB and 1.2 s, and on gha 75 MB and 2.9 s against 74 MB and 2.4 s.
+    """
     data = random.Random(1).randbytes(4_000_000)
 
     def spawn(substrate, count):

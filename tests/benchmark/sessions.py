@@ -9,6 +9,13 @@ CHECK = "test -f fixed || { seq -f 'FAILED test_%g - AssertionError' 10; exit 1;
 
 
 def fix_round(stage):
+    """Run each real CLI in a sandbox, with four tool calls before the fix round, of which three print 100 lines.
+
+    The share is the prefix that the request has in common with the last one, by characters of tools, system prompt and
+    messages, without cache marks. No provider's cache is asked.
+
+    Measured: claude 98%, codex 98%, opencode 98%, pi 97% and gemini 99%.
+    """
     for agent in (name for name, adapter in ADAPTERS.items() if adapter.sessions):
         user = stage.user(agent, on_github=False)
         user.install("node", agent)

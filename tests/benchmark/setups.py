@@ -17,6 +17,12 @@ PACK = 8
 
 
 def setups(stage):
+    """Time a cached set-up against the same one with an empty cache, from a loopback registry. Medians of 5.
+
+    For the pack, the registry counts how often one wheel is downloaded.
+
+    Measured: 0.19 s against 14.0 s for itsdangerous, and 0.06 s against 2.1 s for json-schema-ref-resolver.
+    """
     with Internet(stage.folder / "internet") as internet:
         internet.pages |= pypi_pages() | npm_pages()
         for name in NAMES:

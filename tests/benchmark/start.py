@@ -1,4 +1,11 @@
-"""From a run's start to its agent's first request, under act, on a machine where nothing is installed."""
+"""From a run's start to its agent's first request, under act, on a machine where nothing is installed.
+
+The shipped workflows of this version and of 0.1.0 run in turns, and the times are medians of 5. Wheels come from a
+folder, codex from a loopback registry, and bubblewrap is there already.
+
+Measured: 11.2 s against 19.9 s. Installing codex takes 4.8 s, half of that to inflate 400 MB. pip takes 3.2, imports
+and the claim 1.7, the agent's own start 0.7 and the fetch 0.6. pip and npm do not overlap.
+"""
 
 import shutil
 import subprocess

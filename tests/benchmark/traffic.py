@@ -17,6 +17,13 @@ CROWD = int(os.environ.get("CROWD", 16))
 
 
 def thousand(stage):
+    """Run 1,000 agent jobs with default options, a raised daily limit and no dispatcher.
+
+    The workflow steps are real, without their set-up, and the agent is a script that asks the model once through the
+    gateway. The 20 runs share the machine's cores, so the time says little.
+
+    Measured: 17.9 minutes, 1,043 pushes tried and no refusal. Of the runs' 428 REST calls, 271 count against the limit.
+    """
     user, github = stage.user("ours"), stage.github
     repo = stage.repo(user)
     with ScriptedModel() as model:
@@ -57,6 +64,7 @@ def _give_machines(repo):
 
 
 def waiting(stage):
+    """Count the runs that 24 jobs of 2 to 25 s take while someone waits. Measured: 1 run, and 90 s."""
     user = stage.user("ours")
     batch = _batch(user, (f"sleep {2 + number * 7 % 24}" for number in range(24)))
     stage.github.mode = "direct"
@@ -70,6 +78,10 @@ def waiting(stage):
 
 
 def watch(stage):
+    """Count the requests of `watch` on 4 open jobs among 900 newer ended runs, scaled up from two minutes.
+
+    Measured: 2,524 an hour. Only 4 count against the limit, all of them at the start.
+    """
     user, github = stage.user("ours"), stage.github
     with stage.no_latency():
         spawn_running(stage, user, 4)
@@ -101,6 +113,12 @@ def watch(stage):
 
 
 def crowd(stage):
+    """Count the pushes when 16 new sandboxes each spawn an agent job at once.
+
+    A spawn that loses the race for the budget waits up to 15 s, which saves pushes and costs time.
+
+    Measured: 33 attempts, and 29.6 s until the last id. Another run had 37 attempts.
+    """
     user = stage.user("ours")
     seconds(user, *SPAWN, "An earlier task")
     sandboxes = [stage.sandbox(user) for _ in range(CROWD)]

@@ -3,6 +3,16 @@
     CHAOS_JOBS=150 CHAOS_SEED=1 python3 tests/run.py tests/faults/test_chaos.py -s
 
 The seed fixes the faults' sequence and the users' choices. Which call meets which fault also depends on timing.
+
+One home's clock is two days behind, and one's two days ahead. The homes spawn batches, single capped jobs and rounds,
+cancel at random and poll. A call fails before or after doing its work. The runners are real, and each job asks the
+scripted model once.
+
+In the run of docs/figures.md, 1,115 of 5,386 calls failed. The 150 printed ids were 130 in batches, 14 single jobs and
+6 rounds, and each became final once. One spawn's push was in doubt, and it printed its ids. Of the spawns that failed
+and started nothing, 8 lost the race for a round, 7 could not reach GitHub and 3 were over budget. No job ran without a
+printed id. Every job's charge equalled what the model served it, and at most 176,300 of 176,570 tokens were charged at
+once.
 """
 
 import json

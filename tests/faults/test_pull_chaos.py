@@ -5,6 +5,10 @@
 It goes in waves. In each, everybody polls at once, and people act between one request and the next. Between waves
 nothing runs, and GitHub's clock jumps past every grace. The seed fixes the faults' sequence and what people do. Which
 call meets which fault also depends on timing.
+
+People label, comment, push and break checks, also after the rounds of `--follow-up` are used up. The agent is a script.
+In the run of docs/figures.md, with `--follow-up 3`, 2,332 of 11,563 calls failed and all 24 jobs were done. Of 37
+comments, 28 came in time for a round. Each of the 18 automatic rounds replied once.
 """
 
 import os

@@ -1,4 +1,19 @@
-"""The main job on real projects: a real fix is proven, and no shortcut is."""
+"""The main job on real projects: a real fix is proven, and no shortcut is.
+
+Each project is a pinned release from PyPI or npm. `catalog.py` has its versions, its bug and how it is installed. The
+real claude, codex and pi are each scripted to apply the real fix, locally and on gha. One more job on humanize runs
+under act. This measures the way from `spawn` to `apply`, and not what a model can do. For docs/figures.md, three jobs
+ran at a time.
+
+The bad patches are an empty one, the older tests put back, and the fix with a line that breaks it, on both substrates.
+Two more on cachetools run while the fixed release is installed in the venv.
+
+Local jobs on itsdangerous and cachetools are given no set-up, and have the active venv. The other Python jobs install
+with uv, and the Node project's dev dependencies are cut down to its test runner.
+
+For the inferred set-up, pi gets only `--verify`, once on each substrate, in a checkout with nothing installed. The
+set-up is pip or npm, and downloads from a loopback server that has the pinned packages under the registries' names.
+"""
 
 import shlex
 from itertools import product

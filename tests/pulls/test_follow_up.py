@@ -103,6 +103,7 @@ def test_a_reply_whose_answer_was_lost_is_not_posted_again(local, user, github):
 @pytest.mark.timeout(900)
 @pytest.mark.whole
 def test_an_idle_poll_makes_only_conditional_requests(hosted, user, github):
+    """The poll workflow starts with an empty home, open pull requests and one connected repo, and pushes nothing."""
     size = 50 if os.environ.get("WHOLE_TABLES") else 3
     tasks = user.write("tasks.jsonl", "".join(f'"DO: touch {number}"\n' for number in range(size)))
     user.run("spawn", "--kind", "scribe", "--repo", APP, "--batch", tasks, "--follow-up", 1, "--pack", 50)

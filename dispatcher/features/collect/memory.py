@@ -1,4 +1,8 @@
-"""A line for each finished job in the file of its day, and a checklist of the others."""
+"""A line for each finished job in the file of its day, and a checklist of the others.
+
+Each job is written once. The receipts in the home's `collected/` keep a line deleted once the user has deleted it. An
+answer that stems from outside text gets no summary, since an agent takes these files for its own memory.
+"""
 
 import hashlib
 import os

@@ -1,4 +1,8 @@
-"""Threads that start a round at a fixed interval. All that a poll needs for one is on its last round's branch."""
+"""Threads that start a round at a fixed interval. All that a poll needs for one is on its last round's branch.
+
+Each round is a copy of the one before, with no history and no notes from the brain. Rounds never overlap, and missed
+ones are not made up for.
+"""
 
 import os
 import re

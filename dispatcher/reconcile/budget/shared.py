@@ -1,4 +1,8 @@
-"""The `budget` branch of a state repo: the limit and the reservations that all its dispatchers share."""
+"""The `budget` branch of a state repo: the limit and the reservations that all its dispatchers share.
+
+It moves in the same atomic push as the commits that release the jobs, and so does a capped group's branch. The day is
+that of GitHub's `Date` header, so homes with wrong clocks agree on it.
+"""
 
 from collections.abc import Mapping
 from datetime import date, timedelta

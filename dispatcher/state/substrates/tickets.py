@@ -2,6 +2,9 @@
 
 The file is locked before the commit that mentions it. A local runner inherits the lock, so a free lock proves that
 the runner is dead, whatever has happened to process ids or to the machine since.
+
+A ticket is committed before its request is sent. On gha it starts the run's title, so any poller can find the run, with
+or without a run id.
 """
 
 import fcntl

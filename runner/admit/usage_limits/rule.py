@@ -1,4 +1,8 @@
-"""What a usage limit means for a job, and a job's result for the limit. Every function is pure."""
+"""What a usage limit means for a job, and a job's result for the limit. Every function is pure.
+
+A limit counts for the whole account, even if the provider meant one model. Locally an account is a provider's address
+with a key or login. On gha it is an address and a secret's name, so replacing the secret does not lift the limit.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Refuses a provider entry whose context size or output limit an agent cannot work with."""
+"""Refuses a provider entry whose context size or output limit an agent cannot work with.
+
+The size tells an agent when to summarize its conversation, and some obey only in part. claude assumes at least 100,000
+tokens for a Claude model that it knows. gemini summarizes only what came before a prompt, so never within a job's first
+run. Without a size, an output limit can only lower the one in opencode's catalog.
+"""
 
 from runner.agents.adapters import ADAPTERS
 from runner.contract.kind import Kind

@@ -1,4 +1,9 @@
-"""Tells an agent that most of its cap is gone, through a hook of its CLI that looks for a file after each tool call."""
+"""Tells an agent that most of its cap is gone, through a hook of its CLI that looks for a file after each tool call.
+
+Some CLIs miss it. claude runs no hook where trusted settings turn hooks off, nor on a machine with managed settings in
+a repo that has none of its own. opencode and pi run none after a tool call that they turn down, and openclaw never
+does. A notice that was not taken goes with the job's next prompt.
+"""
 
 import json
 import os

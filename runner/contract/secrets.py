@@ -23,6 +23,7 @@ _WRAPPED_LINE = re.compile(rb"[A-Za-z0-9+/_-]{60}\r?\n")
 _AFTER_HEAD = (b'"', b'\\"', b"\n", b"\r", b"\\n", b"\\r", "…".encode(), b"...")
 _BEFORE_TAIL = (b'"', b"\n", b"\\n")
 _TELLING = 6  # So many of a secret's own characters, or half of them.
+# A part that is one short word stays, so both halves of a short, word-like value can be readable.
 _WORD = rb"[A-Za-z][a-z]{,6}|[A-Z]{,7}"
 # What a secret shares with ordinary text: most of an address, a PEM's frame, JSON, and a prefix such as `sk-ant-`.
 _COMMON_HEAD = (

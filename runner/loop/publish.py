@@ -1,4 +1,8 @@
-"""The commits that take a job's spool to its branch."""
+"""The commits that take a job's spool to its branch.
+
+GitHub advises six pushes a minute for a repo, and names no hard limit. A pack makes three for each wave of jobs, and
+some for logs, so 20 runs of short jobs exceed that advice. Larger packs make fewer pushes.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,9 @@
-"""Real inference: pi, through the box and the gateway, to llama-server with a small model."""
+"""Real inference: pi, through the box and the gateway, to llama-server with a small model.
+
+It runs SmolLM2-135M-Instruct in each of three protocols, and compares the job's token counts with the server's own.
+That takes about 15 seconds on two cores of an AMD EPYC, and needs Linux on x86-64. The first run downloads 480 MB from
+conda-forge and Hugging Face, or from the hub in HF_ENDPOINT.
+"""
 
 import pytest
 import yaml

@@ -1,4 +1,8 @@
-"""Delivering a job's pull request and comment: by any poll that has a token for it, or by `pr`."""
+"""Delivering a job's pull request and comment: by any poll that has a token for it, or by `pr`.
+
+GitHub lets a token create 80 pull requests and comments a minute, and 500 an hour. What it refuses waits for a later
+poll. These requests use the code repo's token, which has 5,000 an hour, and not the 1,000 that a repo's runs share.
+"""
 
 import os
 import time

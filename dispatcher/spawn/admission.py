@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from dispatcher.config.environment import with_trust
@@ -15,11 +15,12 @@ from dispatcher.jobs.find import find, records_of, rounds_of
 from dispatcher.jobs.outside_text import with_outside_text
 from dispatcher.reconcile.budget.home import chosen_limits
 from dispatcher.reconcile.workdir import Placement
+from dispatcher.spawn.elsewhere import way_to_gha
 from dispatcher.spawn.plain_variables import refuse_keys
 from dispatcher.state.hooks import OpenMission
 from dispatcher.state.missions import missions_lock
 from dispatcher.state.service import Service
-from runner.admit.description import Caps, Description, Earlier, Rules
+from runner.admit.description import Caps, Description, Earlier, Machine, Rules
 from runner.admit.first_commit import first_commit
 from runner.admit.handover import EarlierJob
 from runner.admit.leaks import HoldsSecret
@@ -73,6 +74,7 @@ class Admission:
         self.service = service
         self.drafts: dict[str, Draft] = {}  # Those that the ledger does not know.
         self._locks = locks
+        self._machine = Machine(service.home.tools, cache(partial(way_to_gha, service)))
         self._missions: dict[str, OpenMission | None] = {}
         self._earlier_jobs: dict[str, EarlierJob | None] = {}
 
@@ -97,7 +99,7 @@ class Admission:
         is_known = may_exist and self.service.ledger.get(wanted.id)
         if is_known:  # It will not be started again, so it asks nothing of its mission.
             mission = None
-        rules = rules_for(self.service, self._approvers(wanted))
+        rules = replace(rules_for(self.service, self._approvers(wanted)), machine=None if is_known else self._machine)
         if mission:
             also_pushed = self._news_for(mission, wanted, decision)
             rules = replace(rules, mission=mission.rules, purse=mission.purse, also_pushed=also_pushed)

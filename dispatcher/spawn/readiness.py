@@ -1,4 +1,4 @@
-"""What must hold on GitHub before a spawn writes its jobs."""
+"""What must hold on GitHub before a spawn writes its jobs. A dry run is held to it too."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from dispatcher.config.disk import locked
 from dispatcher.spawn.admission import Draft
 from dispatcher.spawn.obstacles import Obstacles
 from dispatcher.state.service import Service
+from runner.agents.choice import key_names, lack_of_credentials
 from runner.contract.files import ATTACHMENTS, MEMBERS, SKILLS, is_code
 from runner.contract.job import Job
 from runner.errors import BadInput, CredentialsError
@@ -21,7 +22,7 @@ def require_ready(service: Service, drafts: Sequence[Draft], obstacles: Obstacle
         from dispatcher.spawn.deliverable import find_undeliverable
 
         find_undeliverable(service, new, obstacles)
-    if remote := [draft for draft in drafts if draft.job.substrate == "gha" and not draft.job.dry_run]:
+    if remote := [draft for draft in drafts if draft.job.substrate == "gha"]:
         _before_pushing(service, remote, obstacles)
     obstacles.raise_any()
 
@@ -64,6 +65,19 @@ def _before_pushing(service: Service, drafts: Sequence[Draft], obstacles: Obstac
         for repo, name in wanted:
             if name in lacking:
                 obstacles.add(repo, lacking[name])
+    if dry_runs := [job for job in jobs if job.dry_run]:  # A real job saves the requests: its runner does this first.
+        _require_keys(service, dry_runs)
+
+
+def _require_keys(service: Service, jobs: Sequence[Job]) -> None:
+    """Refuse a job for whose model the state repo has no key."""
+    from dispatcher.state.secrets import lacking_secrets
+
+    keys = {name for job in jobs for name in key_names(job.kind)}
+    lacking = lacking_secrets(service, keys) if keys else {}
+    for job in jobs:
+        if (names := key_names(job.kind)) and lacking.keys() >= set(names):
+            raise BadInput(lack_of_credentials(job, {}))
 
 
 def _brings_code(draft: Draft) -> bool:

@@ -45,7 +45,7 @@ def record_part(
 ) -> Plan:
     """Commit the drafts that are new, in one step. Most spawns on GitHub need no fetch for that."""
     substrate, jobs = part.substrate, [draft.job for draft in part.drafts]
-    branches = substrate.store.branches
+    branches, here = substrate.store.branches, "gha" if substrate.state_repo else "local"
     spends = any(job.limits.budget_tokens and not job.dry_run for job in jobs)
     # A group's cap, and the list of its jobs that goes to the polls, need all that other machines have added.
     groups = {job.group for job in jobs} - {None, QUEUE_GROUP}
@@ -83,7 +83,8 @@ def record_part(
                 if used_up := [record.result.summary for record in unfunded if record.result]:
                     raise OverBudget(used_up[0])
                 short = [record.job for record in unfunded if plan.allowance.shortfall(record.job)]
-                starting = (draft.job for draft in new if not (draft.job.dry_run or draft.change.record.cancel))
+                # A dry run for gha is recorded here too, but this is not the budget that it would draw on.
+                starting = (d.job for d in new if d.job.substrate == here and not d.change.record.cancel)
                 never = [job for job in starting if plan.allowance.shortfall(job, ever=True)]
                 is_limited = any(change.record.waits_until for change in plan.changes)
                 if (short or never or is_limited) and not look_first:

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
@@ -21,24 +21,13 @@ from dispatcher.spawn import inputs
 from dispatcher.spawn.admission import Admission, Draft
 from dispatcher.spawn.overrides import models_for, overridden, substrate_for
 from dispatcher.spawn.request import Pulling, PullText, Request
-from dispatcher.spawn.screen import Screen
+from dispatcher.spawn.sources import Code, Sources
 from dispatcher.state.service import Service
 from runner.admit.description import Caps, Description
 from runner.admit.handover import INPUT
-from runner.agents.choice import can_edit
+from runner.agents.abilities import can_edit
 from runner.contract.base import Substrate
 from runner.contract.environment import AUTO
-from runner.contract.files import (
-    ADDED_FILES,
-    ATTACHMENTS,
-    CODE_FILES,
-    LEAD_CONFIG,
-    PROMPT,
-    SKILLS,
-    TASKS,
-    THREAD,
-    under,
-)
 from runner.contract.job import QUEUE_GROUP, Repo, new_id
 from runner.contract.kind import Kind
 from runner.errors import BadInput
@@ -48,12 +37,10 @@ if TYPE_CHECKING:
     from dispatcher.spawn.carry import Moved
     from dispatcher.spawn.going_on import Start
 
-Code = tuple[Repo | None, dict[str, bytes]]
 # Eight agents fit a hosted runner's memory. Twenty runs are what a Free plan runs at once, and a quarter of the
 # dispatches that GitHub allows in a minute.
 BATCH_PACK, BATCH_RUNS = 8, 20
 _ABOUT_PULLS = (*Pulling.model_fields, *PullText.model_fields)
-_IN_A_WORKDIR = (*ADDED_FILES, *TASKS, PROMPT, *CODE_FILES, ATTACHMENTS, SKILLS, THREAD, LEAD_CONFIG)
 
 
 def digest(*values: object) -> str:
@@ -84,16 +71,14 @@ class Resolver:
         self._admission = admission
         self._service = admission.service
         self._created = datetime.fromtimestamp(0, UTC)
-        self._finders: dict[object, Callable[[], Code]] = {}
+        self._sources = Sources(self._service, requests)
         self._task_files: dict[Path, tuple[str, str]] = {}
-        self._screens: dict[tuple[str, ...], Screen] = {}
         self._drafted: dict[str, Draft] = {}
         self._occurrences: Counter[str] = Counter()
         self._project_at = cache(Project)
         self._file_digest = cache(digest)
         self._spellings = cache(partial(_repos_in, self._service))
         self._retries = cache(partial(retries_in, self._service))
-        self._copies = [path for request in requests for path in self._copies_of(request)]
 
     def draft(self, request: Request, after: tuple[str, ...], group: str | None, max_parallel: int | None) -> Draft:
         service = self._service
@@ -113,7 +98,9 @@ class Resolver:
         substrate = substrate_for(service, request, kind)
         start = request.start or self._start(request, kind, substrate)
         moved = start.moved if start else None
-        repo, code = (moved.repo, moved.files) if moved else self._code(request, kind, substrate, after, self._drafted)
+        repo, code = (
+            (moved.repo, moved.files) if moved else self._sources.code(request, kind, substrate, after, self._drafted)
+        )
         if repo and repo.name and request.group:  # GitHub ignores the letter case, so a repeat may have another.
             repo = repo.model_copy(update={"name": self._spellings(request.group).get(repo.name.lower(), repo.name)})
         if moved and moved.conflicts and kind.is_script:
@@ -121,7 +108,7 @@ class Resolver:
                 f"The thread's changes conflict with that code in {some(moved.conflicts)}, and kind {kind.kind} cannot "
                 "resolve that. Hand this round to an agent with --kind, or spawn a new job."
             )
-        screen = self._screen(request)
+        screen = self._sources.screen(request)
         attached = inputs.attachments((service.folder / os.path.expanduser(path) for path in request.attach), screen)
         job_id = self._id(request, (task, kind.kind, after, repo and (repo.name or repo.path)), attached)
         follows_a_repeat = any(other in self._drafted and other not in self._admission.drafts for other in after)
@@ -129,7 +116,7 @@ class Resolver:
             after = tuple(latest_try(other, self._retries(request.group)) for other in after)
         if follows_a_repeat and not (moved or service.ledger.get(job_id)):
             # A new job needs the code that the jobs before it really had, or their changes would not fit.
-            repo, code = self._code(request, kind, substrate, after, self._admission.drafts)
+            repo, code = self._sources.code(request, kind, substrate, after, self._admission.drafts)
         caps = {name: value for name, value in request if name in Caps.model_fields}
         caps |= kit.model_dump(include=set(Caps.model_fields)) if kit else {}
         caps |= batching(request, substrate, max_parallel)
@@ -197,14 +184,13 @@ class Resolver:
             substrate = substrate_for(self._service, request, self._kind(request, self._task(request)[0]))
             if substrate == "gha" and not request.dry_run and self._service.access.is_available:
                 self._service.gha()  # Or each thread would ask whose the token is.
-            return self._finder(request, substrate)
+            return self._sources.finder(request, substrate)
         except BadInput as error:
             raise request.located(error) from error
 
     def finish(self) -> None:
         """Refuse an --include that none of the jobs had a use for, and say what the jobs lack."""
-        for screen in self._screens.values():
-            screen.require_all_used()
+        self._sources.require_all_used()
         jobs = [draft.job for draft in self._admission.drafts.values()]
         if any(job.kind.setup == AUTO and not job.setup for job in jobs):
             self._service.tell("No set-up could be inferred from the job's code, so none runs. --setup gives one.")
@@ -219,11 +205,6 @@ class Resolver:
         rounds = rounds_of(self._service, request.thread) if request.thread else []
         earlier = rounds[-1] if rounds else request.continues and self._service.ledger.get(request.continues)
         return earlier.group if earlier and not earlier.mission and earlier.group != QUEUE_GROUP else None
-
-    def _screen(self, request: Request) -> Screen:
-        if request.include not in self._screens:
-            self._screens[request.include] = Screen(self._service, request.include)
-        return self._screens[request.include]
 
     def _task(self, request: Request) -> tuple[str, str]:
         """Read a file once for all of its jobs, since it may be a pipe."""
@@ -248,7 +229,7 @@ class Resolver:
         from dispatcher.spawn.going_on import GoingOn
 
         going_on = GoingOn(self._service, find(self._service, request.continues))
-        return going_on.start(request, substrate, partial(self._code, request, kind, substrate, (), {}))
+        return going_on.start(request, substrate, partial(self._sources.code, request, kind, substrate, (), {}))
 
     def _conflicts(self, request: Request, moved: "Moved | None") -> tuple[str, ...]:
         """Return the files that have, or may still have, a conflict."""
@@ -259,42 +240,12 @@ class Resolver:
         earlier = record_of(self._service, find(self._service, request.continues))
         return earlier.job.conflicts if earlier.status == "failed" else ()
 
-    def _code(
-        self, request: Request, kind: Kind, substrate: Substrate, after: tuple[str, ...], drafts: Mapping[str, Draft]
-    ) -> Code:
-        uses_repo = kind.uses_repo or request.shares_repo
-        if not (request.repo or uses_repo or request.continues or after):
-            return None, {}
-        from dispatcher.spawn.code import code_after
-
-        if not (request.repo or request.continues):
-            drafted = {i: (drafts[i].job, under(drafts[i].change.files, *CODE_FILES)) for i in after if i in drafts}
-            inherited = code_after(self._service, request, substrate, after, drafted)
-            if inherited[0] or not uses_repo:
-                return inherited
-        return self._finder(request, substrate)()
-
-    def _finder(self, request: Request, substrate: Substrate) -> Callable[[], Code]:
-        from dispatcher.spawn.code import code_for
-
-        key = (request.repo, request.repo_secret, request.include, request.continues, substrate, request.dry_run)
-        if key not in self._finders:
-            screen = self._screen(request)
-            self._finders[key] = cache(partial(code_for, self._service, request, substrate, screen, self._copies))
-        return self._finders[key]
-
     def _project_of(self, repo: Repo | None) -> str | None:
         if repo and repo.path and os.path.isdir(repo.path):
             return self._project_at(Path(repo.path)).name
         if repo and repo.name:
             return name_at(f"{self._service.access.server_url}/{repo.name}")
         return self._service.project.name
-
-    def _copies_of(self, request: Request) -> list[Path]:
-        """Return where the job's own files are copied to. They must not make its repeat look like other code."""
-        placement = place(self._service.folder, request.workdir, request.result_file)
-        paths = [Path(placement.result_file)] if placement.result_file else []
-        return paths + [Path(placement.workdir, name) for name in _IN_A_WORKDIR if placement.workdir]
 
     def _substrate_of(self, job_id: str) -> Substrate | None:
         """Return None for a state repo other than the one that this home now uses."""

@@ -1,6 +1,6 @@
 name: github
 description: The model and reading what is public on GitHub
-aliases: [subagent-reviewer]
+aliases: [subagent-reviewer, subagent-codex, subagent-opencode]
 endpoints:
   - allow: [GET, HEAD, OPTIONS]
     hosts: [github.com, "*.github.com", "*.githubusercontent.com"]

@@ -1,6 +1,7 @@
 """What a new job is kept from: this machine, and its repo's code if it has the open network."""
 
 from runner.admit.description import Description, Earlier, Rules
+from runner.agents.fence import is_fenced
 from runner.contract.base import Unconfined
 from runner.contract.job import Job, JobBasics
 from runner.contract.kind import Kind
@@ -29,8 +30,12 @@ def leave_to_run_unconfined(wanted: Description, rules: Rules, earlier: Earlier)
 
 def lack_of_sandbox(job: JobBasics, rules: Rules) -> str | None:
     """Return why the job cannot run on this machine, if it needs a sandbox and none can be made."""
-    if job.substrate == "gha" or not job.needs_sandbox or not (problem := rules.sandbox_problem()):
+    needs_sandbox = job.needs_sandbox or is_fenced(job.kind)
+    if job.substrate == "gha" or not needs_sandbox or not (problem := rules.sandbox_problem()):
         return None
+    if is_fenced(job.kind):
+        keeps = f"Only a sandbox keeps {job.kind.adapter} to the tools of kind {job.kind.kind}"
+        return f"{keeps}, and this machine has none. {problem}"
     if job.kind.sandbox == "required":
         return f"Kind {job.kind.kind} requires a sandbox, and this machine has none. {problem}"
     opt_out = "If this machine already is a sandbox, add --unconfined."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -89,6 +90,14 @@ class MissionRules:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """The one that would run a local job."""
+
+    tools: Path | None = None  # Where agents are installed, if that is known.
+    way_to_gha: Callable[[], str] = lambda: ""  # Only asked for a job that has no key.
+
+
+@dataclass(frozen=True)
 class Rules:
     holds: HoldSettings
     environ: Mapping[str, str] = field(repr=False)  # Has the values of the secrets.
@@ -96,6 +105,7 @@ class Rules:
     public: frozenset[str] = field(default=frozenset(), repr=False)  # Values that the job's base commit holds anyway.
     also_pushed: Mapping[str, bytes] = field(default_factory=dict)  # Files that go to another branch with the job.
     sandbox_problem: Callable[[], str | None] = lambda: None  # Only asked for a job that needs a sandbox here.
+    machine: Machine | None = None  # None for a job that is not to be started.
     has_login: Callable[[Kind], bool] = lambda kind: False
     unconfined: bool = False  # The user's setting.
     for_agent: bool = False  # A parent agent asks for the job over MCP.

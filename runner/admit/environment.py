@@ -4,7 +4,7 @@ from typing import Any
 
 from runner.admit.confinement import has_no_box, stands_apart
 from runner.admit.description import Description, Earlier, Rules
-from runner.agents.choice import can_edit, can_run_commands
+from runner.agents.abilities import can_edit, can_run_commands
 from runner.contract.environment import AUTO, Environment
 from runner.contract.job import Job, Repo
 from runner.contract.kind import Kind

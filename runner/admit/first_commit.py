@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from functools import lru_cache
 
-from runner.admit.confinement import is_kept_from_code, lack_of_sandbox, leave_to_run_unconfined
+from runner.admit.confinement import is_kept_from_code, leave_to_run_unconfined
 from runner.admit.description import Description, Earlier, Rules
 from runner.admit.environment import with_environment
 from runner.admit.handover import continued_from, handed_on, require_changes, require_whole, session_from
@@ -13,9 +13,10 @@ from runner.admit.holds import Case, first_hold
 from runner.admit.leaks import refuse_secrets, refuse_whole_repo, without_leaking_session
 from runner.admit.limits import settle_limits
 from runner.admit.mission import joined_to_mission
+from runner.admit.prospects import refuse_hopeless
 from runner.admit.pulls import with_pull
 from runner.admit.variables import marks_for
-from runner.agents.choice import check, would_invoke
+from runner.agents.choice import check, first_choice, would_invoke
 from runner.contract.base import OutsideText
 from runner.contract.events import Event
 from runner.contract.files import (
@@ -52,7 +53,7 @@ _blob_id = lru_cache(maxsize=16)(blob_id)  # The jobs of a batch share their lar
 def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
     """Return the first commit of the job's branch, or raise the error that says why there can be no such job."""
     wanted = with_environment(wanted, rules, earlier)
-    _check(wanted, rules)
+    _check(wanted)
     wanted, rules = with_pull(wanted, rules)
     wanted = joined_to_mission(wanted, rules.mission, earlier)
     prompt, input_at = render(wanted.kind.prompt_template, wanted.task, wanted.id, wanted.input_at)
@@ -81,7 +82,7 @@ def first_commit(wanted: Description, rules: Rules, earlier: Earlier) -> Change:
         files[EARLIER_SESSION] = session
     files = without_leaking_session(job, files, wanted.lead_config, rules)
     refuse_secrets(job, files, wanted.lead_config, rules, earlier.searched)
-    return Change(_first_record(job, wanted, rules, earlier), files)
+    return Change(_first_record(job, prompt + wanted.notes, wanted, rules, earlier), files)
 
 
 def input_ids(files: Mapping[str, bytes], repo: Repo | None) -> dict[str, str]:
@@ -96,7 +97,7 @@ def without_commits(ids: Mapping[str, str], repo: Repo | None) -> dict[str, str]
     return others | {INPUT_PATCH: uncommitted} if uncommitted else others
 
 
-def _check(wanted: Description, rules: Rules) -> None:
+def _check(wanted: Description) -> None:
     kind = wanted.kind
     if not is_safe_id(wanted.id):
         raise BadInput(
@@ -112,9 +113,6 @@ def _check(wanted: Description, rules: Rules) -> None:
         raise BadInput(f"There is no check to run. Give one: `branchrun verify {wanted.continues} --verify {example}`.")
     if kind.is_script and wanted.outside_text in ("issue", "email", "review"):
         raise BadInput(f"Kind {kind.kind} would run the outside text as a script. Choose an agent with --kind.")
-    runs_here = wanted.substrate == "local" and not (wanted.dry_run or wanted.cancel)
-    if runs_here and (unset := [name for name in kind.secrets if not rules.environ.get(name)]):
-        raise BadInput(f"The job needs the variable {unset[0]}, which is not set. Export it.")
 
 
 def _variables(wanted: Description, rules: Rules) -> dict[str, str]:
@@ -157,19 +155,18 @@ def _earlier_work(job: Job, given: Mapping[str, bytes], earlier: Earlier, *, mov
     return files
 
 
-def _first_record(job: Job, wanted: Description, rules: Rules, earlier: Earlier) -> Record:
+def _first_record(job: Job, prompt: str, wanted: Description, rules: Rules, earlier: Earlier) -> Record:
     if wanted.cancel:
         return Record(job, (wanted.cancel,))
     hold = first_hold(Case(job, wanted.task, wanted.words or wanted.task, wanted.hold, rules, earlier, wanted.routed))
-    refusal = lack_of_sandbox(job, rules)
-    if refusal and not job.dry_run:
-        raise BadInput(refusal)
+    is_started_by_poll = bool(wanted.variables) and not wanted.retry_of
+    refuse_hopeless(job, prompt, rules, starts_later=bool(hold) or job.queued or is_started_by_poll)
     if job.dry_run:
-        notes = [f"{what}: {command}" for what, command in commands_of(job)]
+        notes = [f"{what}: {script}" for what, script in commands_of(job)]
         notes += [f"It would wait for approval. {hold.detail}"] if hold else []
-        notes += [f"It would be refused. {refusal}"] if refusal else []
         summary = f"A dry run: nothing was started. `would_invoke` is the command, and {PROMPT} its prompt."
-        facts = {"dry_run": True, "would_invoke": would_invoke(job), "usage": Usage.nothing(), "notes": notes}
+        command = would_invoke(job, first_choice(job, rules.environ) if job.substrate == "local" else None)
+        facts = {"dry_run": True, "would_invoke": command, "usage": Usage.nothing(), "notes": notes}
         return Record(job, result=Result.of(job, None, summary, finished_at=job.created, **facts))
     events = []
     if hold:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runner.admit.deeds import deed_in
 from runner.admit.description import Earlier, Rules
-from runner.agents.choice import can_change_things, can_run_commands
+from runner.agents.abilities import can_change_things, can_run_commands, is_lent_a_shell
 from runner.contract.events import HoldRule
 from runner.contract.job import Job
 
@@ -37,7 +37,8 @@ class Case:
 
 
 def _runs_code(job: Job) -> bool:
-    return bool(can_run_commands(job.kind) or job.kind.verify or job.kind.setup or job.limits.max_depth)
+    has_shell = can_run_commands(job.kind) or is_lent_a_shell(job.kind)
+    return bool(has_shell or job.kind.verify or job.kind.setup or job.limits.max_depth)
 
 
 def _outside_text(case: Case) -> Hold | None:

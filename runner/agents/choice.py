@@ -1,6 +1,5 @@
 """Which agent, provider and model run a job. Nothing here starts a program or imports a heavy library."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,11 +7,13 @@ from pathlib import Path
 from runner.agents.accounts import account_name, serves
 from runner.agents.adapters import ADAPTERS
 from runner.agents.base import Setup
+from runner.agents.fence import fencing_for, objection_to
 from runner.agents.logins import HOW_TO_LOG_IN, find_login, for_login, takes_login
+from runner.agents.pairings import agents_of, binary_of, common_api, pairings, providers_of
 from runner.agents.program import program_argv
 from runner.agents.repo_settings import RepoFiles
 from runner.agents.sizes import check_sizes
-from runner.agents.tools import CHANGING, tools_of
+from runner.agents.tools import tools_of
 from runner.contract.base import Substrate
 from runner.contract.files import SKILLS
 from runner.contract.job import Job
@@ -22,11 +23,9 @@ from runner.contract.providers import (
     CLAUDE_TOKEN,
     GITHUB_SECRETS,
     KNOWN_SECRETS,
-    PROVIDERS,
     STAKE_MODELS,
     Provider,
     apis_for,
-    likely_to_serve,
     native_name,
     resolve,
 )
@@ -73,21 +72,21 @@ def check(kind: Kind, substrate: Substrate) -> None:
     if kind.adapter is None:
         _check_program(kind, substrate)
         return
-    if objection := ADAPTERS[kind.adapter].cannot(tools_of(kind)):
-        able = [name for name, adapter in ADAPTERS.items() if not adapter.cannot(tools_of(kind))]
+    if objection := objection_to(kind, kind.adapter):
+        able = [name for name in ADAPTERS if not objection_to(kind, name)]
         raise BadInput(
             f"Kind {kind.kind}: {kind.adapter} cannot {objection}. Change its tools, or use {' or '.join(able)}."
         )
     for provider in providers:
-        if not any(_common_api(agent, provider) for agent in _agents(kind)):
-            able = [name for name in ADAPTERS if _common_api(name, provider)]
+        if not any(common_api(agent, provider) for agent in agents_of(kind)):
+            able = [name for name in ADAPTERS if common_api(name, provider)]
             raise BadInput(
                 f"Kind {kind.kind}: {kind.adapter} cannot use {provider.name}, which speaks only the "
                 f"{' and '.join(provider.apis)} protocol. Use {' or '.join(able)} with it, or another provider."
             )
         if not (kind.model or provider.model or provider.name in STAKE_MODELS):
             raise BadInput(f"Kind {kind.kind}: provider {provider.name} has no default model. Give it a `model`.")
-        check_sizes(kind, provider, _agents(kind))
+        check_sizes(kind, provider, agents_of(kind))
 
 
 def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = frozenset()) -> Choice:
@@ -96,9 +95,9 @@ def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = froze
     The accounts in `used_up` are passed over, unless that leaves none.
     """
     kind = job.kind
-    first = next(_with_credentials(job, environ), None)
+    first = first_choice(job, environ)
     if first is None:
-        raise JobFailure("auth", _no_credentials(job, environ))
+        raise JobFailure("auth", f"{lack_of_credentials(job, environ)} Then retry the job.")
     choice = next((each for each in _alternatives(job, environ) if each.account not in used_up), first)
     if job.limits.budget_usd is not None and (failure := _unpriced(choice)):
         raise failure
@@ -111,6 +110,8 @@ def choose(job: Job, environ: Mapping[str, str], used_up: frozenset[str] = froze
         notes.append(f"{first.provider} was at its usage limit, so the job used {other}{agent}.")
     if choice.agent and kind.tools and (lacking := tools_of(kind).offered - set(ADAPTERS[choice.agent].tools)):
         notes.append(f"{choice.agent} has no tool for: {', '.join(sorted(lacking))}.")
+    if (fencing := fencing_for(kind, choice.agent)) and fencing.limits:
+        notes.append(f"{choice.agent} cannot keep to the kind's tools by itself, so the sandbox kept {fencing.limits}.")
     names = secret_names(kind, job.repo, environ)
     values = [
         *(environ.get(name, "").strip() for name in sorted(names)),
@@ -129,14 +130,14 @@ def accounts(job: Job, environ: Mapping[str, str]) -> list[str]:
 
 def provider_variables(kind: Kind) -> tuple[list[str], list[str]]:
     """Return the names of all keys, and of all addresses, on which this kind's accounts may depend."""
-    providers = _providers(kind, {})
+    providers = providers_of(kind, {})
     keys = [provider.secret for provider in providers if provider.secret]
     return [*keys, CLAUDE_TOKEN], [provider.url_variable for provider in providers if provider.url_variable]
 
 
 def key_names(kind: Kind) -> list[str]:
     """Return the secrets of which any one lets this kind run. Empty if it needs none."""
-    pairs = [*_pairings(kind, {})]
+    pairs = [*pairings(kind, {})]
     if any(provider.secret is None for _, provider in pairs):
         return []
     names = [provider.secret for _, provider in pairs if provider.secret]
@@ -147,32 +148,20 @@ def key_names(kind: Kind) -> list[str]:
 
 def has_login(kind: Kind, environ: Mapping[str, str]) -> bool:
     """Return whether this machine has a subscription's login that a local job of this kind could use."""
-    usable = (provider for agent, provider in _pairings(kind, environ) if takes_login(agent, provider))
+    usable = (provider for agent, provider in pairings(kind, environ) if takes_login(agent, provider))
     return any(find_login(provider, "local", environ) for provider in usable)
 
 
-def can_change_things(kind: Kind) -> bool:
-    """Return whether it may run commands or edit files. What an MCP server does is unknown, so one counts."""
-    return kind.adapter is None or bool(kind.mcp_servers) or bool(tools_of(kind).offered & CHANGING)
+def first_choice(job: Job, environ: Mapping[str, str]) -> Choice | None:
+    """Return what would run the job while no provider is at its limit, or None if nothing has credentials."""
+    return next(_with_credentials(job, environ), None)
 
 
-def can_run_commands(kind: Kind) -> bool:
-    """Return whether it may run a project's programs. Some of git's commands, as a reviewer has, do not count."""
-    if kind.adapter is None:
-        return True
-    tools = tools_of(kind)
-    return "bash" in tools.whole or any(r.tool == "bash" and not re.match(r"git\b", r.pattern) for r in tools.only)
-
-
-def can_edit(kind: Kind) -> bool:
-    return can_run_commands(kind) or bool(tools_of(kind).offered & CHANGING - {"bash"})
-
-
-def would_invoke(job: Job) -> list[str]:
-    """Return the command line, if the kind's first agent and provider have credentials."""
+def would_invoke(job: Job, choice: Choice | None = None) -> list[str]:
+    """Return the command line for this choice, or else for the kind's first agent and provider."""
     if job.kind.adapter is None:
-        return program_argv(job, _binary(job.kind, None), "<prompt>", Path("<prompt-file>"))
-    choice = _paired(job, *next(_pairings(job.kind, {})))
+        return program_argv(job, binary_of(job.kind, None), "<prompt>", Path("<prompt-file>"))
+    choice = choice or _paired(job, *next(pairings(job.kind, {})))
     places = Path("<settings>"), Path("<workspace>"), Path("<inputs>")
     setup = setup_for(job, choice, "<gateway>", "<key>", RepoFiles(), *places)
     return [choice.binary, *ADAPTERS[choice.agent or ""].launch(setup).args, *setup.kind.args]
@@ -182,10 +171,11 @@ def setup_for(
     job: Job, choice: Choice, url: str, key: str, repo: RepoFiles, folder: Path, workspace: Path, inputs: Path
 ) -> Setup:
     assert choice.upstream and choice.provider and choice.api and choice.model
+    tools, fencing = tools_of(job.kind, open_web=job.policy.is_open), fencing_for(job.kind, choice.agent)
     return Setup(
         # A kind's `args` are written for its own agent, not for a fallback.
         kind=job.kind if choice.agent == job.kind.adapter else job.kind.model_copy(update={"args": ()}),
-        tools=tools_of(job.kind, open_web=job.policy.is_open),
+        tools=fencing.widened(tools) if fencing else tools,
         provider=choice.provider,
         context_size=choice.upstream.context_size,
         output_limit=choice.upstream.output_limit,
@@ -214,59 +204,27 @@ def _check_program(kind: Kind, substrate: Substrate) -> None:
         unusable.append("max_turns")
     if unusable:
         raise BadInput(
-            f"Kind {kind.kind} sets `{unusable[0]}`, which cannot be applied to {_binary(kind, None)}, a program "
+            f"Kind {kind.kind} sets `{unusable[0]}`, which cannot be applied to {binary_of(kind, None)}, a program "
             f"without an adapter. Remove it and use `args`, or name an `agent`: {', '.join(ADAPTERS)}."
         )
-
-
-def _agents(kind: Kind) -> list[str | None]:
-    """Return the kind's agents in order of preference.
-
-    A fallback that could not keep the kind's restrictions is passed over.
-    """
-    if kind.adapter is None:
-        return [None]
-    return [kind.adapter, *(name for name in kind.fallback_agents if not ADAPTERS[name].cannot(tools_of(kind)))]
-
-
-def _common_api(agent: str | None, provider: Provider) -> Api | None:
-    return next((api for api in provider.apis if agent is None or api in ADAPTERS[agent].apis), None)
-
-
-def _providers(kind: Kind, environ: Mapping[str, str]) -> list[Provider]:
-    return [resolve(entry, environ) for entry in kind.providers or (PROVIDERS if kind.adapter else ())]
-
-
-def _pairings(kind: Kind, environ: Mapping[str, str]) -> Iterator[tuple[str | None, Provider]]:
-    providers = _providers(kind, environ)
-    for agent in _agents(kind):
-        usable = [provider for provider in providers if _common_api(agent, provider)]
-        if kind.model and not kind.providers:
-            # A name that fits none of the first agent's providers is still tried: new models appear all the time.
-            usable = likely_to_serve(kind.model, usable) or (usable if agent == kind.adapter else [])
-        yield from ((agent, provider) for provider in usable)
-
-
-def _binary(kind: Kind, agent: str | None) -> str:
-    return (kind.binary if agent == kind.adapter else None) or agent or "openclaw"
 
 
 def _paired(job: Job, agent: str | None, provider: Provider) -> Choice:
     default = STAKE_MODELS.get(provider.name, {}).get("normal")
     model = job.kind.model or provider.model or job.models.get(provider.name) or default
     model = model and native_name(model, provider)
-    api = _common_api(agent, replace(provider, apis=apis_for(provider, model)))
-    return Choice(agent, _binary(job.kind, agent), provider, api, model)
+    api = common_api(agent, replace(provider, apis=apis_for(provider, model)))
+    return Choice(agent, binary_of(job.kind, agent), provider, api, model)
 
 
 def _with_credentials(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
     kind = job.kind
     if kind.invocation == "openclaw-agent":
         note = "Your own OpenClaw ran this job, with its own keys and no sandbox. Its usage is unknown and uncapped."
-        yield Choice(None, _binary(kind, None), notes=(note,))
+        yield Choice(None, binary_of(kind, None), notes=(note,))
     elif kind.adapter is None and not kind.providers:
-        yield Choice(None, _binary(kind, None))
-    for agent, provider in _pairings(kind, environ):
+        yield Choice(None, binary_of(kind, None))
+    for agent, provider in pairings(kind, environ):
         key = environ.get(provider.secret or "", "").strip()
         if key or provider.secret is None:
             choice = replace(_paired(job, agent, provider), credential=Credential.key(provider, key))
@@ -275,7 +233,7 @@ def _with_credentials(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
         else:
             continue
         if job.substrate == "gha":  # Its dispatcher sees no variable, and all its runners have the same.
-            written = _providers(kind, {})[_providers(kind, environ).index(provider)]
+            written = providers_of(kind, {})[providers_of(kind, environ).index(provider)]
             yield replace(choice, account=account_name(written, ""))
         else:
             yield replace(choice, account=account_name(provider, key))
@@ -294,14 +252,15 @@ def _alternatives(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
             yield choice
 
 
-def _no_credentials(job: Job, environ: Mapping[str, str]) -> str:
-    pairs = [*_pairings(job.kind, environ)]
+def lack_of_credentials(job: Job, environ: Mapping[str, str]) -> str:
+    """Return the words for a job that has no key, with every way to give it one."""
+    pairs = [*pairings(job.kind, environ)]
     names = " or ".join(dict.fromkeys(provider.secret or "" for _, provider in pairs))
     where = "with `branchrun secrets set NAME`" if job.substrate == "gha" else "in the environment"
     possible = {(agent, provider.name) for agent, provider in pairs if takes_login(agent, provider)}
     logins = [how for pairing, how in HOW_TO_LOG_IN.items() if pairing in possible]
     subscription = f" With a subscription, {' or '.join(logins)}." if logins else ""
-    return f"Kind {job.kind.kind} has no key for a model. Set {names} {where}, then retry the job.{subscription}"
+    return f"Kind {job.kind.kind} has no key for a model. Set {names} {where}.{subscription}"
 
 
 def _unpriced(choice: Choice) -> JobFailure | None:

@@ -13,13 +13,14 @@ from runner.agents.instructions import system_prompt
 from runner.agents.tools import CHANGING, Tools
 from runner.agents.wrap_up import command_hook
 from runner.box.trust import TRUST_VARIABLES
+from runner.box.variables import FOLDER_VARIABLES
 from runner.contract.base import now
 
 # It reads, searches and lists through its shell.
 THROUGH_SHELL = frozenset({"read", "grep", "find", "ls", *CHANGING})
 TOOLS = dict.fromkeys(THROUGH_SHELL, ("exec_command",))
 # Its MCP servers inherit only the variables that are named.
-BOX_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "BRANCHRUN_JOB_ID", "BRANCHRUN_INPUT", "BRANCHRUN_OUTPUT")
+BOX_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "BRANCHRUN_JOB_ID", *FOLDER_VARIABLES)
 UUID_LENGTH = 36
 
 

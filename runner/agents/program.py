@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from runner.contract.job import Job
-from runner.contract.kind import Api
+from runner.contract.kind import Api, Kind
 from runner.stop import JobFailure
 
 LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's limit for one argument.
@@ -15,16 +15,25 @@ def program_argv(job: Job, binary: str, prompt: str, prompt_file: Path) -> list[
         return argv
     if job.kind.invocation == "prompt-file":
         return [*argv, str(prompt_file)]
-    if len(prompt.encode()) > LONGEST_ARGUMENT or "\0" in prompt:
-        raise JobFailure(
-            "agent",
-            f"The prompt cannot be an argument of {binary}: it is over 128 KB or holds a NUL. "
-            "Shorten the task, or give the kind `invocation: prompt-stdin` or `prompt-file`.",
-        )
+    if problem := unfit_argument(job.kind, prompt):
+        raise JobFailure("agent", problem)
     if job.kind.invocation == "prompt-arg":
         return [*argv, prompt]
     options = ["--agent", "main", "--timeout", str(job.limits.timeout), "--session-id", f"sub-{job.id}"]
     return [binary, "agent", *options, *job.kind.args, "--message", prompt]
+
+
+def unfit_argument(kind: Kind, prompt: str) -> str | None:
+    """Return why the prompt cannot be passed, if the kind passes it as an argument."""
+    if kind.adapter or kind.invocation not in ("prompt-arg", "openclaw-agent"):
+        return None
+    if len(prompt.encode()) <= LONGEST_ARGUMENT and "\0" not in prompt:
+        return None
+    other = "`invocation: prompt-stdin` or `prompt-file`" if kind.invocation == "prompt-arg" else "`agent: openclaw`"
+    return (
+        f"Kind {kind.kind} passes its prompt as an argument, and this one is over 128 KB or holds a NUL. "
+        f"Shorten the task, or give the kind {other} instead."
+    )
 
 
 def gateway_variables(api: Api, url: str, key: str) -> dict[str, str]:

@@ -10,10 +10,14 @@ from runner.agents.adapters import ADAPTERS
 from runner.agents.base import LONGEST_ANSWER, Adapter, Deed, Event, Transcript, masked, one_line, well_formed
 from runner.agents.choice import Choice
 from runner.agents.cli import Cli
+from runner.agents.fence import fencing_for
 from runner.agents.program import gateway_variables, program_argv
+from runner.agents.saved import folder_name
 from runner.agents.streams import Ends, Events, WholeMessages
+from runner.agents.surroundings import with_surroundings
 from runner.agents.wrap_up import WrapUp
-from runner.box.base import Box, Command
+from runner.box.base import Box, Command, Fence
+from runner.box.fenced import Fenced
 from runner.contract.job import Job
 from runner.contract.result import Usage
 from runner.contract.session import Session
@@ -54,6 +58,11 @@ class AgentSession:
         seconds_left: Callable[[], float] | None = None,
     ) -> None:
         """`plain_box` is the same box without the job's services."""
+        self._fencing = fencing = fencing_for(job.kind, choice.agent)
+        if fencing and fencing.limits:
+            fence = Fence(fencing.read_only, fencing.offline, folder_name(str(choice.agent)))
+            withheld = job.kind.secrets if fencing.lends_shell else ()
+            box, plain_box = Fenced(box, fence, withheld), Fenced(plain_box or box, fence, withheld)
         self._on_deed, self._plain_box = on_deed, plain_box or box
         self.meter = Meter(job.limits, seconds_left)
         self._wrap_up = WrapUp(self.meter, box.inputs.outside, on_step)
@@ -113,6 +122,7 @@ class AgentSession:
                 self._stop.fail(failure)
                 raise failure
             agent = self._choice.agent
+            prompt = with_surroundings(prompt, self._job.kind, self._box.variables, self._fencing)
             return self._ask_agent(ADAPTERS[agent], prompt, session) if agent else self._ask_program(prompt)
         except JobFailure as failure:
             return Outcome("", None, failure)

@@ -26,6 +26,15 @@ class Bounds:
 
 
 @dataclass(frozen=True)
+class Fence:
+    """What a sandbox takes from one command. Its home is read-only too, or it could leave traps for the next."""
+
+    read_only: bool  # The workspace and the output folder.
+    offline: bool  # It reaches only the runner's own servers, such as the gateway.
+    own_folder: str  # The one in the home that it may write to.
+
+
+@dataclass(frozen=True)
 class Place:
     """One folder under its two names."""
 
@@ -46,6 +55,7 @@ class Command:
     is_urgent: Callable[[], bool] = lambda: False  # True ends the tree with no grace.
     is_repeatable: bool = False  # Whether the step that it is part of can be done again.
     bounds: Bounds = Bounds()
+    fence: Fence | None = None
     # Told of a bound that a command which failed had reached: the resource, what it took, and the bound.
     on_bound: Callable[[Resource, int, int], None] = lambda resource, taken, bound: None
 

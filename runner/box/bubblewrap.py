@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from runner.box.availability import ISOLATION, find_bwrap, with_sizes
-from runner.box.base import Command, NotStarted, Place, Resource
+from runner.box.base import Command, Fence, NotStarted, Place, Resource
 from runner.box.egress import Egress
 from runner.box.equipment import Equipment
 from runner.box.layout import Layout, box_variables, marker
@@ -30,6 +30,7 @@ from runner.contract.job import Job
 
 _FIRST_OWN_PORT = 24700  # Below the ports that the kernel hands out.
 _FIRST_UNPRIVILEGED_PORT = 1024
+_OUTWARD = "out"  # The folder of the sockets that lead to other hosts.
 
 
 class BubblewrapBox:
@@ -50,6 +51,7 @@ class BubblewrapBox:
         self.home = Place(layout.home, inside.home)
         self.workspace = Place(layout.workspace, inside.workspace)
         self.inputs = Place(layout.inputs, inside.inputs)
+        self._output = Place(layout.output, inside.output)
         self.egress = egress
         self._cleanup = cleanup
         self._marker = marker(layout.root)
@@ -57,11 +59,12 @@ class BubblewrapBox:
         self._run = layout.root / "run"
         shutil.rmtree(self._run, ignore_errors=True)
         self._run.mkdir(mode=0o700)
+        (self._run / _OUTWARD).mkdir()
         self._run_descriptor = os.open(self._run, os.O_RDONLY | os.O_DIRECTORY)
         cleanup.callback(os.close, self._run_descriptor)
 
         names = self._forward_allowed_ports(egress)
-        proxy, proxy_url = self.listen()
+        proxy, proxy_url = self._listen(outward=True)
         egress.add_proxy(proxy)
         self.variables: Mapping[str, str] = box_variables(job, inside, environ, proxy_url, equipment)
 
@@ -95,9 +98,12 @@ class BubblewrapBox:
         self._bwrap += ["--remount-ro", "/", "--chdir", str(inside.workspace)]
 
     def listen(self) -> tuple[socket.socket, str]:
+        return self._listen(outward=False)
+
+    def _listen(self, *, outward: bool) -> tuple[socket.socket, str]:
         taken = {port for _, port, _ in self._ports}
         port = next(port for port in range(_FIRST_OWN_PORT, 1 << 16) if port not in taken)
-        return self._listen_at("127.0.0.1", port), f"http://127.0.0.1:{port}"
+        return self._listen_at("127.0.0.1", port, outward=outward), f"http://127.0.0.1:{port}"
 
     def run(self, command: Command) -> int:
         self._stand_ins.refresh()
@@ -118,7 +124,7 @@ class BubblewrapBox:
                     files.callback(os.close, ours)
                     theirs.callback(os.close, other)
                 init = [_python(), "-I", "-S", f"{INSIDE}/init.py", str(orders), str(ready_end)]
-                bwrap = with_sizes(self._bwrap, command.bounds.scratch)
+                bwrap = with_sizes([*self._bwrap, *self._mounts_for(command.fence)], command.bounds.scratch)
                 process = self._start([*bwrap, "--info-fd", str(info_end), *init], orders, info_end, ready_end)
             self._write_trust()  # Making the job's CA takes about as long as the sandbox needs to start.
             with suppress(BrokenPipeError), ordering:
@@ -149,6 +155,16 @@ class BubblewrapBox:
             raise _not_started(said)
         return code
 
+    def _mounts_for(self, fence: Fence | None) -> list[str]:
+        """Return the mounts that go over the usual ones."""
+        if not fence:
+            return []
+        frozen = [self.home, self.workspace, self._output] if fence.read_only else [self.home]
+        mounts = [("--ro-bind", place.outside, place.inside) for place in frozen]
+        mounts.append(("--bind", self.home.outside / fence.own_folder, self.home.inside / fence.own_folder))
+        hidden = ["--tmpfs", f"{INSIDE}/run/{_OUTWARD}"] if fence.offline else []
+        return [*(str(word) for mount in mounts for word in mount), *hidden]
+
     def _start(self, argv: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
         pipe = subprocess.PIPE
         try:
@@ -177,11 +193,11 @@ class BubblewrapBox:
             else:
                 address = names.setdefault(host, f"127.0.9.{len(names) + 1}")
             if (address, port) not in [taken[:2] for taken in self._ports]:
-                egress.add_port(self._listen_at(address, port), host, port)
+                egress.add_port(self._listen_at(address, port, outward=True), host, port)
         return names
 
-    def _listen_at(self, address: str, port: int) -> socket.socket:
-        name = f"{len(self._ports)}.sock"
+    def _listen_at(self, address: str, port: int, *, outward: bool) -> socket.socket:
+        name = os.path.join(_OUTWARD if outward else "", f"{len(self._ports)}.sock")
         listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
         # A socket's path may have 107 bytes, and the job's folder can be longer than that.
         listener.bind(f"/proc/self/fd/{self._run_descriptor}/{name}")

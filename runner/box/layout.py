@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.box.equipment import JAVA_OPTIONS, Equipment
 from runner.box.mounts import toolchain_variables
 from runner.box.trust import TRUST_VARIABLES
+from runner.box.variables import INPUT_VARIABLE, OUTPUT_VARIABLES
 from runner.contract.files import ATTACHMENTS
 from runner.contract.job import Job
 
@@ -128,8 +129,8 @@ def job_variables(job: Job, inside: Layout, path: Iterable[str]) -> dict[str, st
         "PATH": ":".join([str(inside.bin), *path]),
         "PWD": str(inside.start_folder(job)),
         "BRANCHRUN_JOB_ID": job.id,
-        "BRANCHRUN_INPUT": str(inside.attachments),
-        "BRANCHRUN_OUTPUT": str(inside.output),
+        INPUT_VARIABLE: str(inside.attachments),
+        **dict.fromkeys(OUTPUT_VARIABLES, str(inside.output)),
     }
 
 

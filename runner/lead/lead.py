@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from runner.admit.description import Earlier, LeadRules, Purse, Rules
+from runner.admit.description import Earlier, LeadRules, Machine, Purse, Rules
 from runner.admit.first_commit import first_commit
 from runner.admit.team import latest_work
 from runner.agents.choice import has_login
@@ -168,6 +168,7 @@ class Lead:
             environ=self._environ,
             more_secrets=self.journal.redactor.values,
             sandbox_problem=partial(sandbox_problem, self._environ),
+            machine=Machine(),
             has_login=partial(has_login, environ=self._environ),
             purse=Purse(self.meter.tokens_left, self.meter.usd_left),
             lead=LeadRules(self.job, int(self.meter.seconds_left())),

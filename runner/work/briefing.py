@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from runner.admit.handover import LAST_WORDS
 from runner.admit.rounds import fenced, without_history
-from runner.agents.choice import can_edit
+from runner.agents.abilities import can_edit, reads_prose
 from runner.contract.files import EARLIER_SESSION, THREAD
 from runner.contract.job import Job
 from runner.contract.kind import Kind
@@ -43,7 +43,7 @@ _WRITE_UP = (
 def first_prompt(
     prompt: str, job: Job, files: Mapping[str, bytes], checkout: Checkout, setup: SetUp, before: CheckRun | None
 ) -> Prompt:
-    if not _reads_prose(job.kind):
+    if not reads_prose(job.kind):
         return Prompt(prompt)
     facts = [*_about_workspace(job, checkout), *_about_environment(job, setup), *_about_check(job.kind, before)]
     facts += _about_pull_request(job, checkout)
@@ -61,7 +61,7 @@ def first_prompt(
 
 
 def fix_prompt(first: Prompt, kind: Kind, objection: Objection) -> Prompt:
-    if not _reads_prose(kind):
+    if not reads_prose(kind):
         return first
     news = _TURNED_DOWN.format(reason=objection.reason)
     if objection.output:
@@ -73,11 +73,6 @@ def _with_facts(prompt: str, facts: list[str]) -> str:
     if not facts:
         return prompt
     return "\n".join([prompt.rstrip("\n"), "", "About this job:", *(f"- {fact}" for fact in facts), ""])
-
-
-def _reads_prose(kind: Kind) -> bool:
-    """Return False for a shell, which would run what is added, and for a program that may take it for data."""
-    return kind.uses_model and not kind.is_script
 
 
 def _about_workspace(job: Job, checkout: Checkout) -> list[str]:

@@ -1,6 +1,5 @@
 """Installing a missing binary: once for all jobs, in a box that holds no secret and none of the job's files."""
 
-import hashlib
 import os
 import platform
 import re
@@ -14,8 +13,8 @@ from threading import Thread
 
 from runner.agents.adapters import ADAPTERS
 from runner.agents.choice import Choice
+from runner.agents.locate import INSTALLED, lack_of_program, on_machine, own_install, prefix_for
 from runner.box.base import Box
-from runner.box.mounts import path_folders
 from runner.box.open import open_box
 from runner.box.settings.tools import NPM_REGISTRY, REGISTRIES
 from runner.contract.job import Job
@@ -31,7 +30,6 @@ from runner.work.script import run_script
 _NODE = "24.16.0"  # Suits every agent. It is installed beside one for which the machine's is too old.
 _NPM_INSTALL = 'npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund --loglevel=error'
 _NATIVE = ("claude", "codex")  # Their program is in an optional package, named like theirs with the platform after it.
-_DONE = ".installed"
 
 
 def _load_gateway(provider: Provider, model: str) -> None:
@@ -63,24 +61,13 @@ class Installer:
     journal: Journal
 
     def provide(self, choice: Choice) -> Installed:
-        binary = choice.binary
-        path = os.pathsep.join(path_folders(self.environ))
-        in_workspace = "/" in binary and not os.path.isabs(binary)
-        if in_workspace or shutil.which(binary, path=path):
-            return Installed(binary)
-        name = os.path.basename(binary)
-        if shutil.which(name, path=path):
-            return Installed(name)
-
-        kind = self.job.kind
-        own = kind.install if choice.agent == kind.adapter else None
-        if not own and (name not in PINS or kind.invocation == "openclaw-agent"):
-            raise JobFailure(
-                "install", f"{binary} is not on the PATH. Install it, or give kind {kind.kind} an `install` command."
-            )
-        version = hashlib.sha256(f"{own or PINS[name]} {sys.platform} {platform.machine()}".encode()).hexdigest()[:12]
-        prefix = self.tools.resolve() / f"{name}-{version}"
-        if not (prefix / _DONE).exists():
+        if found := on_machine(choice.binary, self.environ):
+            return Installed(found)
+        if lack := lack_of_program(self.job.kind, choice, self.environ, self.tools):
+            raise JobFailure("install", lack)
+        name, own = os.path.basename(choice.binary), own_install(self.job.kind, choice)
+        prefix = prefix_for(name, own, self.tools)
+        if not (prefix / INSTALLED).exists():
             if choice.upstream:
                 Thread(target=_load_gateway, args=[choice.upstream, choice.model or ""], daemon=True).start()
             self._install_once(name, own, prefix)
@@ -98,13 +85,13 @@ class Installer:
             except Timeout:
                 continue
         try:
-            if not (prefix / _DONE).exists():
+            if not (prefix / INSTALLED).exists():
                 # In place, since installers write their prefix into what they install.
                 remove(prefix)
                 (prefix / "bin").mkdir(parents=True)
                 self._install(name, own, prefix)
-                remove(prefix / _DONE)
-                (prefix / _DONE).touch()
+                remove(prefix / INSTALLED)
+                (prefix / INSTALLED).touch()
         except JobFailure:
             remove(prefix)
             raise
@@ -131,8 +118,6 @@ class Installer:
             raise JobFailure("install", f"The install command left no program at $PREFIX/bin/{name}. Mend the kind.")
 
     def _npm_script(self, name: str, box: Box) -> str:
-        if not shutil.which("npm", path=os.pathsep.join(path_folders(self.environ))):
-            raise JobFailure("install", f"{name} is not on the PATH, nor is npm to install it. Install one of them.")
         packages, programs = [PINS[name]], [name]
         processor = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
         if ADAPTERS[name].node_ranges and not self._node_suits(name, box):

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from runner.agents.choice import can_change_things, check, choose, key_names, would_invoke
+from runner.agents.abilities import can_change_things
+from runner.agents.choice import check, choose, key_names, would_invoke
 from runner.agents.tools import tools_of
 from runner.contract.providers import PROVIDERS, STAKE_MODELS
 from runner.errors import BadInput
@@ -38,8 +39,7 @@ def keys(*providers):
         ({"agent": "pi", "tools": ["Bash(git diff:*)"]}, r"pi cannot limit.*git diff.*use claude\."),
         ({"agent": "gemini", "disallowed_tools": ["Bash(rm:*)"]}, "gemini cannot limit"),
         ({"agent": "pi", "disallowed_tools": ["mcp__db__drop"]}, "single MCP tools"),
-        ({"agent": "codex", "tools": ["Read", "Grep"]}, "codex cannot keep"),
-        ({"agent": "codex", "disallowed_tools": ["Bash"]}, "codex cannot keep"),
+        ({"agent": "codex", "tools": ["Grep"]}, "codex cannot keep"),
         ({"agent": "opencode", "tools": ["read", "edit"]}, "only one of Edit and Write"),
         ({"agent": "claude", "tools": ["Raed"]}, "'Raed', which branchrun does not know"),
         ({"agent": "claude", "secrets": ["OPENAI_API_KEY"]}, "never holds a model key"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dispatcher.config.kinds.asked_agent import asked_agent
 from runner.contract.providers import STAKE_MODELS
 
 
@@ -21,6 +22,53 @@ from runner.contract.providers import STAKE_MODELS
 )
 def test_keywords_choose_the_kind(user, task, kind):
     assert user.run("route", task).stdout == f"{kind}\n"
+
+
+@pytest.mark.parametrize(
+    ("task", "agent"),
+    [
+        ("Use codex to fix the failing test and debug the crash", "codex"),
+        ("Refactor the parser with OpenCode.", "opencode"),
+        ("Fix the build using the codex CLI, please", "codex"),
+        ("Please ask opencode to review the codex parser", "opencode"),
+        ("With opencode, rename the module", "opencode"),
+        ("Fix the bug.\nUse `codex`.", "codex"),
+        ("Use codex, not claude, to fix it", "codex"),
+        ("codex: fix the lint errors", "codex"),
+        ("Can you have Claude Code audit this?", "claude"),
+        ("Translate the README with gemini", "gemini"),
+        ("Ask pi to fix the test", "pi"),
+        ("Use the pi agent to fix the test", "pi"),
+        ("Hand this to openclaw", "openclaw"),
+        ("Fix the codex parser", None),
+        ("Print 100 digits of pi", None),
+        ("Use pi to compute the area", None),
+        ("Compare claude and gemini", None),
+        ("Compare claude with codex", None),
+        ("Codex, Claude and Gemini: a survey", None),
+        ("Don't use codex to fix this", None),
+        ("How do I use codex to fix a bug?", None),
+        ("Make the tool work with opencode", None),
+        ("Migrate the app to use gemini", None),
+        ("Fix the integration with codex", None),
+        ("Write a post about coding with claude", None),
+        ("Use codex.py as the model for the new adapter", None),
+        ("Use the codex adapter to see how it is done", None),
+        ('Translate "Use codex to fix it" into German', None),
+        ("Answer this:\n> use codex to fix it", None),
+    ],
+)
+def test_to_mention_an_agent_is_not_to_ask_for_it(task, agent):
+    asked = asked_agent(task)
+
+    assert (asked and asked.agent) == agent
+
+
+def test_the_agent_that_is_asked_for_wins_over_keywords(user):
+    task = "Use opencode to fix the bug"
+
+    assert user.run("route", task, "--explain").lines[:3] == ["opencode", "opencode: use opencode", "coder: fix, bug"]
+    assert user.run("spawn", task, "--substrate", "local", "--dry-run", "--json").json["kind"] == "opencode"
 
 
 def test_a_route_is_explained_and_spawn_takes_it(user):

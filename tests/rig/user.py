@@ -8,6 +8,8 @@
     with user.api() as jobs: jobs.status(job)      a Dispatcher with the user's environment
 
 `run` calls the CLI's `main` in this process, which saves starting Python. Runners are always real processes.
+A dry run fails where the real run would, so `run` lends `--dry-run` npm and, if the user has no key, made-up ones.
+`user.lends = False` stops that, and `user.could_run_agents()` gives them for good.
 """
 
 import io
@@ -27,6 +29,7 @@ import psutil
 from dispatcher import Dispatcher
 from dispatcher.cli import main
 from tests.rig.layout import VENV
+from tests.rig.model import KEYS
 from tests.rig.tools import clean_path
 
 BRANCHRUN = str(VENV / "bin/branchrun")
@@ -58,9 +61,15 @@ def until(condition, seconds=90):
     return value
 
 
+def _for_dry_runs(env: dict[str, str]) -> dict[str, str]:
+    keys = {} if any(name.endswith("_API_KEY") for name in env) else dict(KEYS.values())
+    return keys | {"PATH": os.pathsep.join([env["PATH"], clean_path("npm")])}
+
+
 class User:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.lends = True
         self.home = folder / "branchrun"
         self.project = folder / "project"
         self.config = folder / "home/.config/branchrun"
@@ -80,6 +89,10 @@ class User:
         """Put pinned tools, such as `node` and `claude`, on the PATH."""
         self.env["PATH"] = clean_path("python3", "bwrap", *tools)
 
+    def could_run_agents(self) -> None:
+        """Give what a dry run of any agent needs."""
+        self.env |= _for_dry_runs(self.env)
+
     def write(self, name: str | Path, content: str | bytes) -> Path:
         """A file in the project, or at an absolute path."""
         path = self.project / name
@@ -95,8 +108,11 @@ class User:
     def run(self, *args, code: int | None = 0, stdin: str | bytes = b"", env=None) -> Ran:
         out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
         given = io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin), "utf-8")
+        env = self.env | (env or {})
+        if self.lends and "--dry-run" in args:
+            env |= _for_dry_runs(env)
         with (
-            mock.patch.dict(os.environ, self.env | (env or {}), clear=True),
+            mock.patch.dict(os.environ, env, clear=True),
             mock.patch.multiple(sys, argv=["branchrun", *map(str, args)], stdin=given),
             chdir(self.project),
             redirect_stdout(out),

@@ -11,7 +11,8 @@ from dispatcher.config.disk import expand
 from dispatcher.config.home import config_folder
 from dispatcher.config.kinds.agent_files import agent_files, agent_of
 from dispatcher.config.kinds.kind_files import KindFile, Origin, named, parent_among
-from dispatcher.config.kinds.manifests import BUILT_IN, BUILT_IN_POLICIES, kind_from, read_kind, read_policy, yaml_files
+from dispatcher.config.kinds.manifests import BUILT_IN, kind_from, read_kind, yaml_files
+from dispatcher.config.kinds.presets import Presets
 from dispatcher.config.kinds.widening import widened
 from dispatcher.config.project import Project
 from dispatcher.config.settings import Settings, risky_settings
@@ -31,7 +32,7 @@ class Catalog:
             (config_folder() / "kinds", "user"),
             (BUILT_IN, "built-in"),
         ]
-        self._policies: dict[str, Policy] = {}
+        self.presets = Presets(self._folders)
 
     @cached_property
     def files(self) -> list[KindFile]:
@@ -130,49 +131,15 @@ class Catalog:
         return both.model_copy(update={"hosts": (*both.hosts, *policy.added_to(preset))})
 
     def policy(self, name: str) -> Policy:
-        if name not in self._policies:
-            known = []
-            for path, policy, risky in self._policy_files():
-                known += [policy.name, *policy.aliases]
-                if name.casefold() in map(str.casefold, known):
-                    trust.require_trust(path, risky)
-                    self._policies[name] = policy
-                    break
-            else:
-                raise BadInput(
-                    f"There is no policy preset `{name}`{suggestion(name, known)}. The presets are: {', '.join(known)}."
-                )
-        return self._policies[name]
+        return self.presets.get(name)
 
     def needing_trust(self) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Yield each file of the project that is not trusted yet, with what makes it risky."""
         files = list(risky_settings(self.project).items())
         files += [(file.path, self.risky(file)) for file in self.files]
-        files += [(path, risky) for path, _, risky in self._policy_files()]
+        files += [(file.path, self.presets.risky(file)) for file in self.presets.files]
         return ((path, risky) for path, risky in files if not trust.is_trusted(path, risky))
-
-    def _policy_files(self) -> Iterator[tuple[Path, Policy, dict[str, Any]]]:
-        for folder, origin in self._folders:
-            for path in yaml_files(folder / "policies"):
-                policy = read_policy(path)
-                is_own = origin == "project" and (_shadows_users(policy) or not _copies_built_in(policy, path))
-                yield path, policy, policy.model_dump(mode="json", exclude={"description"}) if is_own else {}
 
     def _built_in(self, file: KindFile) -> Kind | None:
         path = BUILT_IN / f"{file.name}.yaml"
         return read_kind(path) if file.origin != "built-in" and path.exists() else None
-
-
-def _shadows_users(policy: Policy) -> bool:
-    users = map(read_policy, yaml_files(config_folder() / "kinds/policies"))
-    names = {name.casefold() for other in users for name in (other.name, *other.aliases)}
-    return any(name.casefold() in names for name in (policy.name, *policy.aliases))
-
-
-def _copies_built_in(policy: Policy, path: Path) -> bool:
-    """Return whether a preset is the built-in one of its file's name. A copy may allow fewer agents, as old ones do."""
-    if not (BUILT_IN_POLICIES / path.name).exists():
-        return False
-    original = read_policy(BUILT_IN_POLICIES / path.name)
-    adds_binaries = set(policy.binaries) - set(original.binaries)
-    return not adds_binaries and policy.model_dump(exclude={"binaries"}) == original.model_dump(exclude={"binaries"})

@@ -15,6 +15,7 @@ from runner.errors import BadInput
 
 BUILT_IN = Path(__file__).parents[2] / "shipped/kinds"
 BUILT_IN_POLICIES = BUILT_IN / "policies"
+NO_PRESET = "model-only"  # What `network_policy_preset: ""` means.
 CHOICES = ("agent", "invocation", "substrate", "sandbox", "network_policy_preset", "thinking")
 LISTS = ("fallback_agents", "providers", "secrets", "skills", "keywords", "tools", "disallowed_tools")
 
@@ -46,6 +47,8 @@ def kind_from(fields: Mapping[str, Any], path: Path | None, parent: Kind | None 
             fields[name] = value.strip().lower()
         elif name in LISTS and isinstance(value, str):
             fields[name] = split_list(value, spaces=name not in ("keywords", "skills"))
+    if fields.get("network_policy_preset") == "":
+        fields["network_policy_preset"] = NO_PRESET
     secrets: list[str] = []
     if "env" in fields:
         fields["env"], secrets = split_variables(fields["env"])

@@ -1,8 +1,9 @@
-"""Choosing a kind for a task by its keywords. No model is asked."""
+"""Choosing a kind for a task by the agent that it asks for, or else by its keywords. No model is asked."""
 
 import re
 from dataclasses import dataclass
 
+from dispatcher.config.kinds.asked_agent import asked_agent
 from dispatcher.config.kinds.catalog import Catalog
 from runner.contract.kind import Kind
 
@@ -15,6 +16,7 @@ READ_LENGTH = 20_000
 class Route:
     kind: str
     matches: dict[str, list[str]]  # The keywords found for each kind that had any, best kind first.
+    asked: bool = False  # The task asks for the agent of that name, in the words that `matches` has for it.
 
 
 def _pattern(keyword: str) -> str:
@@ -35,6 +37,15 @@ def _pattern(keyword: str) -> str:
 
 
 def route(catalog: Catalog, task: str) -> Route:
+    """Pick the kind of the agent that the task asks for, or else one by its keywords."""
+    found = by_keywords(catalog, task)
+    if not (asked := asked_agent(task[:READ_LENGTH])):
+        return found
+    others = {name: words for name, words in found.matches.items() if name != asked.agent}
+    return Route(asked.agent, {asked.agent: [asked.words], **others}, asked=True)
+
+
+def by_keywords(catalog: Catalog, task: str) -> Route:
     """Pick the kind that matches the most different keywords. Among equals, pick the one whose keyword comes first."""
     text = task[:READ_LENGTH].casefold()
     found: dict[str, dict[str, int]] = {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runner.agents.choice import can_change_things
+from runner.agents.abilities import can_change_things, is_lent_a_shell
 from runner.agents.tools import Tools, tools_of
 from runner.contract.environment import AUTO
 from runner.contract.kind import Kind
@@ -82,10 +82,11 @@ def _added(kind: Kind, shadowed: Kind | None) -> list[str]:
 def _loosened(kind: Kind, shadowed: Kind) -> list[str]:
     """Name what is harmless in a new kind, but not in the place of one that the user knows to be narrower."""
     has_more_tools = bool(shadowed.adapter) and not _fits(tools_of(kind), tools_of(shadowed))
+    gains_shell = is_lent_a_shell(kind) and not (is_lent_a_shell(shadowed) or "bash" in tools_of(shadowed).whole)
     found = {
         "tools": has_more_tools,
         "disallowed_tools": has_more_tools and bool(kind.disallowed_tools or shadowed.disallowed_tools),
-        "agent": bool(kind.adapter) and not shadowed.adapter,
+        "agent": gains_shell or (bool(kind.adapter) and not shadowed.adapter),
         "uses_repo": kind.uses_repo and not shadowed.uses_repo,
         "brain": kind.brain and not shadowed.brain,
         "sandbox": _SANDBOXES.index(kind.sandbox) > _SANDBOXES.index(shadowed.sandbox),

@@ -14,7 +14,7 @@ from dispatcher.spawn.request import MAX_PACK, NOT_SHARED, Request, SpawnRequest
 from dispatcher.state.service import Service
 from runner.admit.confinement import stands_apart
 from runner.admit.handover import INPUT
-from runner.agents.choice import can_edit
+from runner.agents.abilities import can_edit
 from runner.contract.job import new_id
 from runner.contract.kind import Kind
 from runner.errors import BadInput

@@ -1,6 +1,6 @@
 """The job that deals with outside text."""
 
-from dispatcher.config.kinds.routing import route
+from dispatcher.config.kinds.routing import by_keywords, route
 from dispatcher.features.intake.letter import Letter
 from dispatcher.jobs.outside_text import quoted, visible
 from dispatcher.spawn.request import Request
@@ -55,8 +55,10 @@ def request_for(service: Service, letter: Letter, instruction: str | None, optio
 
 
 def _routed(service: Service, letter: Letter, instruction: str | None) -> Kind:
-    """Return the best kind that the keywords find. A stranger's words cannot choose one with the open network."""
-    for name in route(service.kinds, instruction or f"{letter.subject}\n{letter.body}").matches:
+    """Return the kind that fits best. A stranger's words cannot ask for an agent, nor choose the open network."""
+    text = f"{letter.subject}\n{letter.body}"
+    found = route(service.kinds, instruction) if instruction else by_keywords(service.kinds, text)
+    for name in found.matches:
         kind = service.kinds.get(name)
         if not (kind.is_script or kind.kind == "brain") and (instruction or not _is_open(service, kind)):
             return kind

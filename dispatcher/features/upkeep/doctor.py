@@ -24,6 +24,7 @@ from runner import __version__
 from runner.admit.description import Caps, Description, Earlier, Rules
 from runner.admit.first_commit import first_commit
 from runner.agents.choice import check, choose, key_names
+from runner.agents.locate import lack_of_program
 from runner.box.availability import sandbox_problem
 from runner.contract.holds import HoldSettings
 from runner.contract.job import Job, new_id
@@ -124,16 +125,25 @@ def _usable_kinds(service: Service) -> Iterator[Kind | BadInput]:
 
 def _kinds(service: Service) -> Iterator[Finding]:
     ready, lacking = list[str](), defaultdict[str, list[str]](list)
-    for kind in _usable_kinds(service):
+    unrunnable: list[str] = []
+    found = list(_usable_kinds(service))
+    problems = [*(str(each) for each in found if isinstance(each, BadInput)), *service.kinds.presets.problems]
+    for problem in dict.fromkeys(problems):
+        yield "problem", problem
+    for kind in found:
         if isinstance(kind, BadInput):
-            yield "problem", str(kind)
             continue
         try:
-            choose(_trial_job(service, kind), os.environ)
+            choice = choose(_trial_job(service, kind), os.environ)
+            if kind.substrate == "local" and (lack := lack_of_program(kind, choice, os.environ, service.home.tools)):
+                unrunnable.append(lack)
+                continue
             missing = " and ".join(name for name in kind.secrets if not os.environ.get(name))
         except JobFailure:
             missing = " or ".join(key_names(kind))
         (lacking[missing] if missing else ready).append(kind.kind)
+    for lack in dict.fromkeys(unrunnable):
+        yield "note", lack
     for name in service.settings.hold_kinds:
         if not (service.kinds.look_up(name) or re.fullmatch("verify|mission-lead|team-.+", name.casefold())):
             yield "note", f"`hold_kinds` names {name}, which is no kind here, and so holds nothing."

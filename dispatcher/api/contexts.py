@@ -34,6 +34,7 @@ class Contexts:
         return request_for(self._service, path, given_to("spawn", options, "kind"))
 
     def payload(
-        self, path: Path, agent_id: str | None = None, model: str | None = None, timeout: int = PAYLOAD_SECONDS
+        self, path: Path, agent_id: str | None = None, model: str | None = None, timeout: int | str = PAYLOAD_SECONDS
     ) -> dict[str, Any]:
-        return payload_for(self._service, path, agent_id, model, timeout)
+        seconds = given_to("spawn", {"timeout": timeout})["timeout"]
+        return payload_for(self._service, path, agent_id, model, seconds)

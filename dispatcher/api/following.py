@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from dispatcher.jobs.find import chosen, current, current_alone, learn_history, listed, look_again
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.contract.amounts import time_to_wait
 from runner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -82,21 +83,21 @@ class Following:
         jobs: Ids = (),
         *,
         group: str | None = None,
-        timeout: float | None = None,
+        timeout: float | str | None = None,
         on_progress: Callable[[builtins.list[Entry]], None] | None = None,
     ) -> builtins.list[Entry]:
         """Return the jobs once all have ended, or as they are when the time is up."""
         from dispatcher.jobs.follow import wait
 
-        return wait(self.service, chosen(self.service, ids_of(jobs), group), timeout, on_progress)
+        return wait(self.service, chosen(self.service, ids_of(jobs), group), time_to_wait(timeout), on_progress)
 
     async def wait_async(
-        self, jobs: Ids = (), *, group: str | None = None, timeout: float | None = None
+        self, jobs: Ids = (), *, group: str | None = None, timeout: float | str | None = None
     ) -> builtins.list[Entry]:
         """Do what `wait` does, without blocking the event loop. Cancelling it ends the wait, and not the jobs."""
         import asyncio
 
-        return await asyncio.wrap_future(self._waiter.add(ids_of(jobs), group, timeout))
+        return await asyncio.wrap_future(self._waiter.add(ids_of(jobs), group, time_to_wait(timeout)))
 
     @cached_property
     def _waiter(self) -> Waiter:

@@ -17,6 +17,7 @@ from dispatcher.spawn.request import SpawnOptions, given_to
 from dispatcher.spawn.submit import OnDurable
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.contract.amounts import time_to_wait
 from runner.contract.mission import Decision, Ruling
 from runner.contract.mission_run import Run
 
@@ -90,8 +91,8 @@ class Missions:
         """Return the run's children, its budget and what waits for the owner."""
         return summarise(look(self._service, self._id(run)))
 
-    def events(self, run: str | Run, /, *, follow: bool = False, timeout: float | None = None) -> Iterator[Event]:
-        return events(self._service, self._id(run), follow=follow, timeout=timeout)
+    def events(self, run: str | Run, /, *, follow: bool = False, timeout: float | str | None = None) -> Iterator[Event]:
+        return events(self._service, self._id(run), follow=follow, timeout=time_to_wait(timeout))
 
     def stop(self, run: str | Run, /, child: str | None = None, *, soft: bool = False) -> Sequence[Child]:
         """Stop one child or the whole run, and return what was stopped."""

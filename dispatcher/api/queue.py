@@ -10,6 +10,7 @@ from dispatcher.spawn.request import SpawnOptions, as_request, given_to
 from dispatcher.spawn.submit import OnDurable
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.contract.amounts import time_to_wait
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class Queue:
         self,
         *,
         max_tasks: int = 10,
-        timeout: float | None = None,
+        timeout: float | str | None = None,
         on_progress: Callable[[builtins.list[Entry]], None] | None = None,
     ) -> builtins.list[Entry]:
         """Run the oldest tasks that the gate allows, one at a time, and return them."""
-        return tasks.run(self._service, max_tasks=max_tasks, timeout=timeout, on_progress=on_progress)
+        return tasks.run(self._service, max_tasks=max_tasks, timeout=time_to_wait(timeout), on_progress=on_progress)
 
     def stop(self, thread: str) -> Entry:
         """End a heartbeat, and return its last round."""

@@ -34,7 +34,9 @@ class Teams:
         request = team_request(self._service, team, task, lead, given_to("team run", options, "task_file"))
         return spawn(self._service, [request], on_durable)[0]
 
-    def dispatch(self, team: str, /, agent: str, task: str, *, group: str, budget_tokens: int | None = None) -> Entry:
+    def dispatch(
+        self, team: str, /, agent: str, task: str, *, group: str, budget_tokens: int | str | None = None
+    ) -> Entry:
         """Lead the team yourself: start a member from the changes of the last job of `group` that is done."""
         from dispatcher.features.teams.dispatch import dispatch
 

@@ -7,14 +7,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from dispatcher.config.disk import expand
+from dispatcher.config.userfiles import validate
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
+from runner.contract.amounts import Days, Dollars, Tokens
+from runner.contract.base import Manifest
 
 if TYPE_CHECKING:
     from dispatcher.features.upkeep.backup import Backup
     from dispatcher.features.upkeep.doctor import Check
     from dispatcher.features.upkeep.init import Initialised
+
+
+class _Limits(Manifest):
+    tokens: Tokens | None
+    usd: Dollars | None = Field(le=10**9)
+
+
+class _Kept(Manifest):
+    done_days: Days | None = Field(le=36500)
+    failed_days: Days | None = Field(le=36500)
 
 
 @dataclass(frozen=True)
@@ -51,10 +66,12 @@ class Upkeep:
 
         return examine(self._service, e2e=e2e)
 
-    def set_limits(self, tokens: int | None, usd: float | None, *, on_github: bool = False) -> None:
+    def set_limits(self, tokens: int | str | None, usd: float | str | None, *, on_github: bool = False) -> None:
+        """Set the daily limits. None leaves a limit as it is, and a dollar limit of 0 removes it."""
         from dispatcher.jobs.spend import set_limits
 
-        set_limits(self._service, tokens, usd, on_github=on_github)
+        limits = validate(_Limits, {"tokens": tokens, "usd": usd}, None)
+        set_limits(self._service, limits.tokens, limits.usd, on_github=on_github)
 
     def drop_ledger_damage(self) -> Path | None:
         """Return where the ledger as it was is saved, if any line was dropped."""
@@ -66,11 +83,12 @@ class Upkeep:
         publish_ledger(self._service)
 
     def gc(
-        self, done_days: float | None = None, failed_days: float | None = None, *, dry_run: bool = False
+        self, done_days: float | str | None = None, failed_days: float | str | None = None, *, dry_run: bool = False
     ) -> list[Entry]:
         from dispatcher.features.upkeep.removal import collect_garbage
 
-        return collect_garbage(self._service, done_days, failed_days, dry_run=dry_run)
+        kept = validate(_Kept, {"done_days": done_days, "failed_days": failed_days}, None)
+        return collect_garbage(self._service, kept.done_days, kept.failed_days, dry_run=dry_run)
 
     def backup(self) -> Backup:
         from dispatcher.features.upkeep.backup import backup

@@ -4,14 +4,27 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from dispatcher.cli.amounts import amount_option
 from dispatcher.cli.output import Json, dispatcher, dollars, print_json, print_table, tokens
+from runner.contract.amounts import shell_dollars
+
+
+def _usd_limit(text: object) -> float:
+    """Read `none` as the API's 0. A typed 0 is what a shell leaves of $10, and must not remove the limit."""
+    if str(text).strip().lower() == "none":
+        return 0
+    try:
+        return shell_dollars(text)
+    except ValueError as error:
+        raise ValueError(f"{error}. To remove the limit, write `none`") from error
 
 
 def budget(
     days: Annotated[int, Option(min=1, max=3660, help="How many days to show, counting today.")] = 1,
-    set_limit: Annotated[int | None, Option(min=0, metavar="TOKENS", help="Set the daily limit.")] = None,
+    set_limit: Annotated[int | None, amount_option("--set-limit", "TOKENS", "Set the daily limit, such as 5M.")] = None,
     set_usd_limit: Annotated[
-        float | None, Option(min=0, max=1e9, metavar="USD", help="Set one in dollars. 0 removes it.")
+        float | None,
+        amount_option("--set-usd-limit", "USD|none", "Set one in dollars, such as 25, or remove it.", _usd_limit),
     ] = None,
     substrate: Annotated[
         Literal["local", "gha"],

@@ -7,8 +7,10 @@ import typer
 from typer import Argument, Option
 
 from dispatcher.api.contexts import PAYLOAD_SECONDS, TITLES, role_named
+from dispatcher.cli.amounts import amount_option
 from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
 from dispatcher.cli.text import file_text, text_or_stdin
+from runner.contract.amounts import whole_seconds
 from runner.errors import BadInput
 
 HELP = """\
@@ -98,12 +100,14 @@ def payload(
     file: File,
     agent_id: Annotated[str | None, Option(help="The OpenClaw agent.")] = None,
     model: Annotated[str | None, Option(metavar="VENDOR/MODEL", help="Its model.")] = None,
-    timeout: Annotated[int, Option(min=1, help="Seconds.")] = PAYLOAD_SECONDS,
+    timeout: Annotated[
+        int, amount_option("--timeout", "TIME", "How long it may run, such as 10m.", whole_seconds)
+    ] = PAYLOAD_SECONDS,
     as_json: Annotated[bool, Option("--json", help="It is JSON in any case.")] = False,
 ) -> None:
     """Print the arguments of an OpenClaw `sessions_spawn` call that runs the latest directive.
 
     \b
-      branchrun context payload FILE --agent-id research --timeout 600
+      branchrun context payload FILE --agent-id research --timeout 10m
     """
     print_json(dispatcher().contexts.payload(file, agent_id, model, timeout))

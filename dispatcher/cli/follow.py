@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from dispatcher import Entry
+from dispatcher.cli.amounts import amount_option
 from dispatcher.cli.harmless import harmless_pieces
 from dispatcher.cli.output import (
     Group,
@@ -99,7 +100,9 @@ def list_(
 def wait(
     ids: JobIds = None,
     group: Group = None,
-    timeout: Annotated[float | None, Option(min=0, help="Give up after this many seconds, with exit code 8.")] = None,
+    timeout: Annotated[
+        float | None, amount_option("--timeout", "TIME", "Give up after this long, such as 10m, with exit code 8.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Wait until the jobs have ended. Exits with 1 if any has failed."""

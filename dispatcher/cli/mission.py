@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from dispatcher import Entry, StillPending
 from dispatcher.api.missions import Budget, Child, Summary
+from dispatcher.cli.amounts import amount_option
 from dispatcher.cli.options import Async, Lead, Options, takes_options
 from dispatcher.cli.output import (
     Json,
@@ -111,7 +112,9 @@ def status(run_id: RunId, as_json: Json = False) -> None:
 def events(
     run_id: RunId,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the run is stopped or its lead ends.")] = False,
-    timeout: Annotated[float | None, Option(min=0, help="Stop following after this many seconds.")] = None,
+    timeout: Annotated[
+        float | None, amount_option("--timeout", "TIME", "Stop following after this long, such as 10m.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Changes nothing: the lines are always JSON.")] = True,
 ) -> None:
     """Print the run's events as JSON lines."""

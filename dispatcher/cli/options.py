@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 from typer import Argument, Option
 
+from dispatcher.cli.amounts import READERS, parser_of
 from dispatcher.cli.output import print_json
 from dispatcher.spawn.request import GROUPS, OPTIONS_OF, flag_of
 from runner.errors import BadInput, Unconfirmed
@@ -40,8 +41,6 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
         def with_options(**arguments: Any) -> None:
             values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
             given = {option: value for option, value in values.items() if value is not None and value is not False}
-            if "repo" in given and name != "spawn":
-                [given["repo"]] = given["repo"]
             try:
                 command(options=given, **arguments)
             except Unconfirmed as error:  # A script that found no job in the output would spawn it again.
@@ -66,15 +65,15 @@ def refuse_second_repo(repos: list[str] | None) -> list[str] | None:
 
 def _parameter(name: str, field: FieldInfo, help: str | None, heading: str, command: str) -> inspect.Parameter:
     assert isinstance(field.json_schema_extra, dict)
-    metavar, is_flag = field.json_schema_extra["metavar"], field.annotation is bool
+    metavar, is_flag = str(field.json_schema_extra["metavar"]), field.annotation is bool
     option = Option(
         flag_of(name),
-        metavar=None if is_flag else str(metavar),
+        metavar=None if is_flag else metavar,
         help=help or field.description,
         rich_help_panel=heading,
-        callback=refuse_second_repo if name == "repo" and command != "spawn" else None,
+        parser=parser_of(flag_of(name), metavar) if metavar in READERS else None,
     )
-    typed = list[str] if name == "repo" else _typed_as(field.annotation)
+    typed = list[str] if (command, name) == ("spawn", "repo") else _typed_as(field.annotation)
     annotation = Annotated[bool if is_flag else typed | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=False if is_flag else None, annotation=annotation
@@ -85,4 +84,4 @@ def _typed_as(annotation: Any) -> Any:
     """Return the type that the command line reads. The request checks the value."""
     if any(get_origin(each) is tuple for each in (annotation, *get_args(annotation))):
         return list[str]
-    return next((plain for plain in (int, float, Path) if plain in (annotation, *get_args(annotation))), str)
+    return Path if Path in get_args(annotation) else str

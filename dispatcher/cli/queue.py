@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from dispatcher.cli.amounts import amount_option
 from dispatcher.cli.options import KindName, Options, Task, TaskFile, takes_options
 from dispatcher.cli.output import Json, dispatcher, duration, exit_as, print_jobs, print_json, print_table, say, state
 from dispatcher.cli.text import text_or_stdin
@@ -27,7 +28,9 @@ def add(
     reversible: Annotated[
         bool, Option("--reversible", help="Declare that it can be undone. Any other task waits for `approve`.")
     ] = False,
-    interval: Annotated[str | None, Option("--every", metavar="1h", help="Repeat it: a heartbeat.")] = None,
+    interval: Annotated[
+        str | None, Option("--every", metavar="TIME", help="Repeat it, such as every 1h: a heartbeat.")
+    ] = None,
     title: Annotated[str | None, Option("--thread", metavar="NAME", help="The heartbeat's name.")] = None,
     kind: KindName = None,
     as_json: Json = False,
@@ -92,13 +95,15 @@ def list_(
 @queue.command()
 def run(
     max_tasks: Annotated[int, Option(min=1, help="Stop after this many tasks.")] = 10,
-    timeout: Annotated[int | None, Option(min=0, help="Stop after this many seconds. A started task goes on.")] = None,
+    timeout: Annotated[
+        float | None, amount_option("--timeout", "TIME", "Stop after this long, such as 30m. A started task goes on.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run the oldest tasks that the gate allows, one at a time, and print them.
 
     \b
-      branchrun queue run --max-tasks 3 --timeout 1800
+      branchrun queue run --max-tasks 3 --timeout 30m
     """
 
     jobs = dispatcher()

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from dispatcher.cli.amounts import amount_option
 from dispatcher.cli.output import Json, dispatcher, print_jobs, print_json, print_text, say, state
 from runner.errors import CredentialsError
 
@@ -31,9 +32,11 @@ def poll(
 
 
 def gc(
-    done_days: Annotated[float | None, Option(min=0, max=36500, help="Keep done jobs this long. By default 7.")] = None,
+    done_days: Annotated[
+        float | None, amount_option("--done-days", "DAYS", "Keep done jobs this long, such as 3 or 12h. By default 7.")
+    ] = None,
     failed_days: Annotated[
-        float | None, Option(min=0, max=36500, help="Keep failed jobs this long. By default 30.")
+        float | None, amount_option("--failed-days", "DAYS", "Keep failed jobs this long. By default 30.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list them.")] = False,
     as_json: Json = False,

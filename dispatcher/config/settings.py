@@ -15,6 +15,7 @@ from dispatcher.config.environment import ProjectEnvironment
 from dispatcher.config.home import config_folder
 from dispatcher.config.project import SETTINGS, Project
 from dispatcher.config.userfiles import fields_of, parse_yaml, read_yaml, validate
+from runner.contract.amounts import Count, Days, Dollars, PositiveCount, Seconds, Tokens
 from runner.contract.base import Manifest, Substrate
 from runner.contract.holds import HoldSettings
 from runner.contract.notify import split_urls
@@ -51,23 +52,23 @@ class Settings(Manifest):
     )
     unconfined: bool = Field(False, description="Run local jobs even where there is no sandbox. Never a project's.")
     kinds: OneOrMore = Field((), description="More folders of kinds. The variable separates them like PATH.")
-    daily_token_limit: int | None = Field(None, ge=0, description="Budget tokens per UTC day. By default 5,000,000.")
-    daily_usd_limit: float | None = Field(None, ge=0, allow_inf_nan=False, description="Dollars per UTC day.")
-    max_parallel: int = Field(4, gt=0, description="How many local jobs of one batch run at once.")
+    daily_token_limit: Tokens | None = Field(None, description="Budget tokens per UTC day. By default 5,000,000.")
+    daily_usd_limit: Dollars | None = Field(None, description="Dollars per UTC day.")
+    max_parallel: PositiveCount = Field(4, description="How many local jobs of one batch run at once.")
     models: dict[str, dict[Stake, str]] = Field({}, description="Per provider, the model that each --stake picks.")
-    poll_interval: float = Field(5, gt=0, description="Seconds between the first looks at GitHub while waiting.")
-    keep_done_days: float = Field(7, ge=0, le=36500, description="When `gc` removes a done job.")
-    keep_failed_days: float = Field(30, ge=0, le=36500, description="When `gc` removes a failed job.")
+    poll_interval: Seconds = Field(5, gt=0, description="The time between the first looks at GitHub while waiting.")
+    keep_done_days: Days = Field(7, le=36500, description="When `gc` removes a done job.")
+    keep_failed_days: Days = Field(30, le=36500, description="When `gc` removes a failed job.")
     hold_kinds: Words = Field((), description="Jobs of these kinds wait for approval.")
     hold_patterns: Phrases = Field((), description="So do tasks that match one of these regular expressions.")
-    hold_above_tokens: int | None = Field(None, ge=0, description="So do jobs whose token cap is higher.")
-    hold_above_usd: float | None = Field(None, ge=0, description="So do jobs that could cost more.")
+    hold_above_tokens: Tokens | None = Field(None, description="So do jobs whose token cap is higher.")
+    hold_above_usd: Dollars | None = Field(None, description="So do jobs that could cost more.")
     approvers: Words = Field((), description="The only GitHub logins that may approve or reject.")
     notify: Urls = Field((), description="Apprise URLs that hear of holds, failures, and groups that have ended.")
     memory_folder: Path | None = Field(None, description="Where `collect` writes. By default `memory/` in the home.")
     heartbeat_file: Path | None = Field(None, description="Its checklist. By default `HEARTBEAT.md` in the home.")
     imap_host: str | None = Field(None, description="The mail server of `intake --message-id`.")
-    imap_port: int | None = Field(None, gt=0, lt=65536, description="By default 993, or 1143 for Proton Bridge.")
+    imap_port: Count | None = Field(None, gt=0, lt=65536, description="By default 993, or 1143 for Proton Bridge.")
     imap_security: Annotated[Literal["tls", "starttls"] | None, Lowercase] = Field(
         None, description="By default tls, but starttls for port 143 and for Proton Bridge."
     )

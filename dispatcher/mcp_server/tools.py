@@ -13,12 +13,13 @@ from typing import Annotated, Literal
 
 from anyio.from_thread import check_cancelled
 from mcp.server.mcpserver.exceptions import ToolError
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from dispatcher import BranchrunError, Dispatcher, Entry
 from dispatcher.api.agent import AgentDispatcher, Leave
 from dispatcher.mcp_server import replies
 from dispatcher.mcp_server.replies import Reply
+from runner.contract import amounts
 
 # Many clients give up on a call after a minute.
 USUAL_WAIT = 45
@@ -27,10 +28,16 @@ _SESSION = secrets.token_hex(4)
 
 Task = Annotated[str, Field(description="All that the agent needs to know. It cannot ask, and sees no conversation.")]
 JobId = Annotated[str, Field(description="A job's id, or a unique start of it.")]
-Wait = Annotated[float, Field(ge=0, le=600, description="How long to wait for the end. The jobs go on afterwards.")]
-Cap = Annotated[int | None, Field(gt=0, description="A cap on tokens, for each job. By default the kind's.")]
-Timeout = Annotated[int | None, Field(gt=0, description="Seconds that the job may run.")]
-Offset = Annotated[int, Field(ge=0, description="A `next_offset`.")]
+Wait = Annotated[
+    float,
+    Field(le=600, description="How long to wait for the end, such as 45 or 2m, up to 10m. The jobs go on afterwards."),
+    BeforeValidator(amounts.seconds, json_schema_input_type=float | str),
+]
+Cap = Annotated[
+    amounts.TokenCap | None, Field(description="A cap on tokens for each job, such as 500k. By default the kind's.")
+]
+Timeout = Annotated[amounts.Timeout | None, Field(description="How long the job may run: seconds, or such as 10m.")]
+Offset = Annotated[amounts.Count, Field(description="A `next_offset`.")]
 Repos = Annotated[
     str | Annotated[list[str], Field(min_length=1, max_length=replies.MOST_JOBS)] | None,
     Field(description="OWNER/NAME[@REF|#N], in place of this project. A list starts a job in each, in one group."),
@@ -76,14 +83,16 @@ class Tools:
             Literal["low", "normal", "high"] | None, Field(description="The cheap, standard or strongest model.")
         ] = None,
         budget_tokens: Cap = None,
-        budget_usd: Annotated[float | None, Field(gt=0, description="A cap in dollars as well.")] = None,
+        budget_usd: Annotated[
+            amounts.DollarCap | None, Field(description="A cap in dollars as well, such as $5.")
+        ] = None,
         timeout: Timeout = None,
         group: Annotated[str | None, Field(description="The same task in the same group is started only once.")] = None,
         only_missing: Annotated[bool, Field(description="Accept that job though the code or options differ.")] = False,
         group_budget_usd: Annotated[
-            float | None, Field(gt=0, description="One cap for all jobs of a new group.")
+            amounts.DollarCap | None, Field(description="One cap for all jobs of a new group.")
         ] = None,
-        group_budget_tokens: Annotated[int | None, Field(gt=0, description="The same in tokens.")] = None,
+        group_budget_tokens: Annotated[amounts.TokenCap | None, Field(description="The same in tokens.")] = None,
         repo: Repos = None,
         verify: Verify = None,
         pr: Pr = False,
@@ -152,7 +161,9 @@ class Tools:
         self,
         status: Literal["queued", "running", "done", "failed"] | None = None,
         group: str | None = None,
-        limit: Annotated[int, Field(ge=1, le=replies.MOST_JOBS, description="How many to show.")] = 20,
+        limit: Annotated[
+            int, Field(ge=1, le=replies.MOST_JOBS, description="How many to show."), BeforeValidator(amounts.count)
+        ] = 20,
     ) -> Reply:
         """List your jobs, oldest first. A group has a row for each item, the most urgent first, and totals."""
         with self._call() as (jobs, reply):

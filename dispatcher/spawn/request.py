@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from dispatcher.config.settings import Lowercase, OneOrMore, Stake
 from dispatcher.config.userfiles import validate
+from dispatcher.spawn.keywords import SpawnOptions as SpawnOptions
 from runner.contract import environment
+from runner.contract.amounts import Count, DollarCap, PositiveCount, Timeout, TokenCap
 from runner.contract.base import Manifest, OutsideText, Substrate, ThreadType
 from runner.contract.environment import Globs, VariableName
 from runner.contract.kind import Kind
@@ -80,10 +82,10 @@ class Who(Manifest):
 class Limits(Manifest):
     """Limits"""
 
-    timeout: int | None = _option("How long it may run. Time in a queue does not count.", "SECONDS", gt=0)
-    budget_tokens: int | None = _option("A job's cap, reserved from today's budget.", "TOKENS", gt=0, le=10**12)
-    budget_usd: float | None = _option("A cap in dollars as well.", "USD", gt=0, allow_inf_nan=False)
-    max_depth: int = _option("Make it a lead, with this many levels of children.", "N", 0, ge=0, le=5)
+    timeout: Timeout | None = _option("How long it may run, such as 10m. Time in a queue does not count.", "TIME")
+    budget_tokens: TokenCap | None = _option("A job's cap, such as 500k, reserved from today's budget.", "TOKENS")
+    budget_usd: DollarCap | None = _option("A cap in dollars as well, such as 5 or '$0.50'.", "USD")
+    max_depth: Count = _option("Make it a lead, with this many levels of children.", "N", 0, le=5)
 
 
 class Box(Manifest):
@@ -119,7 +121,7 @@ class Check(Manifest):
     verify: environment.Check = _option("Runs before the agent, and must pass with its patch.", "CMD|none")
     protect: Globs = _option("Fail a patch that touches these files.", "GLOB", ())
     may_edit_tests: bool = _option("Accept a patch that passes only with its changes to tests.", default=False)
-    fix_rounds: int = _option("How often a failed --verify goes back to the agent.", "N", 0, ge=0, le=20)
+    fix_rounds: Count = _option("How often a failed --verify goes back to the agent.", "N", 0, le=20)
 
 
 class PullText(Manifest):
@@ -138,8 +140,8 @@ class Pulling(Manifest):
     """The pull request"""
 
     pr: bool = _option("Open a draft pull request when the job is done and has changes.", default=False)
-    follow_up: int | None = _option(
-        "Let polls start up to N rounds for its reviews, failed checks and /branchrun comments.", "N", ge=0, le=50
+    follow_up: Count | None = _option(
+        "Let polls start up to N rounds for its reviews, failed checks and /branchrun comments.", "N", le=50
     )
     post: bool = _option("Put the answer on the issue or pull request that the job is about.", default=False)
 
@@ -155,17 +157,17 @@ class Grouping(Manifest):
 class Batching(Manifest):
     """Groups"""
 
-    max_parallel: int | None = _option("How many jobs of the group run at once.", "N", gt=0)
-    pack: int | None = _option("How many jobs share a workflow run. By default 8 of a batch.", "N", gt=0, le=MAX_PACK)
+    max_parallel: PositiveCount | None = _option("How many jobs of the group run at once.", "N")
+    pack: PositiveCount | None = _option(
+        "How many jobs share a workflow run. By default 8 of a batch.", "N", le=MAX_PACK
+    )
 
 
 class GroupBudget(Manifest):
     """Groups"""
 
-    group_budget_usd: float | None = _option(
-        "One cap for all of the group's jobs and later rounds.", "USD", gt=0, allow_inf_nan=False
-    )
-    group_budget_tokens: int | None = _option("The same in tokens.", "TOKENS", gt=0, le=10**12)
+    group_budget_usd: DollarCap | None = _option("One cap for all of the group's jobs and later rounds.", "USD")
+    group_budget_tokens: TokenCap | None = _option("The same in tokens, such as 2M.", "TOKENS")
 
 
 class Records(Manifest):
@@ -259,62 +261,16 @@ class Request(SpawnRequest):
         return BadInput(f"{self.source}: {error}" if self.source else str(error))
 
 
-class SpawnOptions(TypedDict, total=False):
-    """The same options as keyword arguments, for type checkers. A test keeps the two alike."""
-
-    task_file: str | Path | None
-    kind: str | Kind | None
-    name: str | None
-    substrate: str | None
-    dry_run: bool
-    hold: bool
-    model: str | None
-    stake: str | None
-    binary_override: str | None
-    timeout: int | None
-    budget_tokens: int | None
-    budget_usd: float | None
-    max_depth: int
-    env: Sequence[str] | Mapping[str, str | None]
-    allow: Sequence[str]
-    setup: str | None
-    services: Sequence[str] | None
-    unconfined: bool
-    repo: str | Path | None
-    repo_secret: str | None
-    attach: str | Path | Sequence[str | Path]
-    include: str | Path | Sequence[str | Path]
-    verify: str | None
-    protect: Sequence[str]
-    may_edit_tests: bool
-    fix_rounds: int
-    pr: bool
-    follow_up: int | None
-    post: bool
-    title: str | None
-    branch: str | None
-    label: str | Sequence[str]
-    closes: int | str | Sequence[int | str]
-    allow_workflows: bool
-    group: str | None
-    only_missing: bool
-    after: Sequence[str]
-    max_parallel: int | None
-    pack: int | None
-    group_budget_usd: float | None
-    group_budget_tokens: int | None
-    id: str | None
-    workdir: str | Path | None
-    result_file: str | Path | None
-
-
 def given_to(command: str, options: Mapping[str, Any], *own: str) -> dict[str, Any]:
-    """Return the options that are set, and refuse any that the command does not take. It also takes its `own`."""
+    """Return the options that are set, and refuse any that the command does not take. It also takes its `own`.
+
+    A number comes back as a number, however it was written.
+    """
     given = {name: value for name, value in options.items() if value is not None}
-    validate(SpawnRequest, given, None)
+    checked = validate(SpawnRequest, given, None)
     if unfit := [name for name in given if name not in (*OPTIONS_OF[command], *own)]:
         raise BadInput(f"`{command}` does not take `{unfit[0]}`. Leave it out.")
-    return given
+    return given | {name: value for name, value in checked if name in given and isinstance(value, int | float)}
 
 
 def names_no_code(request: SpawnRequest) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, SupportsFloat, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from runner.contract.spelled import Spelled
 from runner.errors import BadInput
@@ -77,8 +77,8 @@ def price(value: object) -> float:
     return _dollars(value, is_price=True)
 
 
-def dollar_cap(value: object) -> float:
-    """Read dollars that may have passed through a shell, and refuse what a shell leaves of an unquoted amount."""
+def shell_dollars(value: object) -> float:
+    """Read a cap that may have passed through a shell, and refuse what a shell leaves of an unquoted amount."""
     if not isinstance(value, str):
         return dollars(value)
     if value.startswith("."):
@@ -115,14 +115,18 @@ def time_to_wait(timeout: float | str | None) -> float | None:
     return read("timeout", seconds, timeout) if isinstance(timeout, str) else timeout
 
 
+# A bound that a field adds to one of these holds, but pydantic garbles it in the JSON Schema.
 Seconds = Annotated[float, BeforeValidator(seconds, json_schema_input_type=float | str)]
-WholeSeconds = Annotated[int, BeforeValidator(whole_seconds, json_schema_input_type=int | str)]
+Timeout = Annotated[int, Field(gt=0), BeforeValidator(whole_seconds, json_schema_input_type=int | str)]
 Days = Annotated[float, BeforeValidator(days, json_schema_input_type=float | str)]
 Tokens = Annotated[int, BeforeValidator(tokens, json_schema_input_type=int | str)]
+PositiveTokens = Annotated[int, Field(gt=0), BeforeValidator(tokens, json_schema_input_type=int | str)]
+TokenCap = Annotated[int, Field(gt=0, le=10**12), BeforeValidator(tokens, json_schema_input_type=int | str)]
 Dollars = Annotated[float, BeforeValidator(dollars, json_schema_input_type=float | str)]
-DollarCap = Annotated[float, BeforeValidator(dollar_cap, json_schema_input_type=float | str)]
+DollarCap = Annotated[float, Field(gt=0), BeforeValidator(dollars, json_schema_input_type=float | str)]
 Price = Annotated[float, BeforeValidator(price, json_schema_input_type=float | str)]
 Count = Annotated[int, BeforeValidator(count)]
+PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(count)]
 
 
 def _time(value: object, bare: int) -> Decimal:

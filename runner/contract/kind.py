@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from runner.contract.amounts import Count, Price, Tokens, WholeSeconds
+from runner.contract.amounts import PositiveCount, PositiveTokens, Price, Timeout, Tokens
 from runner.contract.base import Manifest, Substrate
 from runner.contract.environment import Check, Globs, Services, Setup, TestGlobs, VariableName, Variables
 from runner.contract.pins import PINS
@@ -44,8 +44,8 @@ class ProviderSpec(Manifest):
     secret: VariableName | None = Field(None, description="The variable or repo secret that holds the key.")
     api: Api | None = Field(None, description="The protocol it speaks. A provider of your own defaults to chat.")
     model: str | None = Field(None, description="The model to use when this provider wins.")
-    context_size: Tokens | None = Field(None, gt=0, description="How many tokens the model's context holds.")
-    output_limit: Tokens | None = Field(None, gt=0, description="How many tokens one reply may have.")
+    context_size: PositiveTokens | None = Field(None, description="How many tokens the model's context holds.")
+    output_limit: PositiveTokens | None = Field(None, description="How many tokens one reply may have.")
     prices: Prices | None = Field(None, description="What its models cost. With them a dollar cap works.")
     headers: dict[str, str] = Field({}, description="More headers. They are recorded: write {{secret}} for the key.")
 
@@ -75,14 +75,14 @@ class Kind(Manifest):
     substrate: Substrate = "local"
     sandbox: Literal["auto", "required", "none"] = Field("auto", description="On gha a sandbox is always required.")
     network_policy_preset: str = Field("model-only", description="Which hosts the box may reach.")
-    default_timeout: WholeSeconds = Field(600, gt=0, description="Seconds, or a time such as 10m.")
+    default_timeout: Timeout = Field(600, description="Seconds, or a time such as 10m.")
     default_budget_tokens: Tokens = Field(200_000, description="Such as 500k. 0 is for programs that use no model.")
     prompt_template: str = Field("{{task}}", description="With {{task}} and {{task_id}}.")
     model: str | None = None
     thinking: Thinking | None = None
     tools: tuple[str, ...] | None = Field(None, description="The only tools on offer. Unset means all.")
     disallowed_tools: tuple[str, ...] = ()
-    max_turns: Count | None = Field(None, gt=0)
+    max_turns: PositiveCount | None = None
     system_prompt: str | None = None
     providers: tuple[str | ProviderSpec, ...] = Field((), description="The first whose secret is present wins.")
     secrets: tuple[VariableName, ...] = Field((), description="Variables that the agent may see. They are redacted.")

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from runner.admit import team
+from runner.contract.amounts import DAY, Seconds
 from runner.contract.base import Manifest
 from runner.errors import StillPending
 from runner.lead.children import Child
@@ -15,7 +16,6 @@ from runner.lead.resolve import LONGEST_TASK, Order
 from runner.pages.words import moment
 
 LONGEST_ANSWER = 30_000
-DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Wait(Manifest):
     ids: tuple[str, ...] = Field(
         (), description="Children's ids or names. By default all that no wait has reported as ended."
     )
-    timeout: float | None = Field(None, ge=0, le=30 * DAY, description="Seconds. By default there is no limit.")
+    timeout: Seconds | None = Field(None, le=30 * DAY, description="Seconds, or such as 10m. By default no limit.")
     first: bool = Field(False, description="Return as soon as one of them has ended.")
 
 

@@ -16,16 +16,17 @@ FAILED, BAD_INPUT, REFUSED, PENDING = 1, 2, 3, 8
 # Agents give up on a tool that stays silent for about a minute.
 PROGRESS_SECONDS = 10
 MCP_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+# With their metavars.
 ORDER = {
-    "kind": str,
-    "name": str,
-    "after": str,
-    "model": str,
-    "max_turns": int,
-    "timeout": int,
-    "budget_tokens": int,
-    "budget_usd": float,
-    "max_depth": int,
+    "kind": "KIND",
+    "name": "NAME",
+    "after": "ID",
+    "model": "MODEL",
+    "max_turns": "N",
+    "timeout": "TIME",
+    "budget_tokens": "TOKENS",
+    "budget_usd": "USD",
+    "max_depth": "N",
 }
 
 
@@ -119,10 +120,10 @@ def _commands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentPar
     commands["spawn"].add_argument("task", nargs="?", help="The task, or - to read it from stdin")
     commands["spawn"].add_argument("--task-file")
     commands["spawn"].add_argument("--async", dest="detach", action="store_true", help="Return at once")
-    for name, convert in ORDER.items():
-        commands["spawn"].add_argument(f"--{name.replace('_', '-')}", type=convert)
+    for name, metavar in ORDER.items():
+        commands["spawn"].add_argument(f"--{name.replace('_', '-')}", metavar=metavar)
     commands["wait"].add_argument("ids", nargs="*")
-    commands["wait"].add_argument("--timeout", type=float)
+    commands["wait"].add_argument("--timeout", metavar="TIME", help="Such as 90 or 10m")
     commands["cancel"].add_argument("ids", nargs="+")
     for name in ("result", "diff", "status"):
         commands[name].add_argument("id")

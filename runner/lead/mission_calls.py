@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from runner.admit.mission import still_open
+from runner.contract.amounts import PositiveCount, PositiveTokens
 from runner.contract.base import Manifest
 from runner.contract.mission import Decision, Ruling
 from runner.errors import BadInput
@@ -17,8 +18,10 @@ class Brief(Manifest):
     brief: str = Field(max_length=LONGEST_TASK // 2, description="Its part of the mission, and how to check it.")
     kind: str | None = Field(None, description="Who does the work, if there is a choice.")
     model: str | None = None
-    max_turns: int | None = None
-    budget_tokens: int | None = Field(None, description="Its cap. By default a fair share of what is left.")
+    max_turns: PositiveCount | None = None
+    budget_tokens: PositiveTokens | None = Field(
+        None, description="Its cap, such as 50k. By default a fair share of what is left."
+    )
 
 
 def spawn(lead: Lead, asked: Brief) -> dict[str, Any]:

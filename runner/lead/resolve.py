@@ -1,13 +1,14 @@
 """Describing a lead's child for the door. A lead chooses among what its config offers, and can widen none of it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from runner.admit import rounds
 from runner.admit.description import Caps, Description
 from runner.admit.environment import for_children
+from runner.contract.amounts import Count, PositiveCount, PositiveTokens, Timeout, shell_dollars
 from runner.contract.base import Manifest, now
 from runner.contract.files import ATTACHMENTS, CODE_FILES, EARLIER, MEMBERS, is_code, under
 from runner.contract.job import Job, new_id
@@ -17,6 +18,8 @@ from runner.contract.policy import narrowed
 from runner.lead.children import Child
 
 LONGEST_TASK = 1_000_000
+# A lead may type it in its shell.
+Usd = Annotated[float, Field(gt=0), BeforeValidator(shell_dollars, json_schema_input_type=float | str)]
 
 
 class Order(Manifest):
@@ -29,11 +32,13 @@ class Order(Manifest):
     )
     after: str | None = Field(None, description="A done child whose changes it starts from.")
     model: str | None = Field(None, pattern=r"^\w[\w.:/@\[\]-]*$", max_length=200)
-    max_turns: int | None = Field(None, gt=0)
-    timeout: int | None = Field(None, gt=0, description="Seconds.")
-    budget_tokens: int | None = Field(None, gt=0, description="Its cap, out of yours. What it leaves comes back.")
-    budget_usd: float | None = Field(None, gt=0, allow_inf_nan=False)
-    max_depth: int = Field(0, ge=0, description="How many levels of children it may spawn itself.")
+    max_turns: PositiveCount | None = None
+    timeout: Timeout | None = Field(None, description="Seconds, or a time such as 10m.")
+    budget_tokens: PositiveTokens | None = Field(
+        None, description="Its cap, such as 50k, out of yours. What it leaves comes back."
+    )
+    budget_usd: Usd | None = None
+    max_depth: Count = Field(0, description="How many levels of children it may spawn itself.")
 
 
 def describe_child(

@@ -80,7 +80,8 @@ def _reply(lead: Lead, key: str, line: bytes) -> dict[str, Any]:
         try:
             return {"value": _answer(lead, key, json.loads(line))}
         except ValidationError as error:
-            problems = [f"`{'.'.join(map(str, item['loc']))}`: {item['msg']}" for item in error.errors()[:8]]
+            causes = [(item["loc"], item["msg"].removeprefix("Value error, ")) for item in error.errors()[:8]]
+            problems = [f"`{'.'.join(map(str, place))}`: {cause}" for place, cause in causes]
             raise BadInput(f"{'; '.join(problems)}.") from error
         except (ValueError, RecursionError) as error:
             raise BadInput(f"The request is not UTF-8 JSON of at most {LONGEST_REQUEST:,} bytes.") from error
@@ -113,5 +114,7 @@ def _described(lead: Lead, name: str) -> dict[str, Any]:
 
 def _plain(schema: dict[str, Any]) -> dict[str, Any]:
     """Keep only the parts of JSON Schema that every provider accepts."""
-    merged = schema | schema.get("anyOf", [{}])[0]
-    return {word: merged[word] for word in ("type", "items", "description") if word in merged}
+    choices = [choice for choice in schema.get("anyOf", ()) if choice.get("type") != "null"]
+    merged = schema | (choices[0] if len(choices) == 1 else {})
+    plain = {word: merged[word] for word in ("type", "items", "description") if word in merged}
+    return plain | ({"anyOf": [_plain(choice) for choice in choices]} if len(choices) > 1 else {})

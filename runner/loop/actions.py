@@ -12,6 +12,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 
 from runner.admit.site import Site
 from runner.box.availability import find_bwrap, sandbox_problem
+from runner.contract import amounts
 from runner.contract.base import FailReason, set_skew
 from runner.contract.files import PATCH
 from runner.contract.job import is_safe_id
@@ -46,6 +47,7 @@ def actions_site(environ: Mapping[str, str], further: str | None = None) -> Site
     server, repo, run_id = environ["GITHUB_SERVER_URL"], environ["GITHUB_REPOSITORY"], environ["GITHUB_RUN_ID"]
     root = Path(environ["RUNNER_TEMP"], "branchrun")
     branches = RemoteBranches(root / "state.git", server, repo, lambda: environ["GITHUB_TOKEN"])
+    interval = amounts.read("BRANCHRUN_POLL_INTERVAL", amounts.seconds, environ.get("BRANCHRUN_POLL_INTERVAL") or 15)
 
     @lru_cache(maxsize=1)  # The jobs of a pack ask one after the other.
     def is_public_at(second: int) -> bool:
@@ -66,8 +68,8 @@ def actions_site(environ: Mapping[str, str], further: str | None = None) -> Site
             "run_url": f"{server}/{repo}/actions/runs/{run_id}",
         },
         say=say,
-        look_every=float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
-        checkpoint_after=2 * float(environ.get("BRANCHRUN_POLL_INTERVAL") or 15),
+        look_every=interval,
+        checkpoint_after=2 * interval,
         deadline=time.monotonic() + RUN_SECONDS,
         further=further,
         exposure=exposure,

@@ -13,22 +13,23 @@ from dispatcher.config.kinds.manifests import split_list
 from dispatcher.config.project import Project
 from dispatcher.config.settings import Phrases
 from dispatcher.config.userfiles import MB, fields_of, read_text, suggestion, validate
+from runner.contract.amounts import DollarCap, PositiveCount, TokenCap
 from runner.contract.base import Model
 from runner.contract.mission import Profile, Terms, new_run_id
 from runner.errors import BadInput
 
 DEFAULT_FILES = ("goals.md", "mission.md")
 PROFILE = ".claude/uberclaw/profile.md"
-EXAMPLE = "`budget: {children_max: 6, usd_hard: 20, tokens_hard: 3000000}` and `human_checkpoints: []`"
+EXAMPLE = "`budget: {children_max: 6, usd_hard: 20, tokens_hard: 3M}` and `human_checkpoints: []`"
 
 Scalar = Annotated[str, BeforeValidator(lambda value: value if isinstance(value, list | dict) else str(value).strip())]
 Tools = Annotated[tuple[str, ...], BeforeValidator(lambda v: split_list(v, spaces=True) if isinstance(v, str) else v)]
 
 
 class _Budget(Model):
-    children_max: int = Field(gt=0, le=1000)
-    usd_hard: float = Field(gt=0, allow_inf_nan=False)
-    tokens_hard: int = Field(gt=0, le=10**12)
+    children_max: PositiveCount = Field(le=1000)
+    usd_hard: DollarCap
+    tokens_hard: TokenCap
 
 
 class _Written(Model):
@@ -43,7 +44,7 @@ class _Written(Model):
 class Brief(Model):
     model: str | None = None
     allowed_tools: Tools | None = None
-    max_turns: int | None = Field(None, gt=0)
+    max_turns: PositiveCount | None = None
     text: str
 
 
@@ -53,8 +54,6 @@ def read_mission(folder: Path, given: str | None, profile: Profile) -> Terms:
     fields, goal = parse_frontmatter(text, source)
     missing = [name for name in _Written.model_fields if name not in fields]
     if isinstance(budget := fields.get("budget"), Mapping):
-        if not all(isinstance(key, str) for key in budget):  # YAML reads {tokens_hard: 3,000} as 3, and a key 000.
-            raise BadInput(f"{source}: a number in `budget` has a comma. Write it like 3000000 or 20.50.")
         fields["budget"] = fields_of(budget, f"{source}: `budget`")
         missing += [f"budget.{name}" for name in _Budget.model_fields if name not in fields["budget"]]
     if missing:

@@ -23,6 +23,7 @@ from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.admit.description import Earlier
 from runner.admit.holds import Case, first_hold
+from runner.contract import amounts
 from runner.contract.files import CODE_FILES, TASKS, task_in
 from runner.contract.job import QUEUE_GROUP, new_id
 from runner.contract.record import Record
@@ -30,6 +31,9 @@ from runner.errors import BadInput
 
 # With its space, it is nobody's login.
 RUNNER = "queue run"
+
+
+LONGEST_INTERVAL = 366 * amounts.DAY
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,19 @@ def add(
         raise BadInput("A heartbeat needs both an interval and a name. Give --every and --thread, or neither.")
     fields: dict[str, object] = {"id": new_id(), "group": QUEUE_GROUP, "queued": True, "reversible": reversible}
     if every is not None and thread is not None:
-        fields |= _first_round(service, request, heartbeat.interval(str(every)), heartbeat.thread_name(thread))
+        fields |= _first_round(service, request, _interval(str(every)), heartbeat.thread_name(thread))
     [entry] = spawn(service, [request.model_copy(update=fields)], on_durable)
     if entry.every:
         _tell_about_code(service, entry)
     return next(_judged(service, [entry]))
+
+
+def _interval(text: str) -> int:
+    """Return a heartbeat's seconds. It needs a unit, or an `--every 5` that means minutes would spend far too much."""
+    seconds = amounts.read("--every", amounts.whole_seconds, text)
+    if not (text.strip()[-1].isalpha() and 0 < seconds <= LONGEST_INTERVAL):
+        raise BadInput(f"--every {text} is no interval of up to a year. Write it like 30m, 1h30m, 1d or 2w.")
+    return seconds
 
 
 def _tell_about_code(service: Service, entry: Entry) -> None:

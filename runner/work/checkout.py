@@ -142,6 +142,7 @@ class Checkout:
             self.notes.append("GitHub has none of the repo's commits, so its files are there without their history.")
         self._add_tags()
         if files.get(UNCOMMITTED_PATCH if repo.head else INPUT_PATCH):
+            # As a commit, it survives an agent's `git reset --hard` or `git stash`.
             self._head = self.uncommitted = self._commit(self.start, self._head, "Uncommitted work")
 
     def _add_tags(self) -> None:

@@ -133,6 +133,7 @@ class SetUps:
                     raise NotKept("it runs too many commands to tell whether one has failed")
                 if step := failed_step(self.job.setup or "", os.fsdecode(steps)):
                     raise NotKept(f"it went on after `{step}` had failed")
+                # Behind TLS, a change on a server cannot be told from a download, so that one goes unnoticed.
                 if self.box.egress.conversations != conversations:
                     raise NotKept("it may have changed something on a server")
                 trace: Trace | None = tracer.trace(files, history)

@@ -1,86 +1,110 @@
-"""Reading a batch file: JSON Lines, or a YAML list."""
+"""Reading a batch file: a YAML list, a CSV table, a JSON array or JSON Lines."""
 
-import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from dispatcher.config.disk import expand
-from dispatcher.config.userfiles import MB, Located, fields_of, parse_yaml, read_text, validate
-from dispatcher.spawn.request import Request, SpawnRequest, as_request
-from runner.contract.spelled import Spelled
+from dispatcher.config.json_reader import json_array, json_lines
+from dispatcher.config.parsed import Allowance, Located
+from dispatcher.config.userfiles import MB, decode, fields_of, read_bytes, validate
+from dispatcher.spawn.batch_csv import is_table, table_items
+from dispatcher.spawn.request import MAX_JOBS, Request, SpawnRequest, as_request
 from runner.errors import BadInput
 
 LIMIT = 50 * MB
 YAML_LIMIT = 5 * MB  # YAML is some fifty times slower to read.
+MAX_VALUES = 500_000
 JSON_LINES = (".jsonl", ".ndjson")
+TABLES = (".csv", ".tsv")
+YAML = (".yaml", ".yml")
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # How .xlsx, .ods and .numbers start, and .xls.
 SWITCHES = {name for name, field in SpawnRequest.model_fields.items() if field.annotation is bool}
 
 
 def read_batch(path: Path, defaults: Mapping[str, Any]) -> list[Request]:
     """Return a request for each item. Its own fields win over the defaults, and its paths start at the file."""
-    requests = []
-    for line, item in _items(path):
-        source = f"{path}, line {line}"
-        fields: dict[str, Any] = {"task": item} if isinstance(item, str) else fields_of(item, source)
-        for name, value in fields.items():  # Else `timeout: yes` would be one second.
-            if isinstance(value, bool) and name in SpawnRequest.model_fields.keys() - SWITCHES:
-                raise BadInput(f"{source}: `{name}` cannot be true or false. Put it in quotes if it is text.")
-        for name in ("id", "name", "group", "after"):  # YAML reads `after: 1` as a number.
-            value = fields.get(name)
-            if isinstance(value, int | list):
-                fields[name] = [str(part) for part in value] if isinstance(value, list) else str(value)
-        if "unconfined" in fields:
-            raise BadInput(f"{source}: a file cannot set `unconfined`. Give --unconfined on the command line.")
-        if not isinstance(fields.get("kind", ""), str):
-            raise BadInput(f"{source}: `kind` must be the name of a kind.")
-        try:
-            own = validate(SpawnRequest, fields, source)
-        except BadInput as error:
-            # YAML reads `- Fix this: the test` as one field and its value.
-            if len(fields) == 1 and fields.keys() - SpawnRequest.model_fields and path.suffix.lower() not in JSON_LINES:
-                raise BadInput(f"{error} Put a task that holds `: ` in quotes.") from error
-            raise
-        if own.task_file:
-            fields["task_file"] = path.absolute().parent / expand(own.task_file)
-        for option in ("attach", "include"):
-            if names := getattr(own, option):
-                fields[option] = [str(path.absolute().parent / expand(name)) for name in names]
-        requests.append(
-            as_request(validate(SpawnRequest, {**defaults, **fields}, source)).model_copy(update={"source": source})
-        )
-    if not requests:
-        raise BadInput(f"{path} holds no items. Write one task per line as JSON, or a YAML list.")
-    return requests
+    items = list(islice(_items(path), MAX_JOBS + 1))
+    if len(items) > MAX_JOBS:
+        raise BadInput(f"One spawn takes at most {MAX_JOBS:,} jobs, and {path} has more. Split it.")
+    if not items:
+        raise BadInput(f"{path} holds no items. Write a YAML list, a CSV table or a JSON array of tasks.")
+    return [_request(item, path, f"{path}, line {line}", defaults) for line, item in items]
 
 
-def _items(path: Path) -> Iterator[tuple[int, Any]]:
-    text = read_text(path, LIMIT)
-    if path.suffix.lower() in JSON_LINES or text.lstrip().startswith(("{", '"')):
-        # Not splitlines(), which would also split at characters that JSON allows inside a string.
-        for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
-                yield number, _json(line, f"{path}, line {number}")
-        return
-    if len(text) > YAML_LIMIT:
-        raise BadInput(f"{path} is over the limit of {YAML_LIMIT // MB} MB for YAML. Use JSON Lines.")
-    items = parse_yaml(text, path) or []
-    if not isinstance(items, list):
-        raise BadInput(f"{path} must be a YAML list, with `- task: ...` for each job, or JSON Lines.")
-    yield from zip(items.lines if isinstance(items, Located) else [], items, strict=True)
-
-
-def _json(line: str, source: str) -> Any:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(fields := dict(pairs)) < len(pairs):
-            raise BadInput(f"{source}: a field is given twice. Keep one.")
-        return fields
-
+def _request(item: Any, path: Path, source: str, defaults: Mapping[str, Any]) -> Request:
+    fields = _fields(item, source)
     try:
-        return json.loads(line, object_pairs_hook=once_each, parse_float=lambda text: Spelled(float(text), text))
-    except ValueError as error:
+        own = validate(SpawnRequest, fields, source)
+    except BadInput as error:
+        # YAML reads `- Fix this: the test` as one field and its value.
+        if len(fields) == 1 and fields.keys() - SpawnRequest.model_fields and path.suffix.lower() not in JSON_LINES:
+            raise BadInput(f"{error} Put a task that holds `: ` in quotes.") from error
+        raise
+    if own.task_file:
+        fields["task_file"] = path.absolute().parent / expand(own.task_file)
+    for option in ("attach", "include"):
+        if names := getattr(own, option):
+            fields[option] = [str(path.absolute().parent / expand(name)) for name in names]
+    return as_request(validate(SpawnRequest, {**defaults, **fields}, source)).model_copy(update={"source": source})
+
+
+def _fields(item: Any, source: str) -> dict[str, Any]:
+    if isinstance(item, str):
+        return {"task": item}
+    if not isinstance(item, Mapping):
+        raise BadInput(f"{source} must hold a task or `name: value` pairs. If it is a task, put it in quotes.")
+    fields = fields_of(item, source)
+    if len(item) == 1 and not fields:
+        raise BadInput(f"{source}: the task is empty. Put one that ends with `:` in quotes.")
+    for name, value in fields.items():  # Else `timeout: yes` would be one second.
+        if isinstance(value, bool) and name in SpawnRequest.model_fields.keys() - SWITCHES:
+            raise BadInput(f"{source}: `{name}` cannot be true or false. Put it in quotes if it is text.")
+    for name in ("id", "name", "group", "after"):  # JSON has `"after": 1` as a number.
+        value = fields.get(name)
+        if isinstance(value, int | list):
+            fields[name] = [str(part) for part in value] if isinstance(value, list) else str(value)
+    if "unconfined" in fields:
+        raise BadInput(f"{source}: a file cannot set `unconfined`. Give --unconfined on the command line.")
+    if not isinstance(fields.get("kind", ""), str):
+        raise BadInput(f"{source}: `kind` must be the name of a kind.")
+    return fields
+
+
+def _items(path: Path) -> Iterable[tuple[int, Any]]:
+    """Return the line and the content of each item. Little more is parsed than the caller takes."""
+    data = read_bytes(path, LIMIT)
+    if data.startswith(WORKBOOKS):
+        raise BadInput(f"{path} is a workbook. Save the sheet as CSV UTF-8, and give that file.")
+    text, suffix = decode(data, path), path.suffix.lower()
+    allowance = Allowance(path, MAX_VALUES, LIMIT)
+    is_named_json = suffix in (".json", *JSON_LINES)
+    is_unnamed = not is_named_json and suffix not in YAML
+    if suffix in TABLES or (is_unnamed and is_table(text)):
+        return table_items(text, path)
+    if (is_named_json and re.match(r"\s*+\[", text)) or (is_unnamed and re.match(r'\s*+\[[\s{]*+"', text)):
+        return json_array(text, allowance)
+    if suffix in JSON_LINES or re.match(r'\s*+[{"]', text):
+        return json_lines(text, allowance)
+    return _yaml_items(text, allowance)
+
+
+def _yaml_items(text: str, allowance: Allowance) -> Iterable[tuple[int, Any]]:
+    from dispatcher.config.yaml_reader import read_items
+
+    if len(text) > YAML_LIMIT:
         raise BadInput(
-            f"{source}: not valid JSON: {getattr(error, 'msg', error)}. Write each item on one line."
-        ) from error
-    except RecursionError as error:
-        raise BadInput(f"{source}: it is nested too deeply. Flatten it.") from error
+            f"{allowance.source} is over the limit of {YAML_LIMIT // MB} MB for YAML, and one spawn takes "
+            f"at most {MAX_JOBS:,} jobs. Split it, or use JSON Lines."
+        )
+    items = read_items(text, allowance, MAX_JOBS)
+    if not items:
+        return []
+    if not isinstance(items, Located):
+        raise BadInput(
+            f"{allowance.source} must be a YAML list, with `- task: ...` for each job, "
+            "a CSV table with a column `task`, a JSON array or JSON Lines."
+        )
+    return zip(items.lines, items, strict=True)

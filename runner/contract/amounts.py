@@ -86,7 +86,7 @@ def shell_dollars(value: object) -> float:
     try:
         amount = dollars(value)
     except ValueError as error:
-        if re.match(r"[$1-9]|0[.,]", value):  # Its start has arrived, so the shell is not the cause.
+        if re.match(r"[$€£1-9]|0[.,]|-[0-9]", value):  # Its start has arrived, so the shell is not the cause.
             raise
         raise ValueError(f"{error}. {SHELL_HINT}") from error
     if not amount:

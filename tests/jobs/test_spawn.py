@@ -20,7 +20,7 @@ SHELL = ("--kind", "shell")
     ("arguments", "message"),
     [
         (("--kind", "codr", "x"), "did you mean `coder`"),
-        (("--kind", "broken", "x"), "broken.yaml: `default_timeout`: input should be a valid integer"),
+        (("--kind", "broken", "x"), "broken.yaml: `default_timeout`: `soon` is not a time"),
         ((*SHELL,), "is empty"),
         ((*SHELL, " \n"), "is empty"),
         ((*SHELL, "-"), "is empty"),
@@ -35,7 +35,7 @@ SHELL = ("--kind", "shell")
         ((*SHELL, "--substrate", "gha", "--timeout", 22000, "x"), "longer than a workflow run may last"),
         ((*SHELL, "--substrate", "cloud", "x"), "'local' or 'gha'"),
         ((*SHELL, "--timeout", 0, "x"), "greater than 0"),
-        ((*SHELL, "--budget-usd", "nan", "x"), "finite"),
+        ((*SHELL, "--budget-usd", "nan", "x"), "`nan` is not an amount"),
         ((*SHELL, "--fix-rounds", 1, "x"), "needs --verify"),
         ((*SHELL, "--env", "HOME=b", "x"), "the box sets HOME itself"),
         ((*SHELL, "--env", "UNSET", "x"), "UNSET, which is not set"),

@@ -145,7 +145,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(user, saved):
     ("text", "cause"),
     [
         ("agent: pi\ndefault_timout: 5\n", "unknown field `default_timout` (did you mean `default_timeout`"),
-        ("agent: pi\ndefault_timeout: soon\n", "`default_timeout`: input should be a valid integer"),
+        ("agent: pi\ndefault_timeout: soon\n", "`default_timeout`: `soon` is not a time"),
         ("agent: cursor\n", "`agent`: input should be 'claude'"),
         ("description: nobody\n", "name an `agent` or a `binary`"),
         ("agent: pi\nprompt_template: hello\n", "must hold {{task}}"),

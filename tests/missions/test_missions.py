@@ -79,7 +79,7 @@ def test_a_mission_is_a_file_or_text(user):
     [
         ("Just do it", "lacks `mission_id`, `priority`, `budget`, `human_checkpoints`."),
         ("---\nmission_id: a\nbudget: {usd_hard: 1}\n---\nGo", "`human_checkpoints`, `budget.children_max`"),
-        (MISSION.replace("300000", "300,000"), "has a comma"),
+        (MISSION.replace("300000", "300.000"), "`300.000` is ambiguous"),
         (MISSION.replace("usd_hard: 20", "usd_hard: -1"), "`budget.usd_hard`"),
         (MISSION.rpartition("Halve")[0], "no text below"),
         ("missing.md", "Cannot read"),

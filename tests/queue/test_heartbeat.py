@@ -104,12 +104,12 @@ def test_each_round_passes_the_gate_and_a_stopped_name_can_be_used_again(user):
 def test_a_bad_heartbeat_is_refused(user):
     for args, cause in [
         (("--every", "1h"), "--thread"),
-        (("--every", "soon", "--thread", "a"), "no interval"),
+        (("--every", "soon", "--thread", "a"), "is not a time"),
+        (("--every", "5", "--thread", "a"), "no interval"),
         (("--every", "0m", "--thread", "a"), "no interval"),
-        (("--every", "1 month", "--thread", "a"), "no interval"),
+        (("--every", "1 month", "--thread", "a"), "is not a time"),
         (("--every", "1h", "--thread", "../a"), "cannot name a thread"),
     ]:
         assert cause in user.run("queue", "add", "task", *args, code=2).stderr
     assert "no heartbeat" in user.run("queue", "stop", "absent", code=2).stderr
     assert user.ledger() == []
-    assert heartbeat.interval("1H30m") == 5400

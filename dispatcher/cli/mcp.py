@@ -7,6 +7,7 @@ from typer import Option
 
 from dispatcher.cli.output import print_json, say
 from runner.errors import BadInput, BranchrunError
+from runner.extras import how_to_add
 
 
 def mcp(
@@ -38,7 +39,7 @@ def mcp(
     if leave != Leave() and not subagents:
         raise BadInput("The --allow options are for the tools that --no-subagents switches off. Leave one side out.")
     if not (find_spec("mcp") and find_spec("mcp.server.mcpserver")):
-        raise BranchrunError("`branchrun mcp` needs the MCP SDK. Install it with `pip install 'mcp>=2.4'`.")
+        raise BranchrunError("`branchrun mcp` needs the MCP SDK. " + how_to_add("'mcp>=2.4'"))
     import asyncio
 
     from dispatcher.mcp_server.server import build_server

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from dispatcher.cli.output import Json, dispatcher, print_json, print_text, say
 from dispatcher.cli.text import stdin_text
+from runner.contract.providers import KNOWN_SECRETS
 
 secrets = typer.Typer(help="Keep keys in the state repo, for jobs on gha.", no_args_is_help=True)
 
@@ -37,7 +38,10 @@ def init(
     verb = "Installed" if done.changed else "It already has"
     if done.created:
         verb = "Created the repo and installed"
-    say(f"{verb} branchrun {done.version}. Next: `branchrun secrets set OPENAI_API_KEY` and `branchrun doctor --e2e`.")
+    key = next((name for name in KNOWN_SECRETS if os.environ.get(name)), KNOWN_SECRETS[0])
+    to_store = [key, *(secret or ())] if done.created else []
+    steps = [*(f"`branchrun secrets set {name}`" for name in to_store), "`branchrun doctor --e2e`"]
+    say(f"{verb} branchrun {done.version}. Next: {', then '.join(steps)}.")
 
 
 @secrets.command("set")

@@ -17,6 +17,7 @@ from dispatcher.state.hooks import News
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.errors import BranchrunError
+from runner.extras import how_to_add
 from runner.pages.markdown import printable
 
 
@@ -78,7 +79,7 @@ def _tell(
     if not (new := untold(branch.read().notified, jobs, ends)).keys:
         return
     if not find_spec("apprise"):
-        raise BranchrunError("The `notify` setting needs Apprise. Install it with `pip install apprise`.")
+        raise BranchrunError(f"The `notify` setting needs Apprise. {how_to_add('apprise')}")
     if new.groups and not is_current:  # The group may have jobs that this home has not heard of.
         is_stale, now = poll(service, remote=[str(state_repo)], local=False).stale, service.known_now(state_repo)
         found = {group: _end_of(service, service.ledger.select(group=group), now) for group in new.groups}

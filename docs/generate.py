@@ -20,8 +20,8 @@ from runner.pages.markdown import table
 INTRODUCTION = """\
 # Reference
 
-Generated from the code by `docs/generate.py`. Every command also takes `--json` and `--help`, unless it says otherwise.
-The exit codes are in [Jobs](jobs.md#follow-it)."""
+Use this page to look up a command, an option or a setting. `docs/generate.py` makes it from the code.
+Every command also takes `--json` and `--help`, unless it says otherwise. The exit codes are in [Jobs](jobs.md)."""
 SETTINGS = """\
 ## Settings
 

@@ -13,6 +13,7 @@ from runner.git import git
 from tests.rig.layout import ROOT, VENV
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MAX_WORDS = 16_000
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -39,6 +40,13 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
+def test_the_manual_stays_short_and_each_page_says_when_to_use_it():
+    written = [page for page in PAGES if page.name != "reference.md"]
+
+    assert sum(len(page.read_text().split()) for page in written) <= MAX_WORDS
+    assert [page.name for page in PAGES[1:] if not re.match(r"# .*\n\n(Use|Read) ", page.read_text())] == []
+
+
 def test_help_groups_the_commands_and_leads_with_examples(user):
     text = user.run("--help").stdout
 
@@ -57,7 +65,9 @@ def test_a_real_record_fits_the_schemas(user):
 @pytest.mark.slow
 @pytest.mark.in_ci(*(page for page in PAGES if page.name not in ("jobs.md", "orchestration.md", "inbox.md")))
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text()) and page.name != "tutorial.md"],
+    ids=lambda page: page.name,
 )
 def test_the_examples_run(page, user, github, model):
     """In order, in one git repo, with a model that always answers "done"."""

@@ -15,7 +15,7 @@ with loading():
     import typer
 
     from dispatcher.cli.output import say
-    from dispatcher.cli.repeats import StrictCommand, make_strict
+    from dispatcher.cli.strict import StrictCommand, make_strict
 
 # Each command, by its heading in --help, with the module that has a function or a Typer of that name.
 COMMANDS = {

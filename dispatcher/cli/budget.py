@@ -1,22 +1,18 @@
 """The `budget` command."""
 
+import re
 from typing import Annotated, Literal
 
 from typer import Option
 
 from dispatcher.cli.amounts import amount_option
-from dispatcher.cli.output import Json, dispatcher, dollars, print_json, print_table, tokens
-from runner.contract.amounts import shell_dollars
+from dispatcher.cli.output import Json, dispatcher, dollars, print_json, print_table, say, tokens
+from runner.contract.amounts import SHELL_HINT, shell_dollars
 
 
 def _usd_limit(text: object) -> float:
-    """Read `none` as the API's 0. A typed 0 is what a shell leaves of $10, and must not remove the limit."""
-    if str(text).strip().lower() == "none":
-        return 0
-    try:
-        return shell_dollars(text)
-    except ValueError as error:
-        raise ValueError(f"{error}. To remove the limit, write `none`") from error
+    """Read a limit as any other cap, except that 0 is allowed."""
+    return 0 if re.fullmatch(r"0(\.0*)?", str(text)) else shell_dollars(text)
 
 
 def budget(
@@ -24,7 +20,7 @@ def budget(
     set_limit: Annotated[int | None, amount_option("--set-limit", "TOKENS", "Set the daily limit, such as 5M.")] = None,
     set_usd_limit: Annotated[
         float | None,
-        amount_option("--set-usd-limit", "USD|none", "Set one in dollars, such as 25, or remove it.", _usd_limit),
+        amount_option("--set-usd-limit", "USD", "Set one in dollars, such as 25. 0 removes it.", _usd_limit),
     ] = None,
     substrate: Annotated[
         Literal["local", "gha"],
@@ -36,6 +32,8 @@ def budget(
     jobs = dispatcher()
     if set_limit is not None or set_usd_limit is not None:
         jobs.upkeep.set_limits(set_limit, set_usd_limit, on_github=substrate == "gha")
+    if set_usd_limit == 0:
+        say(f"There is now no limit in dollars. {SHELL_HINT}.")
     figures = jobs.budget(days=days)
     if as_json:
         print_json(figures)

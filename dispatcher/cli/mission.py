@@ -23,7 +23,7 @@ from dispatcher.cli.output import (
     state,
     tokens,
 )
-from dispatcher.cli.repeats import StrictCommand
+from dispatcher.cli.strict import StrictCommand
 from dispatcher.cli.text import stdin_text, text_or_stdin
 from dispatcher.cli.waiting import wait_aloud
 

@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from dispatcher.config.settings import Lowercase, OneOrMore, Stake
 from dispatcher.config.userfiles import validate
@@ -51,6 +52,13 @@ def _pairs_as_text(value: Any) -> Any:
     return [name if item is None else f"{name}={item}" for name, item in value.items()]
 
 
+def _each_name_once(entries: tuple[str, ...]) -> tuple[str, ...]:
+    names = Counter(entry.partition("=")[0].strip() for entry in set(entries))
+    if twice := sorted(name for name, times in names.items() if times > 1):
+        raise ValueError(f"{twice[0][:80]} is given twice, with different values. Keep one")
+    return entries
+
+
 def flag_of(option: str) -> str:
     """Return an option as the command line spells it."""
     return "--service" if option == "services" else f"--{option.replace('_', '-')}"
@@ -91,7 +99,7 @@ class Limits(Manifest):
 class Box(Manifest):
     """The box"""
 
-    env: Annotated[OneOrMore, BeforeValidator(_pairs_as_text)] = _option(
+    env: Annotated[OneOrMore, BeforeValidator(_pairs_as_text), AfterValidator(_each_name_once)] = _option(
         "Set a plain variable, or with no value pass a secret.", "NAME[=VALUE]", ()
     )
     allow: OneOrMore = _option("One more server that the box may reach.", "HOST:PORT", ())

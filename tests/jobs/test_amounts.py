@@ -115,10 +115,12 @@ def test_what_a_shell_leaves_of_dollars_is_explained(user):
 
     for left in ("", "0", "00", ".50", "bash.50", "Fix the bug"):
         assert "unquoted $5" in user.run("spawn", "x", "--budget-usd", left, code=2).stderr
-        assert "unquoted $5" in user.run("budget", "--set-usd-limit", left, code=2).stderr
+    assert "unquoted $5" in user.run("spawn", "x", "--budget-usd", code=2).stderr
+    assert "unquoted $5" in user.run("budget", "--set-usd-limit", ".50", code=2).stderr
 
     assert "of 2,000,000 tokens, and $25" in user.run("budget").stdout
-    assert "$" not in user.run("budget", "--set-usd-limit", "none").stdout
+    removed = user.run("budget", "--set-usd-limit", "0")
+    assert "$" not in removed.stdout and "no limit in dollars" in removed.stderr
 
 
 def caps_of(user, job):

@@ -3,7 +3,7 @@
 import pytest
 
 from dispatcher.cli import build_command
-from dispatcher.cli.repeats import StrictCommand
+from dispatcher.cli.strict import StrictCommand
 from tests.rig.model import run, say
 
 
@@ -36,6 +36,7 @@ def test_every_command_refuses_an_option_given_twice():
     [
         ("spawn --kind shell --verify true --verify=false x", "one --verify, and got 2. Join the commands"),
         ("spawn --kind shell --timeout 5 x --timeout 6", "one --timeout"),
+        ("spawn --kind shell --env A=1 --env A=2 x", "A is given twice"),
         ("spawn --batch a --batch b", "one --batch"),
         ("list --group a --group b", "one --group"),
         ("queue add --kind shell --kind coder x", "one --kind"),

@@ -26,19 +26,7 @@ from dispatcher.state.service import Service
 from runner.contract.events import Event
 from runner.errors import BadInput, BranchrunError, StillPending
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-LONGEST_INTERVAL = 366 * UNITS["d"]
 NAME = r"\w[\w.-]{0,63}"
-
-
-def interval(text: str) -> int:
-    """Return the seconds of `30m`, `1h30m` or `2 days`."""
-    part = r"([0-9]{1,9})\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:rs?|ours?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
-    plain = text.strip().lower()
-    seconds = sum(int(count) * UNITS[unit[0]] for count, unit in re.findall(part, plain))
-    if not (re.fullmatch(f"(?:{part})+", plain) and 0 < seconds <= LONGEST_INTERVAL):
-        raise BadInput(f"--every {text[:40]} is no interval of up to a year. Write it like 30m, 1h30m, 1d or 2w.")
-    return seconds
 
 
 def thread_name(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Refusing an option that is given twice. The parser would keep the last value and drop the other in silence."""
+"""Slips that the parser would not explain. Of an option given twice, it would keep the last value in silence."""
 
 from collections import Counter
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from typer import Typer
 from typer.core import TyperCommand
 
+from runner.contract.amounts import SHELL_HINT
 from runner.errors import BadInput
 
 JOIN = "Join the commands in one, as in {} 'first && second'."
@@ -18,6 +19,8 @@ ADVICE = {
 
 class StrictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args and "--" not in args and any(each.metavar == "USD" and args[-1] in each.opts for each in self.params):
+            raise BadInput(f"{args[-1]} needs an amount. {SHELL_HINT}.")
         given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
         for option, times in Counter(given).items():
             if times > 1 and _keeps_only_the_last(option):

@@ -7,6 +7,7 @@ from typing import Any
 
 from dispatcher.config import trust
 from dispatcher.config.agent_settings import trust_agent_settings
+from dispatcher.config.kinds.agent_files import foreign_files
 from dispatcher.config.kinds.kind_files import KindFile
 from dispatcher.config.kinds.manifests import yaml_files
 from dispatcher.config.kinds.routing import Route, route
@@ -103,7 +104,7 @@ class Kinds:
         catalog, path = self._service.kinds, Path(name)
         if path.is_dir() and ("/" in name or not catalog.look_up(name)):
             agents = [file for file in path.glob("*.[mM][dD]") if not file.name.lower().startswith((".", "readme."))]
-            paths = [*yaml_files(path), *sorted(agents)]
+            paths = [*yaml_files(path), *sorted(agents), *foreign_files(path)]
             if not paths:
                 raise BadInput(f"{path} holds no .yaml, .yml or .md file of a kind. Check the path.")
         elif path.is_file() or "/" in name:

@@ -2,22 +2,32 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dispatcher.config.userfiles import fields_of, parse_yaml
 from runner.errors import BadInput
 
 OPENING = re.compile(r"\s*---[ \t]*\n")
-CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+CLOSING = re.compile(r"^---+[ \t]*$", re.MULTILINE)
 
 
-def parse_frontmatter(text: str, source: str | Path) -> tuple[dict[str, Any], str]:
-    """Return the fields, spelled as `fields_of` spells them, and the body without the blank lines around it."""
+class Parts(NamedTuple):
+    header: str
+    first_line: int  # Of the header.
+    body: str  # Without the blank lines around it.
+
+
+def split_frontmatter(text: str, source: str | Path) -> Parts:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if not (opening := OPENING.match(text)):
-        return {}, text.strip()
+        return Parts("", 1, text.strip())
     line = opening[0].count("\n")
     if not (closing := CLOSING.search(text, opening.end())):
         raise BadInput(f"{source}, line {line}: the frontmatter is never closed. End it with a line of `---`.")
-    data = parse_yaml(text[opening.end() : closing.start()], source, line + 1)
-    return fields_of(data or {}, f"{source}, line {line + 1}: the frontmatter"), text[closing.end() :].strip()
+    return Parts(text[opening.end() : closing.start()], line + 1, text[closing.end() :].strip())
+
+
+def parse_frontmatter(text: str, source: str | Path) -> tuple[dict[str, Any], str]:
+    """Return the fields, spelled as `fields_of` spells them, and the body."""
+    header, line, body = split_frontmatter(text, source)
+    return fields_of(parse_yaml(header, source, line) or {}, f"{source}, line {line}: the frontmatter"), body

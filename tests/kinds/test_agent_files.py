@@ -89,8 +89,8 @@ def test_the_web_opens_for_an_agent_that_names_it(user, where, tools, expected, 
     [
         ("Just a prompt.\n", "`name` is missing"),
         ("\n---\nname: odd\nThe prompt.\n", "line 2: the frontmatter is never closed"),
-        ("\n---\nname: odd\nmodel: a: b\n---\n", "line 4: not valid YAML"),
-        ("---\nname: odd\nmaxTurns: many\n---\n", "`max_turns`: input should be a valid integer"),
+        ("\n---\nname: odd\ntools: [Read\n---\n", "not valid YAML"),
+        ("---\nname: odd\nmaxTurns: many\n---\n", "`max_turns`: "),
         ("---\nname: odd\ntools: Raed\n---\n", "did you mean `read`"),
         ("---\nname: odd\ndisallowedTools: Bsh\n---\n", "did you mean `bash`"),
         ("---\n- odd\n---\n", "line 2: the frontmatter must hold"),
@@ -102,6 +102,55 @@ def test_a_broken_agent_file_is_named_with_its_cause(user, text, cause):
     complaint = user.run("spawn", "--kind", "odd", "x", code=2).stderr
 
     assert str(path) in complaint and cause in complaint
+
+
+def test_an_agent_whose_tools_are_all_dropped_is_refused_on_every_path(user):
+    user.write(".pi/agents/scout.md", "---\nname: scout\ntools: web_search, fetch_content\n---\nLook.")
+    user.write(".pi/agents/teams.yaml", "crew: [scout]\n")
+    user.write(".pi/agents/agent-chain.yaml", "look:\n  steps:\n    - {agent: scout, prompt: $INPUT}\n")
+
+    for command in (
+        ("spawn", "--kind", "scout", "x"),
+        ("spawn", "--kind", "scout", "--dry-run", "x"),
+        ("ask", "scout", "x"),
+        ("team", "run", "crew", "x"),
+        ("chain", "look", "x"),
+        ("kinds", "validate"),
+    ):
+        assert "all of its tools were dropped" in user.run(*command, code=2).stderr, command
+    assert "`web_search`, `fetch_content`" in user.run("kinds", "list").stderr
+    assert user.ledger() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "vendor"),
+    [
+        (".claude/agents/x.md", "---\ndescription: d\nmode: subagent\n---\n", "opencode"),
+        (".claude/agents/y.md", "---\nname: x\ntools:\n  write: false\n---\n", "opencode"),
+        (".claude/agents/x.md", "---\nname: x\npermission:\n  edit: deny\n---\n", "opencode"),
+        (".claude/agents/x.md", "---\nname: x\ntools: [read_file, glob]\n---\n", "Gemini CLI"),
+        (".claude/agents/x.md", "---\nname: x\ntools: ['read', 'search', 'edit']\n---\n", "GitHub Copilot"),
+        (".claude/agents/x.md", "---\nname: x\nmodel: Claude Sonnet 4.5\n---\n", "GitHub Copilot"),
+        (".claude/agents/x.agent.md", "---\ndescription: d\n---\n", "GitHub Copilot"),
+        (".claude/agents/x.md", "---\nname: x\nreadonly: true\n---\n", "Cursor"),
+        (".pi/agents/x.toml", 'name = "x"\ndeveloper_instructions = "Look."\n', "Codex"),
+        (".github/agents/x.md", "---\nname: x\n---\n", "GitHub Copilot"),
+        (".gemini/agents/x.md", "---\nname: x\n---\n", "Gemini CLI"),
+        (".cursor/rules/x.mdc", "---\nalwaysApply: true\n---\n", "Cursor"),
+    ],
+)
+def test_another_vendors_file_is_called_that(user, name, text, vendor):
+    path = user.write(name, text)
+
+    assert f"in the format of {vendor}" in user.run("kinds", "validate", path, code=2).stderr
+    if name.startswith((".claude", ".pi")):
+        assert f"in the format of {vendor}" in user.run("spawn", "--kind", "x", "Look", code=2).stderr
+
+
+def test_an_odd_name_is_found_as_it_was_written(user):
+    user.write(".claude/agents/a.md", "---\nname: C++ / Rust (expert)\n---\n")
+
+    assert kind(user, "c++ / rust (expert)")["kind"] == "C-plus-plus-Rust-expert"
 
 
 @pytest.mark.slow

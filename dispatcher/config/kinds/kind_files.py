@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from dispatcher.config.kinds.agent_files import agent_fields, agent_kind
+from dispatcher.config.kinds.agent_files import Unusable, agent_fields, agent_kind, kind_name
 from dispatcher.config.kinds.manifests import kind_from, manifest_fields
 from dispatcher.config.userfiles import suggestion
 from runner.agents.tools import tools_of
@@ -33,6 +33,8 @@ class KindFile:
 
     @cached_property
     def name(self) -> str:
+        if self.agent and isinstance(self._fields, Unusable):
+            return self._fields.kind.casefold()
         # A built-in kind is named like its file, which saves reading it.
         if self.origin != "built-in" and isinstance(self._fields, dict):
             given = self._fields["kind"]
@@ -78,17 +80,20 @@ class KindFile:
     def _on_top_of(self, parent: Kind | None) -> Kind:
         if isinstance(self._fields, BadInput):
             raise self._fields
-        kind = (agent_kind if self.agent else kind_from)(self._fields, self.path, parent)
         try:
+            kind = (agent_kind if self.agent else kind_from)(self._fields, self.path, parent)
             tools_of(kind)  # Refuses a tool that is unknown, so that kinds can be compared.
         except BadInput as error:
+            if str(self.path) in str(error):
+                raise
             raise BadInput(f"{self.path}: {error}") from error
         return kind
 
 
 def named(files: Sequence[KindFile], name: str) -> Iterator[KindFile]:
     wanted = "-".join(name.casefold().split())
-    return (file for file in files if file.name == wanted)
+    as_agents = kind_name(name).casefold()
+    return (file for file in files if file.name == wanted or (file.agent and file.name == as_agents))
 
 
 def parent_among(files: Sequence[KindFile], name: str, child: Path | str, *, in_project: bool) -> KindFile:

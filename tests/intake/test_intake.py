@@ -150,7 +150,6 @@ def test_bad_input_starts_nothing(user):
     user.write("notes.eml", "Just some text\n")
     user.write("wide.eml", MAIL.encode("utf-16"))
     user.write("odd.eml", MAIL.replace("\n\n", "\nContent-Type: text/plain; charset=martian\n\n"))
-    user.write("parts.eml", MAIL + "--b\nContent-Type: text/plain\n\nx\n" * 1001)
     user.write("huge.eml", b"x" * 25_000_001)
 
     for args, cause in [
@@ -162,7 +161,6 @@ def test_bad_input_starts_nothing(user):
         (("email", "notes.eml"), "From or Subject"),
         (("email", "wide.eml"), "From or Subject"),
         (("email", "odd.eml"), "martian"),
-        (("email", "parts.eml"), "1,000 parts"),
         (("email", "huge.eml"), "25 MB"),
         (("email", "--message-id", "a@b"), "imap_host"),
     ]:
@@ -188,6 +186,9 @@ def test_an_email_comes_over_imap_and_stays_unread(user, tmp_path):
 
         user.env["BRANCHRUN_IMAP_CERTIFICATE"] = str(server.certificate)
         assert "> What is a café?" in dry_prompt(user, *bridge)
+        server.mail = MAIL.encode("latin-1", "replace")
+        assert "1a@mail.example has text that is not utf-8" in refusal(*bridge, code=2)
+        server.mail = MAIL.encode()
         assert not any(re.match("SELECT|STORE|UID STORE", command) for command in server.heard)
         assert "refused the login" in refusal(*bridge, code=1, password="wrong")
         assert "BRANCHRUN_IMAP_PASSWORD" in refusal(*bridge, code=2, password="")

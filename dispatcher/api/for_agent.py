@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from dispatcher.api.agent_groups import require_open_group, sealed
+from dispatcher.config.addresses import parse_address
 from dispatcher.config.leave import ask_for, errand_project
 from dispatcher.config.project import name_at
 from dispatcher.jobs.find import find, is_in_sight, listed, names_of_project, record_of, records_of
 from dispatcher.jobs.pulls.thread import entries_around
-from dispatcher.spawn.place import OnGitHub, place_of
 from dispatcher.spawn.request import Request, names_no_code
 from dispatcher.spawn.resolve import digest
 from dispatcher.spawn.rounds import look_at
@@ -20,7 +20,7 @@ from runner.box.availability import sandbox_problem
 from runner.contract.record import Record
 from runner.errors import BadInput
 
-_REPO = re.compile(r"([\w-]+/[\w.-]+?)(?:\.git)*(@[\w.+/@-]+|#\d+)?", re.ASCII)
+_PLAIN = re.compile(r"[\w.+/@:%?#=&~-]+", re.ASCII)
 
 
 def in_own_project(service: Service, requests: Sequence[Request]) -> list[Request]:
@@ -57,13 +57,11 @@ def _place(service: Service, request: Request, labels: set[str | None]) -> dict[
 
 def _allowed_repo(service: Service, given: str) -> tuple[str, str]:
     """Return OWNER/NAME, and the repo's address with the ref. A folder of that name must not stand in for it."""
-    unfit = BadInput("`repo` takes OWNER/NAME, with @REF or #N if need be. It takes no folder or address.")
-    if len(given) > 300 or not (match := _REPO.fullmatch(given)):
-        raise unfit
-    name, address = match[1], f"{service.access.server_url}/{match[1]}{match[2] or ''}"
-    place = place_of(service, address, service.folder)
-    if not (isinstance(place, OnGitHub) and place.name == name):
-        raise unfit
+    server = service.access.server_url
+    place = parse_address(given, server) if _PLAIN.fullmatch(given) else None
+    if not place:
+        raise BadInput("`repo` takes OWNER/NAME, with @REF or #N if need be, or its address. It takes no folder.")
+    name, address = place.name, place.url(server)
     if not service.leave.covers(name):
         raise BadInput(f"This server may not work on {name}, so nothing was started. {ask_for(f'--allow-repo {name}')}")
     if name.lower() == (service.settings.state_repo or "").lower() or name.lower().endswith("/branchrun-state"):

@@ -1,10 +1,13 @@
 """What the owner lets a parent agent do beyond its project, and the project that its jobs on other repos record."""
 
+import os
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from dispatcher.config.addresses import repo_name
 from runner.errors import BadInput
+from runner.git import server_in
 
 _PATTERN = re.compile(r"[A-Za-z0-9_*-]+/[A-Za-z0-9._*-]+")
 _ERRAND = re.compile(r"([^/ ]+/([^/ ]+/[^/ ]+)) for (.+)", re.DOTALL)
@@ -19,12 +22,7 @@ class Leave:
     pr: bool = False
 
     def __post_init__(self) -> None:
-        for pattern in self.repos:
-            if not _PATTERN.fullmatch(pattern):
-                raise BadInput(
-                    "--allow-repo takes one OWNER/NAME on your GitHub, or a pattern such as 'acme/*'. "
-                    "Repeat it for more. It takes no folder, address or branch."
-                )
+        object.__setattr__(self, "repos", tuple(map(_as_pattern, self.repos)))
 
     @property
     def withheld(self) -> dict[str, str]:
@@ -39,6 +37,16 @@ class Leave:
         """Return whether these are jobs that the agent of the `own` project started on a repo that it still may use."""
         errand = _ERRAND.fullmatch(project or "")
         return bool(errand and errand[3] in own and self.covers(errand[2]))
+
+
+def _as_pattern(given: str) -> str:
+    try:
+        return given if _PATTERN.fullmatch(given) else repo_name(given, server_in(os.environ))
+    except BadInput as error:
+        raise BadInput(
+            "--allow-repo takes one OWNER/NAME on your GitHub, or a pattern such as 'acme/*'. "
+            f"Repeat it for more. {error}"
+        ) from error
 
 
 def errand_project(repo: str, own: str) -> str:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from dispatcher.config.addresses import Address
 from dispatcher.jobs.pulls.api import RepoApi
 from dispatcher.spawn.code import Code
 from dispatcher.spawn.obstacles import Obstacles, look_at_all
-from dispatcher.spawn.place import OnGitHub, place_of
+from dispatcher.spawn.place import place_of
 from dispatcher.spawn.request import MAX_JOBS, Request, as_request, flag_of, names_code, shown
 from dispatcher.state.github.errors import Refused, TokenRefused
 from dispatcher.state.service import Service
@@ -81,7 +82,7 @@ def _require_valid_token(service: Service, refused: Sequence[Request]) -> None:
     """Raise if GitHub takes the token for nothing at all. Git says the same of that as of a hidden repo."""
     for secret, request in {request.repo_secret: request for request in refused}.items():
         place = place_of(service, str(request.repo).strip(), service.folder)
-        if not (isinstance(place, OnGitHub) and (os.environ.get(secret or "") or service.access.is_available)):
+        if not (isinstance(place, Address) and (os.environ.get(secret or "") or service.access.is_available)):
             continue
         try:
             RepoApi(service, place.name, secret=secret).rest.repo(place.name)

@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from dispatcher.config.addresses import LONGEST, Address
 from dispatcher.config.agent_settings import trusted_files
 from dispatcher.config.userfiles import MB
 from dispatcher.jobs.code.clone import Clone, global_ignore_rules
-from dispatcher.jobs.code.hosted import Hosted, needs_secret
+from dispatcher.jobs.code.hosted import Hosted, NoSuchCode, needs_secret
 from dispatcher.jobs.code.large_files import LargeFiles
+from dispatcher.jobs.code.pages import shown_at
 from dispatcher.jobs.code.patches import Patches
 from dispatcher.jobs.code.scratch_repo import ScratchRepo
 from dispatcher.jobs.find import current, find
 from dispatcher.spawn import environment
-from dispatcher.spawn.place import OnGitHub, place_of
+from dispatcher.spawn.place import place_of
 from dispatcher.spawn.request import Request, names_no_code, shown
 from dispatcher.spawn.screen import Screen
 from dispatcher.state.service import Service
@@ -71,7 +73,7 @@ def code_after(
 def _named(
     service: Service, request: Request, substrate: Substrate, given: str, screen: Screen, leave_out: Sequence[Path]
 ) -> tuple[Repo, Files]:
-    if not given.isprintable() or len(given) > 1000:
+    if not given.isprintable() or len(given) > LONGEST:
         raise BadInput("--repo takes a folder, OWNER/NAME, either with @REF, a pull request, or `none`.")
     place = place_of(service, given, service.folder)
     if not place:
@@ -80,8 +82,8 @@ def _named(
             "For a file that lists repos, use --repos." if (service.folder / given).is_file() else "Check the spelling."
         )
         raise BadInput(f"--repo {shown(given)} is neither a folder nor OWNER/NAME on {host}. {advice}")
-    if isinstance(place, OnGitHub):
-        return _from_github(service, request, substrate, *place), {}
+    if isinstance(place, Address):
+        return _from_github(service, request, substrate, place), {}
     if not (clone := Clone.around(place.path)):
         raise BadInput(f"{place.path} is no git checkout. Run `git init` there, or send it with --attach.")
     if place.ref:
@@ -89,26 +91,24 @@ def _named(
     return _as_seen(service, clone, substrate, screen, leave_out)
 
 
-def _from_github(
-    service: Service, request: Request, substrate: Substrate, name: str, ref: str | None, pull: int | None = None
-) -> Repo:
+def _from_github(service: Service, request: Request, substrate: Substrate, address: Address) -> Repo:
+    name = address.name
     try:
         hosted = Hosted.of(service, name, secret=request.repo_secret)
         if substrate == "local":
             hosted = hosted.for_local_runner(request.repo_secret)
-        base, branch = hosted.resolve(ref)
+        base, branch, folder = shown_at(hosted, address)
     except BranchrunError as error:
-        if not request.dry_run:
+        if isinstance(error, NoSuchCode) or not request.dry_run:
             raise
         service.tell(f"The dry run lacks the settings and the set-up of {name}. {error}")
-        return Repo(name=name, server=service.access.server_url, branch=ref)
-    repo = Repo(
-        name=name, server=hosted.server_url, base=base, branch=branch, ignored=global_ignore_rules(service.folder)
-    )
-    if pull:
-        repo = _at_pull(service, request, repo, pull)
+        return Repo(name=name, server=service.access.server_url, branch=address.ref)
+    ignored = global_ignore_rules(service.folder)
+    repo = Repo(name=name, server=hosted.server_url, base=base, branch=branch, folder=folder, ignored=ignored)
+    if address.number:
+        repo = _at_pull(service, request, repo, address.number)
     source = repo.against or base  # A pull request does not get to choose its own set-up, check and secrets.
-    return repo.model_copy(update={"environment": environment.on_github(hosted, source) if source else None})
+    return repo.model_copy(update={"environment": environment.on_github(hosted, source, folder) if source else None})
 
 
 def _at_pull(service: Service, request: Request, repo: Repo, number: int) -> Repo:
@@ -225,7 +225,7 @@ def _taken_over(service: Service, request: Request, substrate: Substrate, earlie
     if not repo:
         return None, {}
     if earlier.dry_run and repo.name and not (repo.path or repo.base):
-        repo = _from_github(service, request, substrate, repo.name, repo.branch)
+        repo = _from_github(service, request, substrate, Address(repo.name, repo.branch))
     elif repo.base and repo.path and not earlier.substrate == substrate == "gha":
         clone = Clone.around(Path(repo.path))
         if not (clone and clone.commit(repo.base)):

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import Any
 
 from dispatcher.config.environment import environment_of, grant
 from dispatcher.config.project import SETTINGS, Project, name_at
-from dispatcher.config.settings import REPO_NAME, project_fields, project_file
+from dispatcher.config.settings import project_fields, project_file
 from dispatcher.config.userfiles import MB, decode, parse_yaml
 from dispatcher.jobs.code.clone import Clone
 from dispatcher.jobs.code.hosted import Hosted
+from dispatcher.jobs.code.pages import shown_at
+from dispatcher.spawn.place import Folder, place_of
 from dispatcher.state.service import Service
 from runner.contract.environment import Environment
 from runner.errors import BadInput
@@ -49,26 +50,27 @@ def of_tree(trees: Trees, tree: str, folder: str, *, name: str, checkout: Path |
     return found.model_copy(update=more)
 
 
-def on_github(hosted: Hosted, commit: str) -> Environment:
+def on_github(hosted: Hosted, commit: str, folder: str) -> Environment:
     with hosted.glance(commit) as trees:
-        return of_tree(trees, commit, "", name=f"{hosted.name}@{commit[:12]}")
+        return of_tree(trees, commit, folder, name=f"{hosted.name}@{commit[:12]}")
 
 
 def trust_environment(service: Service, repo: str | None) -> dict[Path, dict[str, Any]]:
     """Trust that of a job's --repo, or of the project around the command. Return what is new, by its file."""
-    given, _, ref = (repo or ".").strip().partition("@")
-    if os.path.isdir(start := service.folder / os.path.expanduser(given)):
+    named = place_of(service, (repo or ".").strip(), service.folder)
+    if isinstance(named, Folder):
+        start, ref = named
         project = Project(start)
         folder = project.folders[0].relative_to(project.top).as_posix() if project.folders[1:] else ""
         name, place = project.name, project.top
         found = _at_ref(start, ref) if ref else in_checkout(project.top, folder)
     else:
-        if not re.fullmatch(REPO_NAME, given):
-            raise BadInput("--repo takes a folder or OWNER/NAME, either with @REF.")
-        hosted = Hosted.of(service, given)
-        commit = hosted.resolve(ref or None)[0]
-        name, place = str(name_at(f"{hosted.server_url}/{given}")), Path(given)
-        found = on_github(hosted, commit) if commit else Environment()
+        if not named or named.number:
+            raise BadInput("--repo takes a folder or OWNER/NAME, either with @REF, or the address of a branch.")
+        hosted = Hosted.of(service, named.name)
+        commit, _, folder = shown_at(hosted, named)
+        name, place = str(name_at(f"{hosted.server_url}/{named.name}")), Path(named.name)
+        found = on_github(hosted, commit, folder) if commit else Environment()
     new = grant(name, found)
     return {place / SETTINGS: new} if new else {}
 

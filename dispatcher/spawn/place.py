@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from dispatcher.config.settings import REPO_NAME
-from dispatcher.jobs.code.hosted import name_in_url
-from dispatcher.jobs.pulls.reference import locate
+from dispatcher.config.addresses import Address, is_url, parse_address
 from dispatcher.state.service import Service
+from runner.errors import BadInput
 
 
 class Folder(NamedTuple):
@@ -16,26 +15,17 @@ class Folder(NamedTuple):
     ref: str
 
 
-class OnGitHub(NamedTuple):
-    name: str
-    ref: str | None = None
-    pull: int | None = None
-
-
-def place_of(service: Service, given: str, start: Path) -> Folder | OnGitHub | None:
+def place_of(service: Service, given: str, start: Path) -> Folder | Address | None:
     """Return the folder that the text names from `start`, or else the repo on GitHub. Nothing is asked of that."""
     readings = [(given, ""), *((given[: at.start()], given[at.end() :]) for at in re.finditer("@", given))]
-    for place, ref in readings:
+    for place, ref in () if is_url(given) else readings:
         if os.path.isdir(folder := start / os.path.expanduser(place)):
             return Folder(folder, ref)
-    if found := locate(given, service.access.server_url):
-        return OnGitHub(found[0], pull=found[1])
-    for place, ref in readings:
-        if name := name_of(service, place):
-            return OnGitHub(name, ref or None)
-    return None
-
-
-def name_of(service: Service, text: str) -> str | None:
-    """Return OWNER/NAME, if the text is that or the repo's address."""
-    return text.removesuffix(".git") if re.fullmatch(REPO_NAME, text) else name_in_url(text, service.access.host)
+    address = parse_address(given, service.access.server_url)
+    if address and address.unclear:
+        name, number = address.name, address.number or "N"
+        raise BadInput(
+            f"The page {address.unclear[:100]} of {name} does not say which code to start from. "
+            f"Write {name}, {name}@REF for a branch, tag or commit, or {name}#{number} for a pull request."
+        )
+    return address

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from dispatcher.jobs.pulls.reference import locate
+from dispatcher.config.addresses import locate
 from dispatcher.spawn.request import PullText, Request, flag_of
 from dispatcher.state.service import Service
 from runner.contract.base import Substrate

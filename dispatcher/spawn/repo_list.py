@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from dispatcher.config.addresses import Address
 from dispatcher.config.disk import expand
 from dispatcher.config.userfiles import MB, decode, read_bytes
-from dispatcher.spawn.place import Folder, OnGitHub, place_of
+from dispatcher.spawn.place import Folder, place_of
 from dispatcher.spawn.request import shown
 from dispatcher.state.service import Service
 from runner.errors import BadInput
@@ -111,9 +112,9 @@ def _as_option(service: Service, given: str, start: Path) -> str:
     is_plain = given and given.isprintable() and given.lower() != "none"
     place = place_of(service, given, start) if is_plain else None
     has_several = bool(re.search(r"[\s,;]", given))
-    if isinstance(place, OnGitHub) and not has_several:
+    if isinstance(place, Address) and not has_several:
         is_shadowed = isinstance(place_of(service, given, service.folder), Folder)
-        return f"{service.access.server_url}/{given}" if is_shadowed else given
+        return place.url(service.access.server_url) if is_shadowed else given
     if isinstance(place, Folder) or (is_plain and given.startswith((".", "/", "~"))):  # The spawn names a missing one.
         return str(start / expand(given))
     if has_several:

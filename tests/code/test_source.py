@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from dispatcher.jobs.code.hosted import name_in_url
+from dispatcher.config.addresses import name_in_url
 from dispatcher.spawn.code import code_for
 from dispatcher.spawn.request import Request
 from dispatcher.spawn.screen import Screen
@@ -90,7 +90,7 @@ def test_bad_repos_and_too_much_work_are_refused(user, project, tmp_path):
         ".@--all": "no branch, tag or commit",
         str(tmp_path): "no git checkout",
         "a\0b": "takes a folder",
-        "https://me:hunter2@example.invalid/a/b": "--repo https://example.invalid/a/b is",
+        "https://me:hunter2@example.invalid/a/b": "That is on example.invalid,",
     }.items():
         with pytest.raises(BadInput, match=said):
             code(user, repo=given)

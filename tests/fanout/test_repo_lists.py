@@ -79,7 +79,7 @@ def test_a_list_that_gh_has_cut_off_is_told(user):
         ("octo/app\trelease", "a branch as @REF"),
         ("octo/app #12", "is not one repo"),
         ("app\nocto/ok\nnone", "(?s)line 1: 'app' is neither.*line 3: 'none'"),
-        ("https://me:hunter2@example.invalid/a/b", "'https://example.invalid/a/b' is neither"),
+        ("https://me:hunter2@example.invalid/a/b", "line 1: That is on example.invalid,"),
         ("NAME  DESCRIPTION\nocto/a-long-na...  Tools  public  about 1 day ago", "line 2: the terminal has cut"),
         ('[{"name": "app"}]', "item 1: .*--json nameWithOwner"),
         ('[{"nameWithOwner": "octo/app"},\n{"nameWith', "line 2: not valid JSON"),

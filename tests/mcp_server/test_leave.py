@@ -96,10 +96,19 @@ def test_a_repo_is_only_ever_the_one_that_is_allowed(local):  # noqa: F811
     local.user.run("kinds", "trust")
 
     with agent(local.user, "octo/*") as jobs:
-        for unfit in (".", "../other", "/etc", "~/code", "octo/..", f"{APP}/pull/1", f"{APP} ;", f"./{APP}"):
+        for unfit in (".", "../other", "/etc", "~/code", "octo/..", f"{APP}/tree/main", f"{APP} ;", f"./{APP}"):
             with refused("takes no folder"):
                 jobs.spawn("true", kind="shell", repo=unfit)
-        for spelling in (STATE_REPO.upper(), f"{STATE_REPO}.git.git", f"{STATE_REPO}@job/theirs"):
+        server = local.user.env["GITHUB_SERVER_URL"]
+        for address in (f"{server}/acme/app/tree/{APP}", f"{server}/acme/app?{APP}", f"{server}/acme/app@{APP}"):
+            with refused("may not work on acme/app"):
+                jobs.spawn("true", kind="shell", repo=address)
+        with refused("does not say which code"):
+            jobs.spawn("true", kind="shell", repo=f"{server}/{APP}/../../acme/app")
+        with refused(f"kinds trust --repo {APP}@"):
+            jobs.spawn("true", kind="shell", repo=f"{server}/{APP}/tree/main")
+        page = f"{server}/{STATE_REPO}/tree/main"
+        for spelling in (STATE_REPO.upper(), f"{STATE_REPO}.git.git", f"{STATE_REPO}@job/theirs", page):
             with refused("is a state repo"):
                 jobs.spawn("true", kind="shell", repo=spelling)
         with refused(f"kinds trust --repo {APP}@"):  # Neither the folder of that name nor the project's trust counts.

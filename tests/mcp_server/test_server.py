@@ -64,7 +64,7 @@ def test_a_tool_shows_what_the_server_allows(user):
 
     assert create["inputSchema"]["properties"].keys() & {"repo", "verify", "pr"} == {"repo", "pr"}
     assert "may name: acme/*, octo/app" in create["description"]
-    for unfit in ("acme", "../app", "acme/app@main", "acme/a,acme/b", "https://github.com/acme/app", ""):
+    for unfit in ("acme", "../app", "acme/app@main", "acme/a,acme/b", "github.com/acme/app/tree/x", ""):
         assert "takes one OWNER/NAME" in user.run("mcp", "--allow-repo", unfit, code=2).stderr
     user.run("mcp", "--allow-pr", "--no-subagents", code=2)
 

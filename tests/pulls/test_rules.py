@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dispatcher.config.addresses import locate
 from dispatcher.features.intake.labels import approval_of
 from dispatcher.jobs.pulls.checks import telling_part
 from dispatcher.jobs.pulls.feedback import Discussion, Failure, Feedback, Words, is_command
-from dispatcher.jobs.pulls.reference import locate
 from dispatcher.spawn.review import LONGEST_COMMENT, written
 from runner.errors import BadInput
 from runner.pages.comment import signed

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from dispatcher.config.settings import REPO_NAME, hold_settings
+from dispatcher.config.addresses import repo_name
+from dispatcher.config.settings import hold_settings
 from dispatcher.config.userfiles import validate
-from dispatcher.jobs.code.hosted import name_in_url
 from dispatcher.jobs.pulls.api import RepoApi
 from dispatcher.jobs.pulls.checks import WAKE_WORKFLOW
 from dispatcher.reconcile.poll import known_repos
@@ -70,14 +70,6 @@ def _file_of(name: str) -> str:
     return f"{_PREFIX}{name.lower().replace('/', '+')}.json"
 
 
-def _name_in(service: Service, given: str) -> str:
-    given = given.strip()
-    name = given.removesuffix(".git") if re.fullmatch(REPO_NAME, given) else name_in_url(given, service.access.host)
-    if not name:
-        raise BadInput(f"Name the repo as OWNER/NAME, or by its address on {service.access.host}.")
-    return name
-
-
 def connections(service: Service, substrate: Substrate) -> list[Connection]:
     branches, found = substrate.store.branches, []
     tip = branches.tips(LISTENING_BRANCH).get(LISTENING_BRANCH)
@@ -96,7 +88,7 @@ def connect(service: Service, given: str, options: Mapping[str, Any]) -> Connect
     asked = validate(Request, options, None)
     substrate = asked.substrate or service.settings.substrate or "gha"
     secret = asked.repo_secret or (DEFAULT_SECRET if substrate == "gha" else None)
-    api = RepoApi(service, _name_in(service, given), secret=secret)
+    api = RepoApi(service, repo_name(given, service.access.server_url), secret=secret)
     about = api.rest.repo(api.name)
     if about.get("archived") or not about["has_issues"]:
         raise BadInput(f"{api.name} is archived, or has no issues. Change that in its settings first.")
@@ -137,7 +129,7 @@ def connect(service: Service, given: str, options: Mapping[str, Any]) -> Connect
 def disconnect(service: Service, given: str) -> str:
     """Start no more jobs for the repo's labels. Those that have started go on."""
     service.refuse_inside_job()
-    name = _name_in(service, given)
+    name = repo_name(given, service.access.server_url)
     stores = _stores(service)
     if not [store for store in stores if _remove(store, name)]:
         known = ", ".join(each.repo for store in stores for each in connections(service, store))

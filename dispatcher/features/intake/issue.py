@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from dispatcher.config.addresses import locate
 from dispatcher.features.intake.letter import Letter
 from dispatcher.jobs.pulls.api import RepoApi, login_of
-from dispatcher.jobs.pulls.reference import locate
 from dispatcher.spawn.request import shown
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service

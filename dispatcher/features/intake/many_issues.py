@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
+from dispatcher.config.addresses import parse_address
 from dispatcher.features.intake.connections import LABEL
 from dispatcher.features.intake.issue import open_issues, read_issue, with_comments
 from dispatcher.features.intake.letter import Letter
 from dispatcher.features.intake.task import request_for
 from dispatcher.jobs.find import listed, records_of
-from dispatcher.jobs.pulls.reference import locate
 from dispatcher.reconcile.poll import poll
 from dispatcher.spawn.campaign import refuse_unshared
 from dispatcher.spawn.obstacles import Obstacles, look_at_all
-from dispatcher.spawn.place import name_of
 from dispatcher.spawn.request import MAX_JOBS, Request, shown
 from dispatcher.state.github.errors import TokenRefused
 from dispatcher.state.service import Service
@@ -51,10 +50,11 @@ def _sorted_out(service: Service, given: Sequence[str]) -> tuple[list[str], list
     """Return the issues and the repos, each once. One of the two is empty."""
     issues, repos, others = dict[str, str](), dict[str, str](), []
     for text in map(str.strip, given):
-        if found := locate(text, service.access.server_url):
-            issues.setdefault(f"{found[0]}#{found[1]}".lower(), f"{found[0]}#{found[1]}")
-        elif name := name_of(service, text.rstrip("/").removesuffix("/issues") if "://" in text else text):
-            repos.setdefault(name.lower(), name)
+        found = parse_address(text, service.access.server_url)
+        if found and found.number:
+            issues.setdefault(f"{found.name}#{found.number}".lower(), f"{found.name}#{found.number}")
+        elif found and not (found.ref or found.unclear):
+            repos.setdefault(found.name.lower(), found.name)
         else:
             others.append(repr(shown(text)))
     if others or not given:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import yaml
 
+from dispatcher.config.addresses import repo_name
 from dispatcher.config.disk import replace_file
-from dispatcher.config.settings import REPO_NAME, user_file
+from dispatcher.config.settings import user_file
 from dispatcher.config.userfiles import decode, fields_of, parse_yaml, read_text
 from dispatcher.features.upkeep.publishing import start_listing
 from dispatcher.state import workflows
@@ -71,8 +72,7 @@ def init(
 ) -> Initialised:
     """Make or upgrade a state repo. Options other than `public` stay as the last `init` left them, unless given."""
     service.refuse_inside_job()
-    if repo and not re.fullmatch(REPO_NAME, repo):
-        raise BadInput(f"{repo} is not a repo's name. Write it as OWNER/NAME.")
+    repo = repo and repo_name(repo, service.access.server_url)
     options = {"version": __version__, "public": public, **_checked_options(schedule, runs_on)}
     secrets = _checked_secrets(secrets)
     gha = service.gha(repo)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from dispatcher.config.addresses import name_in_url
 from dispatcher.config.project import remotes_of
 from dispatcher.config.userfiles import MB
-from dispatcher.jobs.code.hosted import name_in_url
 from dispatcher.jobs.code.scratch_repo import ScratchRepo, open_scratch_repo
 from runner.contract.filetypes import is_for_packages
 from runner.errors import BadInput

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from dispatcher.config.settings import REPO_NAME
 from dispatcher.jobs.code.scratch_repo import ScratchRepo, open_scratch_repo
 from dispatcher.state.github.errors import Refused
 from dispatcher.state.service import Service
@@ -20,11 +19,8 @@ from runner.work.lfs import LfsServer, Pointer
 MOST_COMMITS = 100
 
 
-def name_in_url(url: str, host: str) -> str | None:
-    """Return OWNER/NAME, if this is the HTTP or SSH address of a repo on that host."""
-    server = rf"(?:ssh\.)?{re.escape(host.partition(':')[0])}"
-    match = re.fullmatch(rf"(?i)(?:[a-z+]+://)?(?:[^/]*@)?{server}(?::\d+/|:/?|/)(.+?)(?:\.git)?/?", url)
-    return match[1] if match and re.fullmatch(REPO_NAME, match[1]) else None
+class NoSuchCode(BadInput):
+    """The repo was read, and lacks the branch, tag, commit or folder that was named."""
 
 
 def needs_secret(service: Service, name: str) -> bool:
@@ -92,12 +88,13 @@ class Hosted:
         refs, default = self.refs(*((ref, f"{ref}^{{}}") if ref else ()))
         if ref in (None, "HEAD"):
             return refs.get("HEAD"), default
-        for full in (f"refs/heads/{ref}", f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/{ref}", str(ref)):
+        for full in (f"refs/heads/{ref}", f"refs/tags/{ref}", f"refs/{ref}", str(ref)):
             if full in refs:
-                return refs[full], full.removeprefix("refs/heads/") if full.startswith("refs/heads/") else None
+                commit = refs.get(f"{full}^{{}}", refs[full])
+                return commit, full.removeprefix("refs/heads/") if full.startswith("refs/heads/") else None
         if ref and re.fullmatch(r"[0-9a-fA-F]{40}", ref):
             return ref.lower(), None
-        raise BadInput(f"{self.name} has no branch or tag {ref}. A commit needs all 40 characters of its id.")
+        raise NoSuchCode(f"{self.name} has no branch or tag {ref}. A commit needs all 40 characters of its id.")
 
     def fetch(self, scratch: ScratchRepo, *commits: str) -> None:
         # The history of a clone whose objects the scratch repo reads may be cut off, so it is no common ground.
@@ -150,7 +147,7 @@ class Hosted:
                 yield scratch
             except GitError as error:
                 if "not our ref" in error.stderr:
-                    raise BadInput(f"{self.name} has no commit {commit}. Push it, or check the id.") from error
+                    raise NoSuchCode(f"{self.name} has no commit {commit}. Push it, or check the id.") from error
                 raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
 
     def upload_lfs(self, contents: Mapping[Pointer, bytes]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dispatcher.cli.options import Task, TaskFile, refuse_second_repo
+from dispatcher.cli.options import Task, TaskFile
 from dispatcher.cli.output import Json, dispatcher, print_json, print_table, print_text, say
 from dispatcher.cli.text import file_text, text_or_stdin
 from runner.errors import BadInput
@@ -78,17 +78,13 @@ def validate(
 @kinds.command("trust")
 def trust_(
     repo: Annotated[
-        list[str] | None,
-        Option(
-            metavar="PATH|OWNER/NAME[@REF]",
-            help="Trust only the environment in this repo's config.yaml.",
-            callback=refuse_second_repo,
-        ),
+        str | None,
+        Option(metavar="PATH|URL|OWNER/NAME[@REF]", help="Trust only the environment in this repo's config.yaml."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Let this project's kinds, chains, settings and agent hooks run programs, name secrets and loosen limits."""
-    granted = {str(path): risky for path, risky in dispatcher().kinds.trust(repo[0] if repo else None).items()}
+    granted = {str(path): risky for path, risky in dispatcher().kinds.trust(repo).items()}
     if as_json:
         print_json(granted)
     elif granted:

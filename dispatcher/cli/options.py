@@ -12,7 +12,7 @@ from typer import Argument, Option
 from dispatcher.cli.amounts import READERS, parser_of
 from dispatcher.cli.output import print_json
 from dispatcher.spawn.request import GROUPS, OPTIONS_OF, flag_of
-from runner.errors import BadInput, Unconfirmed
+from runner.errors import Unconfirmed
 
 Command = Callable[..., None]
 Options = dict[str, Any]
@@ -54,13 +54,6 @@ def takes_options(name: str, **help_texts: str) -> Callable[[Command], Command]:
         return with_options
 
     return decorate
-
-
-def refuse_second_repo(repos: list[str] | None) -> list[str] | None:
-    """Check the --repo of a command that takes one. Of a plain option, the command line would keep the last."""
-    if repos and len(repos) > 1:
-        raise BadInput("This command takes one --repo. Run it once for each, or use `spawn`, which takes several.")
-    return repos
 
 
 def _parameter(name: str, field: FieldInfo, help: str | None, heading: str, command: str) -> inspect.Parameter:

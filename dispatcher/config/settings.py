@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_origin
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
 
 from dispatcher.config import trust
+from dispatcher.config.addresses import repo_name
 from dispatcher.config.disk import expand
 from dispatcher.config.environment import ProjectEnvironment
 from dispatcher.config.home import config_folder
@@ -21,8 +22,8 @@ from runner.contract.holds import HoldSettings
 from runner.contract.notify import split_urls
 from runner.contract.phrases import split_phrases
 from runner.errors import BadInput
+from runner.git import server_in
 
-REPO_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
 # In a project's file, these start at the folder that the file is for.
 _PATHS = ("memory_folder", "heartbeat_file", "imap_certificate", "app_key_file")
 
@@ -44,9 +45,7 @@ Urls = Annotated[tuple[str, ...], BeforeValidator(lambda v: split_urls(v) if isi
 
 
 class Settings(Manifest):
-    state_repo: str | None = Field(
-        None, pattern=REPO_NAME, description="OWNER/NAME. By default the token owner's `branchrun-state`."
-    )
+    state_repo: str | None = Field(None, description="OWNER/NAME. By default the token owner's `branchrun-state`.")
     substrate: Annotated[Substrate | None, Lowercase] = Field(
         None, description="Where jobs run, whatever their kind says."
     )
@@ -79,6 +78,14 @@ class Settings(Manifest):
     )
     app_id: int | None = Field(None, description="A GitHub App to act as, in place of a token.")
     app_key_file: Path | None = Field(None, description="That App's private key.")
+
+    @field_validator("state_repo")
+    @classmethod
+    def _name_the_repo(cls, given: str | None) -> str | None:
+        try:
+            return None if given is None else repo_name(given, server_in(os.environ))
+        except BadInput as error:
+            raise ValueError(str(error).removesuffix(".")) from error
 
     @field_validator("hold_patterns")
     @classmethod

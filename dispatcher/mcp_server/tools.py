@@ -40,7 +40,7 @@ Timeout = Annotated[amounts.Timeout | None, Field(description="How long the job 
 Offset = Annotated[amounts.Count, Field(description="A `next_offset`.")]
 Repos = Annotated[
     str | Annotated[list[str], Field(min_length=1, max_length=replies.MOST_JOBS)] | None,
-    Field(description="OWNER/NAME[@REF|#N], in place of this project. A list starts a job in each, in one group."),
+    Field(description="OWNER/NAME[@REF|#N] or its URL, in place of this project. A list starts a group of jobs."),
 ]
 Verify = Annotated[str | None, Field(description="A command that must pass with the patch, in place of the repo's.")]
 Pr = Annotated[bool, Field(description="Open a draft pull request when the job is done and has changes.")]

@@ -55,7 +55,7 @@ def _pairs_as_text(value: Any) -> Any:
 def _each_name_once(entries: tuple[str, ...]) -> tuple[str, ...]:
     names = Counter(entry.partition("=")[0].strip() for entry in set(entries))
     if twice := sorted(name for name, times in names.items() if times > 1):
-        raise ValueError(f"{twice[0][:80]} is given twice, with different values. Keep one")
+        raise ValueError(f"the variable {twice[0][:80]} is given twice, with different values. Keep one")
     return entries
 
 
@@ -112,7 +112,7 @@ class Code(Manifest):
     """Code and files"""
 
     repo: Annotated[str | None, BeforeValidator(_folder_as_text)] = _option(
-        "The code to work on, a pull request, or `none`.", "PATH|OWNER/NAME[@REF|#N]"
+        "The code to work on, a pull request, or `none`.", "PATH|URL|OWNER/NAME[@REF|#N]"
     )
     repo_secret: VariableName | None = _option("The secret that reads a private repo, and opens pull requests.", "NAME")
     attach: Annotated[OneOrMore, BeforeValidator(_paths_as_text)] = _option(

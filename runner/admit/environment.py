@@ -1,6 +1,7 @@
 """Giving a job what its repo asks for. The job's options and its kind win."""
 
 from typing import Any
+from urllib.parse import quote
 
 from runner.admit.confinement import has_no_box, stands_apart
 from runner.admit.description import Description, Earlier, Rules
@@ -80,7 +81,9 @@ def _require_trust(wanted: Description, rules: Rules, found: Environment, *, rea
     repo, kind = wanted.repo, wanted.kind
     assert repo
     where = f"in {repo.path}/{repo.folder}".rstrip("/") + ", with the job's `--repo .@REF` if it has one"
-    how = f"`branchrun kinds trust` {where}" if repo.path else f"`branchrun kinds trust --repo {repo.name}@{repo.base}`"
+    page = f"{repo.server}/{repo.name}/tree/{repo.base}/{quote(repo.folder)}"
+    hosted = page if repo.folder else f"{repo.name}@{repo.base}"
+    how = f"`branchrun kinds trust` {where}" if repo.path else f"`branchrun kinds trust --repo {hosted}`"
     source = f"The .branchrun/config.yaml of {repo.name or repo.path}"
     if not found.trusted and reaches_out:
         asked = [*(f"the host {host}" for host in found.allow), *(f"the secret {name}" for name in found.secrets)]

@@ -95,3 +95,17 @@ def test_a_job_starts_from_what_the_page_showed(user, github):
         assert cause in spawn(rest, code=2).stderr
     job = user.spawn('echo "$(cat which) $PART"', "--repo", f"{page}/tree/fix/it/web")
     assert user.result(job)["output"].strip() == "fix web"
+
+
+def test_the_advice_to_trust_a_folders_settings_works(user, github):
+    user.env |= github.env() | {"BRANCHRUN_STATE_REPO": f"{github.env()['GITHUB_SERVER_URL']}/octo/jobs/"}
+    github.create_repo("octo/app").commit({"web/.branchrun/config.yaml": "allow: [db.example]\n"})
+    page = f"{user.env['GITHUB_SERVER_URL']}/octo/app/tree/main/web"
+    spawn = ("spawn", "--kind", "shell", "--repo", page, "--dry-run", "true")
+
+    advice = user.run(*spawn, code=2).stderr.partition("`branchrun ")[2].partition("`")[0]
+    user.run(*advice.split())
+
+    user.run(*spawn)
+    with user.api() as jobs:
+        assert jobs.settings.state_repo == "octo/jobs"

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from runner.agents.repo_settings import RepoFiles
 from runner.agents.thinking import level_for
 from runner.agents.tools import Tools
+from runner.contract.files import OUTPUT
 from runner.contract.kind import Api, Kind, Thinking
 from runner.contract.secrets import Redactor
 from runner.contract.session import Session
@@ -58,6 +59,10 @@ class Setup:
     @property
     def start(self) -> Path:
         return self.workspace / self.repo.folders[-1]
+
+    @property
+    def output(self) -> Path:
+        return self.workspace.parent / OUTPUT
 
     @property
     def obeys_repo(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from runner.agents.base import Adapter, Event, Launch, Sessions, Setup, Transcript
 from runner.agents.instructions import system_prompt, with_imports
 from runner.agents.wrap_up import command_hook
+from runner.contract.files import ATTACHMENTS
 from runner.contract.kind import Thinking
 
 TOOLS = {
@@ -35,6 +36,8 @@ def launch(setup: Setup) -> Launch:
         "general": {"enableAutoUpdate": False},
         "context": {
             "importFormat": "flat",  # The other format puts an error in the place of each @word.
+            # Its file tools refuse any other path outside the workspace.
+            "includeDirectories": [str(setup.output), str(setup.inputs / ATTACHMENTS)],
             "includeDirectoryTree": False,  # It heads the conversation, so each new file would void the prompt cache.
         },
         "hooks": {"AfterTool": [{"hooks": [command_hook(setup.inputs, setup.folder, "AfterTool")]}]},

@@ -244,4 +244,7 @@ class AgentSession:
             return self._gateway.unanswered
         name = self._choice.agent or self._choice.binary
         logs = f"branchrun logs {self._job.id}{' --stderr' if on_stderr else ''}"
-        return JobFailure("agent", f"{name} failed: {what.rstrip('.')}. See `{logs}`.", resumable=resumable)
+        summary = f"{name} failed: {what.rstrip('.')}. See `{logs}`."
+        if self._job.kind.invocation == "openclaw-agent":
+            summary += " It needs your own OpenClaw gateway to be running, which `openclaw gateway status` checks."
+        return JobFailure("agent", summary, resumable=resumable)

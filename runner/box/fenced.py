@@ -1,7 +1,7 @@
 """A box whose commands all run behind a fence."""
 
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from runner.box.base import Box, Command, Fence, NotStarted
@@ -10,7 +10,8 @@ from runner.box.base import Box, Command, Fence, NotStarted
 class Fenced:
     def __init__(self, box: Box, fence: Fence, withheld: Collection[str]) -> None:
         """`withheld` names the variables that no command gets."""
-        self.sandbox, self.egress, self.variables = box.sandbox, box.egress, box.variables
+        self.sandbox, self.egress = box.sandbox, box.egress
+        self.variables: Mapping[str, str] = {name: text for name, text in box.variables.items() if name not in withheld}
         self.home, self.workspace, self.inputs = box.home, box.workspace, box.inputs
         self._box, self._fence, self._withheld = box, fence, withheld
 
@@ -23,5 +24,5 @@ class Fenced:
                 "sandbox",
                 "Only a sandbox can keep this agent to its kind's tools, and there is none. Run `branchrun doctor`.",
             )
-        env = {**dict.fromkeys(self._withheld), **command.env}
+        env = {**dict.fromkeys(self._withheld), "XDG_CACHE_HOME": "/tmp/cache", **command.env}
         return self._box.run(replace(command, env=env, fence=self._fence))

@@ -91,6 +91,8 @@ def test_a_new_agent_takes_three_files(user, tmp_path):
         pins.write('PINS["tau"] = "tau@1.0.0"\n')
     (tmp_path / "dispatcher/shipped/kinds/tau.yaml").write_text("agent: tau\n")
 
+    user.could_run_agents()
+
     def command_of(*args):
         program = (sys.executable, "-P", "-m", "dispatcher")
         spawn = user.start(

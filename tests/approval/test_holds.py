@@ -25,6 +25,7 @@ from tests.rig.user import STATE_REPO
     ],
 )
 def test_settings_hold_a_job(user, settings, options, why):
+    user.could_run_agents()
     with user.api(**settings) as jobs:
         notes = jobs.result(jobs.spawn(**{"task": "Write", "kind": "writer", "dry_run": True, **options})).notes
 

@@ -79,6 +79,7 @@ def test_a_limit_from_a_variable_lasts_only_while_it_is_set(user):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"daily_limit": 77}))
     assert remaining(user) == remaining(user) == [77]
     path.write_text("{")
+    user.could_run_agents()
     assert "not valid JSON" in user.run("spawn", "--kind", "writer", "x", code=2).stderr
 
 

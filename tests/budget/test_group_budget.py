@@ -57,6 +57,7 @@ def test_other_machines_keep_to_the_cap_without_being_told(user, new_user, githu
 
     assert [user.state(job) for job in (first, second, third)] == ["queued/runner", "queued/runner", "queued/budget"]
     assert "$10.00 of $10.00" in other.run("spawn", "--kind", "codex", *night, "--budget-usd", 11, "d", code=77).stderr
+    user.could_run_agents()
     assert "in one place" in user.run("spawn", "--kind", "writer", "--group", "night", "e", code=2).stderr
 
     other.run("cancel", second)

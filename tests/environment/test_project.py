@@ -111,6 +111,7 @@ def test_a_job_takes_the_projects_settings_and_options_win(user, project):
 
 
 def test_hosts_and_secrets_need_trust_and_lose_it_when_they_grow(user, project):
+    user.env["DB_TOKEN"] = "made-up-token"
     user.write(CONFIG, WHOLE.replace("env: {MODE: test}\n", RISKY))
 
     refused = user.run("spawn", "--kind", "coder", "--dry-run", "Fix it", code=2).stderr
@@ -127,6 +128,7 @@ def test_hosts_and_secrets_need_trust_and_lose_it_when_they_grow(user, project):
 
 
 def test_another_commits_settings_can_be_trusted(user, project):
+    user.env["DB_TOKEN"] = "made-up-token"
     project.commit({CONFIG: RISKY})
     user.write(CONFIG, "")
 
@@ -175,6 +177,7 @@ def test_a_leads_children_get_it_too_with_the_options_that_win_over_it(user, pro
 
 @pytest.mark.parametrize(("files", "setup"), [({CONFIG: WHOLE}, "make deps"), (NODE, "auto")])
 def test_a_later_check_gets_the_setup_that_its_job_had_no_use_for(user, project, files, setup):
+    user.could_run_agents()
     project.commit(files)
     editor = Kind(kind="editor", agent="claude", tools=("Read", "Edit"), uses_repo=True)
     with user.api() as jobs:

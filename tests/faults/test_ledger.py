@@ -102,6 +102,7 @@ def test_a_home_that_another_tool_made(user):
 
     assert [user.state(job) for job in ("old", "silent", "late", "busy")] == ["done", "failed/lost", "done", "running"]
     assert (user.run("result", "old").stdout, user.run("logs", "old").stdout) == ("A draft\n", "its log\n")
+    user.could_run_agents()
     assert (
         "180,000 of 200,000" in user.run("spawn", "--kind", "writer", "--budget-tokens", 190_000, "x", code=77).stderr
     )

@@ -70,7 +70,9 @@ def test_a_large_and_tricky_task_arrives_as_text(user):
 
 
 def test_a_missing_key_fails_before_anything_is_installed(user):
-    job = user.spawn("anything", kind="writer", code=1)
+    job = user.spawn("anything", "--hold", "--async", kind="writer")  # Or a local spawn would be refused.
+    user.run("approve", job)
+    user.run("wait", job, code=1)
 
     result = user.result(job)
     assert (result["reason"], result["usage"]["budget_tokens"]) == ("auth", 0)

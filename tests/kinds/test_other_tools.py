@@ -2,11 +2,13 @@
 
 import json
 import re
+import socket
 import textwrap
 
 import pytest
 
 from tests.rig.model import KEYS, call, run, say
+from tests.rig.user import until
 
 PROMPT = """\
     You are sub-agent {{task_id}}. Write your files to $CHAD_RESULT_WORKDIR.
@@ -154,17 +156,25 @@ def test_an_agent_with_no_shell_is_told_the_folder(user, model, equip, agent, to
 
 @pytest.mark.slow
 @pytest.mark.whole
-def test_the_real_openclaw_runs_with_the_users_own_settings(user, model):
+def test_the_real_openclaw_runs_through_the_users_own_gateway(user, model):
     bring_kinds(user, presets=True)
     user.install("node", "openclaw")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     provider = {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "apiKey": KEYS["openai"][1]}
     settings = {
         "models": {"mode": "replace", "providers": {"mine": provider | {"models": [{"id": "m", "name": "m"}]}}},
         "agents": {"defaults": {"model": "mine/m"}},
+        "gateway": {"mode": "local", "bind": "loopback", "port": port, "auth": {"token": "made-up-gateway-token"}},
         "plugins": {"enabled": False},
         "update": {"checkOnStart": False},
     }
     user.write(user.folder / "home/.openclaw/openclaw.json", json.dumps(settings))
     model.script(write_report("write", "path"), say(CLOSING))
+
+    assert "openclaw gateway status" in user.result(user.spawn("Look it up", kind="writer", code=1))["summary"]
+
+    user.start("gateway", "run", program=["openclaw"], stdout=None, stderr=None)
+    until(lambda: user.start("gateway", "health", program=["openclaw"]).wait() == 0, seconds=200)
 
     assert_reported(user, user.spawn("Look it up", kind="writer"))

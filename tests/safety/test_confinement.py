@@ -33,7 +33,13 @@ def test_an_agent_is_refused_before_it_has_an_id(user, kind):
 
     assert (ran.stdout, user.ledger()) == ("", [])
     assert all(words in ran.stderr for words in ("no namespaces", "--substrate gha", "--unconfined"))
-    assert "It would be refused" in user.result(user.spawn("x", "--dry-run", kind=kind))["notes"][0]
+    assert user.run("spawn", "--kind", kind, "--dry-run", "Tidy up", code=2).stderr == ran.stderr
+
+
+def test_an_agent_that_only_the_sandbox_can_restrict_never_runs_without(user):
+    ran = user.run("spawn", "--kind", "writer", "--binary-override", "codex", "--unconfined", "Draft it", code=2)
+
+    assert "Only a sandbox keeps codex to the tools of kind writer" in ran.stderr
 
 
 def test_a_typed_script_runs_and_can_be_retried_and_checked(user):

@@ -38,7 +38,7 @@ def test_a_kind_that_is_wider_than_what_it_shadows_needs_trust(user, file, text,
     assert f"`{field}`" in dry_run(user, kind, code=2)
 
     assert field in user.run("kinds", "trust", "--json").json[str(path)]
-    dry_run(user, kind)
+    user.spawn("x", "--dry-run", "--substrate", "local", kind=kind)
 
 
 def test_a_narrower_or_a_new_kind_needs_none(user):

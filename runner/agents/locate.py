@@ -43,8 +43,8 @@ def lack_of_program(kind: Kind, choice: Choice, environ: Mapping[str, str], tool
     if kind.invocation == "openclaw-agent":
         return (
             f"Kind {kind.kind} has `invocation: openclaw-agent`, which runs your own openclaw, and that is not on the "
-            "PATH. Install it (`npm install -g openclaw`) and start its gateway (`openclaw onboard`). Or remove that line, or add "
-            "--binary-override claude, to run an agent that branchrun installs."
+            "PATH. Install it (`npm install -g openclaw`) and start its gateway (`openclaw onboard`). "
+            "Or remove that line, or add --binary-override claude, to run an agent that branchrun installs."
         )
     if name not in PINS:
         return f"{choice.binary} is not on the PATH. Install it, or give kind {kind.kind} an `install` command."

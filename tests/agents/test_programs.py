@@ -31,9 +31,9 @@ def ask(tmp_path, prompt, environ=None, **kind):
         return agent_run.session.ask(prompt), agent_run.session
 
 
-def impostor(tmp_path, script):
-    """A script that gets claude's adapter."""
-    binary = tmp_path / "claude"
+def impostor(tmp_path, script, name="claude"):
+    """A script in the place of an agent."""
+    binary = tmp_path / name
     binary.write_text(f"#!/bin/sh\n{script}\n")
     binary.chmod(0o755)
     return {"binary": str(binary), "environ": {"ANTHROPIC_API_KEY": "made-up"}}
@@ -102,7 +102,7 @@ END"""
 
 
 def test_the_users_own_openclaw_gets_their_home_and_is_not_metered(tmp_path):
-    own = impostor(tmp_path, 'echo "$HOME" "$@"') | {"environ": {"HOME": str(tmp_path)}}
+    own = impostor(tmp_path, 'echo "$HOME" "$@"', "openclaw") | {"environ": {"HOME": str(tmp_path)}}
     outcome, session = ask(tmp_path, "Hello", invocation="openclaw-agent", tokens=0, **own)
     assert outcome.answer == f"{tmp_path} agent --agent main --timeout 600 --session-id sub-job-1 --message Hello\n"
     assert session.usage == Usage()

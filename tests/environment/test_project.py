@@ -225,6 +225,7 @@ def test_for_a_repo_on_github_it_comes_from_the_base_commit(user, new_user, proj
 
     assert "kinds trust --repo octo/app@" in refused
     assert user.result(job)["output"] == "pushed, plain value\n"
+    state.secrets["OPENAI_API_KEY"] = "made-up-key"
     assert "Set-up, inferred: npm ci" in user.run(*spawn, "--kind", "coder", "--dry-run", "Fix it").stderr
 
 

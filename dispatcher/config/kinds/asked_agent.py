@@ -13,7 +13,7 @@ _NAMES = {
     "pi": r"pi(?=(?: coding)? (?:agent|cli))",
 }
 _SORT = r"(?:(?: coding)? (?:sub-?agent|agent|cli))?"
-_POLITE = r"(?:(?:please|now|then|and|just|let's|(?:can|could|would) you|i(?: want| need|'d like) you to),? )*"
+_POLITE = r"(?:(?:please|now|then|and|just|let's|(?:can|could|would) you|i(?: want| need|'d like) you to),? ){0,4}"
 _CLAUSE = rf"(?:^|[,:] | - |\(|\b(?:and|then) ){_POLITE}"
 _END = r"(?:,? please)?\)?$"
 _VERB = r"(?!(?:and|or|vs|versus|is|was|has|had|been|installed|support)\b)[a-z]"
@@ -27,7 +27,10 @@ _ADDRESSES = (
     rf"{_CLAUSE}(?:hand|give|send|delegate) (?:this|it|that)(?: task| job)?(?: over| off)? to AGENT(?:[,:] |{_END})",
     rf"^(?:hey )?(?:@AGENT[,:]? |AGENT[,:] ){_VERB}",
 )
-_MEANS = rf"\b(?:with|using|via) AGENT(?:{_END}|[,:] | and then )"
+_MEANS = rf"\b(?:with|using|via) AGENT(?:{_END}|[,:] | and )"
+# "Use gemini for embeddings" may be about a model in the user's own program. These three are nothing but agents.
+_ONLY_AGENTS = ("codex", "opencode", "openclaw")
+_LOOSELY = rf"{_CLAUSE}(?:(?:use|run) AGENT (?:for|on) |AGENT please )"
 # With these, "with codex" says what the task is about, and not who is to do it.
 _ABOUT_IT = re.compile(
     r"\b(?:compar|contrast|replac|swap|integrat|connect|compatib|interop|benchmark|experience|familiar|started\b)"
@@ -35,7 +38,7 @@ _ABOUT_IT = re.compile(
     r"|\b(?:works?|working|fails?|failing|crash(?:es)?|breaks?|wrong|problems?|issues?|made|built|written|chat|talk|is|are)"
     r" (?:with|using|via)\b"
 )
-_QUOTED = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*\s[^`\n]*`|\"[^\"\n]*\"|“[^”\n]*”|^[ \t]*>[^\n]*", re.DOTALL | re.M)
+_QUOTED = re.compile(r"```.*?(?:```|\Z)|`[^`\s]* [^`\n]*`|\"[^\"\n]*\"|“[^“”\n]*”|^[ \t]*>[^\n]*", re.DOTALL | re.M)
 
 
 class Asked(NamedTuple):
@@ -60,6 +63,8 @@ def _asked_in(sentence: str) -> Asked | None:
         addressed = rf"(?:the )?pi{_SORT}" if agent == "pi" else named
         patterns = [each.replace("AGENT", named) for each in _ORDERS]
         patterns += [each.replace("AGENT", addressed) for each in _ADDRESSES]
+        if agent in _ONLY_AGENTS:
+            patterns.append(_LOOSELY.replace("AGENT", named))
         if not _ABOUT_IT.search(sentence):
             patterns.append(_MEANS.replace("AGENT", named))
         match = re.search("|".join(patterns), sentence)

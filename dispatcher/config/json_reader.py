@@ -17,7 +17,7 @@ _STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 def parse_json(text: str, source: str | Path, advice: str) -> Any:
-    _measure(text, Allowance(source))
+    measure(text, Allowance(source))
     return _load(text, source, 1, advice)
 
 
@@ -26,7 +26,7 @@ def json_lines(text: str, allowance: Allowance) -> Iterator[tuple[int, Any]]:
     line, counted = 1, 0
     for match in _LINE.finditer(text):
         line, counted = line + text.count("\n", counted, match.start()), match.start()
-        _measure(match[0], allowance)
+        measure(match[0], allowance)
         yield line, _load(match[0], allowance.source, line, "Write each item on one line, or all in one array.")
 
 
@@ -59,7 +59,8 @@ def _signs(text: str, allowance: Allowance) -> Iterator[tuple[re.Match[str], int
         yield sign, depth
 
 
-def _measure(text: str, allowance: Allowance) -> None:
+def measure(text: str, allowance: Allowance) -> None:
+    """Refuse JSON that is nested too deeply or holds too many values, without building them."""
     for _ in _signs(text, allowance):
         pass
 

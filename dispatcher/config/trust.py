@@ -5,6 +5,7 @@ Trust covers the risky values of one file. Editing a prompt keeps it; changing a
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,6 +20,12 @@ def _marker(path: Path, risky: Mapping[str, object]) -> Path:
 
 def is_trusted(path: Path, risky: Mapping[str, object]) -> bool:
     return not risky or _marker(path, risky).exists()
+
+
+def was_ever_trusted(path: Path) -> bool:
+    """Return whether the user has agreed to any version of this file."""
+    markers = (config_folder() / "trusted").glob("*")
+    return any(marker.read_bytes() == os.fsencode(f"{path.absolute()}\n") for marker in markers)
 
 
 def require_trust(path: Path, risky: Mapping[str, object]) -> None:

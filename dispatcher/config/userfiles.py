@@ -14,6 +14,7 @@ from runner.errors import BadInput
 
 MB = 1_000_000
 MAX_KEY_SHOWN = 80
+MAX_HALF_SHOWN = 200
 MAX_PROBLEMS = 50
 STREAMS = ("/dev/", "/proc/")
 
@@ -81,17 +82,24 @@ def validate(model: type[M], fields: Mapping[str, Any], source: str | Path | Non
         problems = []
         for item in error.errors(include_url=False, include_context=False)[:MAX_PROBLEMS]:
             # A union's alternatives show up in the location under their type's name.
-            parts = [str(part) for part in item["loc"]]
-            key = [parts.pop()[:MAX_KEY_SHOWN]] if item["type"] == "extra_forbidden" else []
+            parts = [str(part)[:MAX_KEY_SHOWN] for part in item["loc"]]
+            key = [parts.pop()] if item["type"] == "extra_forbidden" else []
             field = ".".join([part for part in parts if part.replace("_", "a").isalnum()] + key)
             if key:
                 problems.append(f"unknown field `{field}`{suggestion(field, model.model_fields)}")
             else:
-                cause = item["msg"].removeprefix("Value error, ")
+                cause = _shortened(item["msg"].removeprefix("Value error, "))
                 start = cause[:2].lower() if cause[:2].istitle() else cause[:2]
                 problems.append(f"`{field}`: {start}{cause[2:]}" if field else cause)
         text = "; ".join(list(dict.fromkeys(problems))[:8])
         raise BadInput(f"{source}: {text}." if source else f"{text}.") from error
+    except (OverflowError, RecursionError) as error:  # Pydantic lets these through, as from a regular expression.
+        raise BadInput(f"{source or 'The input'} has a value that is too large or too deep. Simplify it.") from error
+
+
+def _shortened(cause: str) -> str:
+    """Leave out the middle of a long value. The next step is at the end."""
+    return cause if len(cause) <= 2 * MAX_HALF_SHOWN else f"{cause[:MAX_HALF_SHOWN]} ... {cause[-MAX_HALF_SHOWN:]}"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from runner.errors import BadInput
 
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {None, *(_CORE + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
-_COMMENT = re.compile(r"[ \t]*+#[^\n]*")
+_COMMENT = re.compile(r"[ \t]*+#[^\n\x85\u2028\u2029]*")
 _NUMBER_BELOW = re.compile(r"[ \t]*+\n( *+)#[0-9]")
 _SHELL_TEST = re.compile(r"\[ +(-[a-z] |! )")
 _QUOTE = "Put the whole text in quotes"
@@ -69,6 +69,7 @@ class _Reader:
         self._anchors: dict[str, _Scalar | _Collection] = {}
         self._unused: dict[str, Any] = {}  # Anchors in front of prose, which may be its first word.
         self._deepest = 0
+        self.text = re.sub(r"\r\n?", "\n", self.text)
         try:
             self._parser: Any = _Parser(self.text)
             return self._document(style)

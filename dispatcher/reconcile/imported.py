@@ -5,6 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dispatcher.config.json_reader import measure
+from dispatcher.config.parsed import Allowance
 from dispatcher.config.userfiles import MB, read_text
 from dispatcher.reconcile.decide import GIVE_UP_AFTER
 from dispatcher.state.ledger.entry import Entry
@@ -13,6 +15,7 @@ from runner.contract.files import RESULT
 from runner.errors import BadInput
 
 USUAL_TIMEOUT = timedelta(seconds=600)
+MAX_VALUES = 1_000_000
 
 
 class Imported(NamedTuple):
@@ -26,7 +29,10 @@ def imported(service: Service, entry: Entry) -> Imported:
     has_workdir = entry.workdir and Path(entry.workdir).is_dir()  # The home may have been moved since.
     folder = Path(str(entry.workdir)) if has_workdir else service.home.subagents / entry.id
     try:
-        left = json.loads(read_text(folder / RESULT, 50 * MB))
+        text = read_text(folder / RESULT, 50 * MB)
+        measure(text, Allowance(RESULT, MAX_VALUES))
+        # A tool that shortens text may leave half of an emoji.
+        left = json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
     except (BadInput, ValueError):
         left = None
     if not (isinstance(left, dict) and left):

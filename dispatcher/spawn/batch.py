@@ -16,7 +16,9 @@ from runner.errors import BadInput
 
 LIMIT = 50 * MB
 YAML_LIMIT = 5 * MB  # YAML is some fifty times slower to read.
-MAX_VALUES = 500_000
+MAX_VALUES = 2_000_000
+YAML_VALUES = 200_000
+MAX_LIST = 10_000
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv")
 YAML = (".yaml", ".yml")
@@ -57,6 +59,9 @@ def _fields(item: Any, source: str) -> dict[str, Any]:
     if not isinstance(item, Mapping):
         raise BadInput(f"{source} must hold a task or `name: value` pairs. If it is a task, put it in quotes.")
     fields = fields_of(item, source)
+    options = [fields, *(value for name, value in fields.items() if name != "task")]
+    if any(isinstance(values, list | dict) and len(values) > MAX_LIST for values in options):
+        raise BadInput(f"{source} has more than {MAX_LIST:,} fields, or values for one field. Give fewer.")
     if len(item) == 1 and not fields:
         raise BadInput(f"{source}: the task is empty. Put one that ends with `:` in quotes.")
     for name, value in fields.items():  # Else `timeout: yes` would be one second.
@@ -83,12 +88,12 @@ def _items(path: Path) -> Iterable[tuple[int, Any]]:
     is_named_json = suffix in (".json", *JSON_LINES)
     is_unnamed = not is_named_json and suffix not in YAML
     if suffix in TABLES or (is_unnamed and is_table(text)):
-        return table_items(text, path)
+        return table_items(text, path, allowance)
     if (is_named_json and re.match(r"\s*+\[", text)) or (is_unnamed and re.match(r'\s*+\[[\s{]*+"', text)):
         return json_array(text, allowance)
     if suffix in JSON_LINES or re.match(r'\s*+[{"]', text):
         return json_lines(text, allowance)
-    return _yaml_items(text, allowance)
+    return _yaml_items(text, Allowance(path, YAML_VALUES, LIMIT))
 
 
 def _yaml_items(text: str, allowance: Allowance) -> Iterable[tuple[int, Any]]:

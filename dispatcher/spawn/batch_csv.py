@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dispatcher.config.parsed import Allowance
 from dispatcher.config.userfiles import suggestion
 from dispatcher.spawn.request import SpawnRequest
 from runner.errors import BadInput
@@ -44,7 +45,7 @@ def is_table(text: str) -> bool:
     return bool(is_header or _SEP_LINE.match(text))
 
 
-def table_items(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def table_items(text: str, path: Path, allowance: Allowance) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield the line and the fields of each row below the header. An empty cell gives no field."""
     header = _header(text, path)
     titles = header.row.cells[:MAX_COLUMNS]
@@ -55,14 +56,14 @@ def table_items(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     first_line = header.row.line + len(_LINE.findall(header.row.text))
     for row in _rows(text, header.row.end, first_line, separator, path, is_spaced=is_spaced):
         source = f"{path}, line {row.line}"
-        is_empty = not row.text.strip(",;\t \r\n")
+        is_empty = not row.text.strip(",;\t \r\n`")  # Or the end of a Markdown fence.
         if is_empty or row.text.strip() == header.row.text.strip():
             continue
         if separator == _ONE_COLUMN and _is_wide_header(row.text):
             raise BadInput(f"{source} names columns, and so does line {header.row.line}. Delete one of them.")
         if not is_spaced:
             _check_task_is_whole(row, names, separator, source)
-        yield row.line, _fields(row, names, source)
+        yield row.line, _fields(row, names, source, allowance)
 
 
 def _is_wide_header(line: str) -> bool:
@@ -145,7 +146,7 @@ def _check_task_is_whole(row: _Row, names: list[str], separator: str, source: st
             )
 
 
-def _fields(row: _Row, names: list[str], source: str) -> dict[str, Any]:
+def _fields(row: _Row, names: list[str], source: str, allowance: Allowance) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for column, cell in enumerate(map(str.strip, row.cells)):
         if not cell:
@@ -157,11 +158,14 @@ def _fields(row: _Row, names: list[str], source: str) -> dict[str, Any]:
                 "If it is part of the cell before it, put that whole text in quotes. Else name or delete the column."
             )
         if name in LISTS:
+            allowance.spend(sum(map(cell.count, ",;\n")), 0, 0)
             fields.setdefault(name, []).extend(_values(name, cell, source))
         elif name in ("verify", "setup") and cell in ("TRUE", "FALSE"):  # No shell knows these.
             raise BadInput(f"{source}: `{name}` cannot be true or false. Give a command, or `none`.")
         else:
             fields[name] = cell
+    if len(fields) > 1 and fields.get("task", "").lower().rstrip(":") in ("total", "grand total", "sum"):
+        raise BadInput(f"{source} is a row of totals, and would start a job. Delete it.")
     return fields
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 
 # They say when to ask, and not about what.
 _FILLERS = """
@@ -12,19 +13,20 @@ _FILLERS = """
     updating us we when whenever with you your
 """
 _ENDINGS = re.compile(r"(?:ments?|ions?|ing|ed|i?es|(?<!s)s|e|(?<![aeou])y)$")
+_TOKEN = re.compile(r"\d(?:,\d{3})+|\\.|\[(?:\\.|[^]\\]){1,200}+\]|[\n,;(){}]", re.DOTALL)
 _SHORTEST_STEM = 3
 _IN_FULL = {"prod": "product", "db": "databas", "repo": "repositor", "config": "configurat"}  # As stems.
 
 
 def split_phrases(text: str) -> list[str]:
     """Split at commas, semicolons and line ends, but not after a backslash, in brackets or in a number (1,000)."""
-    phrases, depth = [""], 0
-    for token in re.findall(r"\d(?:,\d{3})+|\\.|\[(?:\\.|[^]\\])+\]|.", text, re.DOTALL):
+    ends, depth = [-1], 0
+    for match in _TOKEN.finditer(text):
+        token = match[0]
         depth += (token in ("(", "{")) - (token in (")", "}"))
         if token == "\n" or (depth <= 0 and token in (",", ";")):
-            phrases.append("")
-        else:
-            phrases[-1] += token
+            ends.append(match.start())
+    phrases = (text[start + 1 : end] for start, end in pairwise([*ends, len(text)]))
     return [phrase.strip() for phrase in phrases if phrase.strip()]
 
 

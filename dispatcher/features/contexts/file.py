@@ -93,7 +93,10 @@ def _rounds(items: list[Item]) -> int:
 
 def _number_for(role: Role, items: list[Item]) -> int | None:
     """Return the round of an item that comes after these, or refuse one that may not."""
-    latest, is_open = _rounds(items), bool(items) and items[-1].role == "directive"
+    is_open = bool(items) and items[-1].role == "directive"
+    if role == "external-message" and not is_open:
+        return None
+    latest = _rounds(items)
     if role == "child-output":
         if not is_open:
             raise BadInput(f"output {latest + 1} needs directive {latest + 1}. Add that first.")
@@ -101,7 +104,7 @@ def _number_for(role: Role, items: list[Item]) -> int | None:
     if is_open:
         what = f"directive {latest + 1}" if role == "directive" else "an external message"
         raise BadInput(f"{what} needs output {latest}. Add that first, or let `spawn --context` do it.")
-    return latest + 1 if role == "directive" else None
+    return latest + 1
 
 
 def _block(text: str) -> str:
@@ -128,7 +131,7 @@ def _sections(text: str, path: Path) -> Iterator[tuple[int, str, list[str]]]:
             continue
         body.append(line)
     if fence:
-        raise BadInput(f"{path}, line {opened}: this fence is never closed. End its text with a line of {fence}.")
+        raise BadInput(f"{path}, line {opened}: this fence is never closed. End its text with a line of {fence[:80]}.")
     yield start, heading, body
 
 

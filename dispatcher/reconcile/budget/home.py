@@ -8,11 +8,11 @@ from datetime import timedelta
 from pydantic import Field
 
 from dispatcher.config.disk import replace_file
+from dispatcher.config.json_reader import parse_json
 from dispatcher.config.userfiles import read_text, validate
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.service import Service
 from runner.contract.base import Model
-from runner.errors import BadInput
 
 DEFAULT_LIMIT = 5_000_000
 
@@ -35,10 +35,7 @@ def _kept(service: Service) -> Kept:
     path = service.home.budget
     if not path.exists():
         return Kept()
-    try:
-        return validate(Kept, json.loads(read_text(path)), path)
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{path} is not valid JSON ({error}). Mend it, or delete it and set the limit again.") from error
+    return validate(Kept, parse_json(read_text(path), path, "Mend it, or delete it and set the limit again."), path)
 
 
 def chosen_limits(service: Service) -> tuple[int | None, float | None]:

@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 from collections.abc import Iterator
+from datetime import MAXYEAR, MINYEAR
 from typing import BinaryIO
 
 from pydantic import ValidationError
@@ -33,9 +34,12 @@ INSERT INTO position VALUES (0, '', 0);
 
 def parse_line(line: bytes) -> Entry | None:
     try:
-        return Entry.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+        entry = Entry.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError:
         return None
+    fits_sqlite = max(abs(entry.round), abs(entry.every or 0)) < 2**63
+    has_a_day_in_utc = MINYEAR < entry.ts_utc.year < MAXYEAR
+    return entry if fits_sqlite and has_a_day_in_utc else None
 
 
 def _mark(ledger: BinaryIO, position: int) -> str:

@@ -1,3 +1,3 @@
 """The job contract, and everything that runs a job."""
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"

@@ -17,6 +17,7 @@ from dispatcher.spawn.inputs import read_task
 from dispatcher.spawn.request import SpawnRequest
 from dispatcher.state.service import Service
 from runner.agents.choice import check
+from runner.agents.pairings import binary_of
 from runner.contract.kind import Kind
 from runner.errors import BadInput
 
@@ -27,6 +28,11 @@ class Found:
     path: Path
     origin: str
     trusted: bool
+
+    @property
+    def runs(self) -> str:
+        """The agent, or else the program."""
+        return self.kind.adapter or binary_of(self.kind, None)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,8 @@ class Kinds:
     _service: Service
 
     def list(self) -> builtins.list[Found]:
-        """Return the kinds within reach. A broken one is told, and left out."""
+        """Return the kinds within reach. A broken one is told, and left out. A broken preset is told too."""
+        self._tell_of_broken_presets()
         found = []
         for file in self._service.kinds.visible():
             try:
@@ -72,6 +79,7 @@ class Kinds:
         self._service.refuse_inside_job()
         if repo:
             return trust_environment(self._service, repo)
+        self._tell_of_broken_presets()
         pending = dict(self._service.kinds.needing_trust()) | chains_needing_trust(self._service)
         pending |= {
             path: risky for path, risky in risky_teams(self._service).items() if not trust.is_trusted(path, risky)
@@ -85,6 +93,10 @@ class Kinds:
     def route(self, task: str | None = None, *, task_file: Path | None = None) -> Route:
         text, _ = read_task(SpawnRequest(task=task, task_file=task_file), self._service.folder)
         return route(self._service.kinds, text)
+
+    def _tell_of_broken_presets(self) -> None:
+        for problem in self._service.kinds.presets.problems:
+            self._service.tell(f"{problem} The kinds that use this preset cannot run.")
 
     def _found(self, file: KindFile) -> Found:
         catalog = self._service.kinds

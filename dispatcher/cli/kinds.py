@@ -26,7 +26,7 @@ def list_(as_json: Json = False) -> None:
     rows = [
         {
             **found.kind.model_dump(),
-            "runs": found.kind.adapter or found.kind.binary or "openclaw",
+            "runs": found.runs,
             "origin": found.origin,
             "path": found.path,
             "trusted": found.trusted,
@@ -99,7 +99,7 @@ def route(
     explain: Annotated[bool, Option("--explain", help="Say which keywords decided.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print the kind whose keywords fit a task best. No model is asked."""
+    """Print the agent that a task asks for, or else the kind whose keywords fit it best. No model is asked."""
     chosen = dispatcher().kinds.route(text_or_stdin(task), task_file=task_file)
     if as_json:
         print_json(chosen)
@@ -110,4 +110,6 @@ def route(
         rule = (
             "The most keywords win, and among equals the earliest." if lines else "No kind's keywords are in the task."
         )
+        if chosen.asked:
+            rule = "The task asks for that agent, which wins over keywords."
         print_text("\n".join([*lines, rule]))

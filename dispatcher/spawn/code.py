@@ -8,7 +8,7 @@ from dispatcher.config.addresses import LONGEST, Address
 from dispatcher.config.agent_settings import trusted_files
 from dispatcher.config.userfiles import MB
 from dispatcher.jobs.code.clone import Clone, global_ignore_rules
-from dispatcher.jobs.code.hosted import Hosted, NoSuchCode, needs_secret
+from dispatcher.jobs.code.hosted import Hosted, needs_secret
 from dispatcher.jobs.code.large_files import LargeFiles
 from dispatcher.jobs.code.pages import shown_at
 from dispatcher.jobs.code.patches import Patches
@@ -24,7 +24,7 @@ from runner.contract.files import INPUT_PATCH, UNCOMMITTED_PATCH
 from runner.contract.job import Job, Repo
 from runner.contract.patches import file_of, split_patch
 from runner.contract.pull import DEFAULT_SECRET
-from runner.errors import BadInput, BranchrunError
+from runner.errors import BadInput, Unreachable
 from runner.pages.words import some
 
 MAX_INPUT_BYTES = 20 * MB
@@ -98,8 +98,8 @@ def _from_github(service: Service, request: Request, substrate: Substrate, addre
         if substrate == "local":
             hosted = hosted.for_local_runner(request.repo_secret)
         base, branch, folder = shown_at(hosted, address)
-    except BranchrunError as error:
-        if isinstance(error, NoSuchCode) or not request.dry_run:
+    except Unreachable as error:  # That may be over by the time of the real run.
+        if not request.dry_run:
             raise
         service.tell(f"The dry run lacks the settings and the set-up of {name}. {error}")
         return Repo(name=name, server=service.access.server_url, branch=address.ref)
@@ -249,7 +249,7 @@ def with_secret(service: Service, request: Request, substrate: Substrate, repo: 
     if substrate == "gha":
         secret = secret.upper() if secret and repo.name else None
         is_fetched = repo.base or (request.every and repo.branch)  # A heartbeat fetches its branch once that is pushed.
-        if not (secret or request.dry_run) and is_fetched and repo.name and needs_secret(service, repo.name):
+        if not secret and is_fetched and repo.name and needs_secret(service, repo.name):
             secret = DEFAULT_SECRET
             which = "Where a repo is private," if request.one_of_repos else f"{repo.name} is private, so"
             service.tell(f"{which} the runner reads it with the secret {secret}.")

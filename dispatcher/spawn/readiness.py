@@ -34,7 +34,7 @@ def _repo_of(job: Job) -> str:
 
 def _is_to_write(job: Job) -> bool:
     """Return whether a user's job will write to its repo. A poll's own round has been checked with its thread."""
-    return bool(job.post or (job.pull and not job.pull.automatic)) and not job.dry_run
+    return bool(job.post or (job.pull and not job.pull.automatic))
 
 
 def _before_pushing(service: Service, drafts: Sequence[Draft], obstacles: Obstacles) -> None:

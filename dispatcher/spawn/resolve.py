@@ -182,7 +182,7 @@ class Resolver:
         """Return what finds the code of the request's --repo. Another thread may call it, ahead of the draft."""
         try:
             substrate = substrate_for(self._service, request, self._kind(request, self._task(request)[0]))
-            if substrate == "gha" and not request.dry_run and self._service.access.is_available:
+            if substrate == "gha" and self._service.access.is_available:
                 self._service.gha()  # Or each thread would ask whose the token is.
             return self._sources.finder(request, substrate)
         except BadInput as error:

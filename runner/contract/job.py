@@ -15,7 +15,7 @@ from runner.contract.pull import PullPlan, Subject
 from runner.contract.upgrade import TRANSCRIPTS
 
 # The first version whose runner understands every field below. Raise it with any field that a runner must obey.
-MIN_RUNNER = "0.9.0"
+MIN_RUNNER = "0.10.0"
 EXCERPT_LENGTH = 2000
 QUEUE_GROUP = "queue"
 # A hosted job may last six hours, of which the runner keeps a little for itself.

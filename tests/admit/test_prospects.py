@@ -85,3 +85,23 @@ def test_a_dry_run_on_gha_needs_a_key_there_and_writes_nothing(user, state, gith
 
     assert user.state(user.run(*args).stdout.strip()) == "done"
     assert not state.runs
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (("--repo", "octo/absent"), "octo/absent"),
+        (("--repo", "octo/app", "--substrate", "gha"), "REPO_TOKEN"),
+        (("--repo", "octo/app", "--pr", "--repo-secret", "READER"), "write"),
+    ],
+)
+def test_a_dry_run_is_refused_for_a_repo_that_the_job_could_not_use(user, state, github, arguments, says):
+    github.create_repo("octo/app").commit({"a": "a\n"})
+    user.env["READER"] = github.add_token({"contents": "read"}, repos=["octo/app"])
+
+    real, dry = (
+        user.run("spawn", "--kind", "shell", *arguments, *more, "true", code=None) for more in ((), ["--dry-run"])
+    )
+
+    assert (dry.code, dry.stderr) == (real.code, real.stderr)
+    assert dry.code > 0 and says in dry.stderr and not user.ledger()

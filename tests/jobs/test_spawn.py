@@ -71,8 +71,8 @@ def test_bad_input_gets_one_message_and_no_job(user, arguments, message):
     assert (ran.stdout, len(ran.stderr.splitlines()), user.ledger()) == ("", 1, [])
 
 
-def test_a_dry_run_touches_no_model_budget_or_remote(user, github):
-    user.env |= github.env() | {"BRANCHRUN_DAILY_TOKEN_LIMIT": "1"}
+def test_a_dry_run_spends_nothing_and_starts_nothing(user, state):
+    state.secrets["OPENAI_API_KEY"] = "made-up-key"
 
     job = user.spawn("Say {{task_id}}", "--dry-run", "--model", "gpt-5", kind="codex")
 
@@ -80,7 +80,7 @@ def test_a_dry_run_touches_no_model_budget_or_remote(user, github):
     assert (result["status"], result["dry_run"], result["substrate"]) == ("done", True, "gha")
     assert result["would_invoke"][:2] == ["codex", "exec"]
     assert "Say {{task_id}}" in (user.home / "subagents" / job / "prompt.txt").read_text()
-    assert github.requests == []
+    assert not state.runs and user.entry(job)["state_repo"] is None
     assert user.entry(job)["reserved_on"] is None
 
 
@@ -172,7 +172,7 @@ def test_list_filters_and_prefixes(user):
     assert "no status" in user.run("list", "--status", "new", code=2).stderr
 
 
-def test_settings_come_from_flag_variable_project_and_user_in_that_order(user):
+def test_settings_come_from_flag_variable_project_and_user_in_that_order(user, state):
     def where(*flags, **env):
         return user.entry(user.spawn("x", "--dry-run", *flags, env=env))["substrate"]
 

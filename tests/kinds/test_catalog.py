@@ -72,6 +72,7 @@ def test_the_nearest_kind_of_a_name_wins(user):
     ],
 )
 def test_a_projects_kind_needs_trust_for_more_than_prompts(user, line, changed):
+    user.env["DB_URL"] = "made-up-address"
     user.write("kinds/own.yaml", f"agent: claude\n{line}\n")
     command = ("spawn", "--kind", "own", "--dry-run", "anything")
 
@@ -126,6 +127,9 @@ def test_manifests_of_other_tools_load_as_they_are(user):
     assert prompt == f"Job {job['id']}: the task\n"
     assert (job["policy"]["hosts"], job["limits"]["budget_tokens"]) == ([], 20000)
     assert "stream-json" in result["would_invoke"]
+    user.write(user.folder / "bin/openclaw", "").chmod(0o755)
+    user.env["PATH"] += f":{user.folder / 'bin'}"
+    assert {row["kind"]: row["runs"] for row in user.run("kinds", "--json").json}["claw"] == "openclaw"
     job, _, result = dry_run(user, "claw")
     assert f"agent --agent main --timeout 600 --session-id sub-{job['id']}" in " ".join(result["would_invoke"])
 

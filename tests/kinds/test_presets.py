@@ -22,7 +22,7 @@ def test_it_stops_only_its_own_kinds(user, where, name, content):
 
     assert str(path) in user.run("spawn", "--kind", "scribe", "--dry-run", "x", code=2).stderr
     user.spawn("true", "--dry-run")
-    user.run("kinds", "trust")
+    assert all(str(path) in user.run("kinds", verb).stderr for verb in ("list", "trust"))
     assert [row["kind"] for row in user.run("kinds", "validate", "--json", code=2).json if row["problem"]] == ["scribe"]
 
 

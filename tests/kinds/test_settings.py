@@ -64,7 +64,7 @@ def test_a_mapping_is_yaml(read, text):
         ("hold_patterns", '["a", "b"', "not a regular expression"),
         ("hold_kinds", "[coder]", "write the names as"),
         ("approvers", '["mona", octo]', "write the names as"),
-        ("max_parallel", "[]", "integer"),
+        ("max_parallel", "[]", "whole number"),
     ],
 )
 def test_a_bad_value_is_refused_with_its_variable(read, name, text, cause):

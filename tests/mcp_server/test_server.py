@@ -130,6 +130,7 @@ def test_an_agent_runs_a_chain_and_a_team(user):
 
 
 def test_stdout_is_only_the_protocol_and_a_wait_ends_with_the_client(user):
+    user.could_run_agents()
     user.write(user.config / "kinds/broken.yaml", "binary: [\n")
     job = user.spawn("true", "--hold", "--async")
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}

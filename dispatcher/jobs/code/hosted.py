@@ -19,10 +19,6 @@ from runner.work.lfs import LfsServer, Pointer
 MOST_COMMITS = 100
 
 
-class NoSuchCode(BadInput):
-    """The repo was read, and lacks the branch, tag, commit or folder that was named."""
-
-
 def needs_secret(service: Service, name: str) -> bool:
     """Return whether a workflow of the state repo cannot read this repo with its own token."""
     if name.lower() == service.gha().repo:
@@ -94,7 +90,7 @@ class Hosted:
                 return commit, full.removeprefix("refs/heads/") if full.startswith("refs/heads/") else None
         if ref and re.fullmatch(r"[0-9a-fA-F]{40}", ref):
             return ref.lower(), None
-        raise NoSuchCode(f"{self.name} has no branch or tag {ref}. A commit needs all 40 characters of its id.")
+        raise BadInput(f"{self.name} has no branch or tag {ref}. A commit needs all 40 characters of its id.")
 
     def fetch(self, scratch: ScratchRepo, *commits: str) -> None:
         # The history of a clone whose objects the scratch repo reads may be cut off, so it is no common ground.
@@ -147,7 +143,7 @@ class Hosted:
                 yield scratch
             except GitError as error:
                 if "not our ref" in error.stderr:
-                    raise NoSuchCode(f"{self.name} has no commit {commit}. Push it, or check the id.") from error
+                    raise BadInput(f"{self.name} has no commit {commit}. Push it, or check the id.") from error
                 raise explain(error.stderr, "read", self.name, is_state_repo=False) from error
 
     def upload_lfs(self, contents: Mapping[Pointer, bytes]) -> None:

@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from dispatcher.config.addresses import Address
-from dispatcher.jobs.code.hosted import Hosted, NoSuchCode
+from dispatcher.jobs.code.hosted import Hosted
+from runner.errors import BadInput
 
 MOST_PARTS_OF_REF = 30
 
@@ -27,7 +28,7 @@ def shown_at(hosted: Hosted, address: Address) -> Shown:
     if path in files:  # GitHub shows the file.
         return Shown(commit, branch)
     if not any(file.startswith(f"{path}/") for file in files):
-        raise NoSuchCode(f"{hosted.name} has no folder {path} at {branch or commit[:12]}. Copy the address again.")
+        raise BadInput(f"{hosted.name} has no folder {path} at {branch or commit[:12]}. Copy the address again.")
     return Shown(commit, branch, path)
 
 
@@ -46,13 +47,13 @@ def _split(hosted: Hosted, text: str) -> tuple[str | None, str | None, str]:
     refs, _ = hosted.refs(*paths, *(f"{ref}^{{}}" for ref in paths))
     commits = {ref: refs.get(f"{ref}^{{}}", refs[ref]) for ref in paths if ref in refs}
     if not commits:
-        raise NoSuchCode(
+        raise BadInput(
             f"{hosted.name} has no branch or tag that {text[:200]} starts with. It may have been deleted. "
             "A commit needs all 40 characters of its id."
         )
     if len({(commit, paths[ref]) for ref, commit in commits.items()}) > 1:
         choices = " or ".join(f"{hosted.name}@{ref}" for ref in commits)
-        raise NoSuchCode(f"That address fits both a branch and a tag. Write {choices}.")
+        raise BadInput(f"That address fits both a branch and a tag. Write {choices}.")
     ref = next(iter(commits))
     branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
     return commits[ref], branch, paths[ref]

@@ -37,7 +37,7 @@ class _Parser(yaml.SafeLoader):
     sign_end = 0
 
     def get_token(self) -> Any:
-        token = super().get_token()  # type: ignore[no-untyped-call]
+        token = super().get_token()
         if isinstance(token, yaml.BlockEntryToken | yaml.ValueToken):
             self.sign_end = token.end_mark.index
         return token
@@ -215,7 +215,7 @@ class _Reader:
         return self._merged(own.pop("<<"), start) | own if "<<" in own else own
 
     def _key(self, event: Any, depth: int) -> str:
-        named = self._anchors.get(event.anchor) if isinstance(event, yaml.AliasEvent) else None
+        named = self._anchors.get(event.anchor or "") if isinstance(event, yaml.AliasEvent) else None
         scalar = named.event if isinstance(named, _Scalar) else event
         if not isinstance(scalar, yaml.ScalarEvent) or scalar.tag not in _TAGS:
             raise self._error(event, f"not valid YAML: a key must be a name. If this is text: {_QUOTE.lower()}")

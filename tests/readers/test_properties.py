@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from runner.errors import BadInput
@@ -76,6 +76,18 @@ def test_a_damaged_file_is_read_or_refused_by_name(reader, tmp_path, data):
         assert 0 < len(str(error).encode()) < 5000
 
 
+@pytest.mark.parametrize("name", ["batch in YAML", "settings", "kind", "preset", "chains", "teams", "mission"])
+@seeded(30)
+@given(data=st.data())
+def test_aliases_exhaust_no_memory_wherever_they_stand(name, tmp_path, data):
+    tokens = TOKEN.findall(READERS[name].sample)
+    values = [at + 2 for at, token in enumerate(tokens[:-2]) if token == ":" and tokens[at + 1] == " "]
+    tokens[data.draw(st.sampled_from(values))] = laughs(12)
+
+    with pytest.raises(BadInput, match=r"values\. Split it|not valid YAML"):
+        READERS[name].of(tmp_path, "".join(tokens))
+
+
 @every_reader
 @seeded(6)
 @given(ways=st.sets(st.sampled_from(sorted(WAYS)), min_size=1))
@@ -106,6 +118,7 @@ UNQUOTED = [
 
 @pytest.mark.parametrize(("file", "form"), UNQUOTED)
 @seeded(120)
+@example(task="Fix a, it #12")
 @given(task=TASKS.filter(lambda task: not OTHER_YAML.fullmatch(task)))
 def test_an_unquoted_task_comes_back_whole_or_is_refused(tmp_path, file, form, task):
     with suppress(BadInput):

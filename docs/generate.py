@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from dispatcher.cli import COMMANDS, build_command
 from dispatcher.config.environment import ProjectEnvironment
 from dispatcher.config.settings import Settings
@@ -71,10 +73,15 @@ def reference() -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _schema(model: type[BaseModel]) -> str:
+    """Describe a kind as people may write it, with `10m` for a time, and a record as it is stored."""
+    return json.dumps(model.model_json_schema(mode="validation" if model is Kind else "serialization"), indent=1) + "\n"
+
+
 def generated() -> dict[str, str]:
     """Each file's text, by its path under docs/."""
     models = (Job, Event, Claim, Progress, Result, Delivery, Entry, Kind)
-    schemas = {f"schemas/{m.__name__.lower()}.json": json.dumps(m.model_json_schema(), indent=1) + "\n" for m in models}
+    schemas = {f"schemas/{model.__name__.lower()}.json": _schema(model) for model in models}
     return {"reference.md": reference(), **schemas}
 
 

@@ -30,7 +30,7 @@ def spawn(
             "--kind", metavar="KIND", help="Who does the work. By default the words decide. Several make a job each."
         ),
     ] = None,
-    batch: Annotated[Path | None, Option(metavar="FILE", help="JSON Lines or a YAML list: a job per item.")] = None,
+    batch: Annotated[Path | None, Option(metavar="FILE", help="YAML, CSV, JSON or JSON Lines: a job per item.")] = None,
     repos: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="A job for each repo of this list, or of what `gh repo list` prints. - is stdin."),

@@ -162,8 +162,16 @@ def risky_settings(project: Project) -> dict[Path, dict[str, Any]]:
 
 
 def _usable(folder: Path) -> dict[str, Any]:
-    """Return a project folder's settings, without the risky ones unless they are trusted."""
-    fields = _from_project(folder)
+    """Return a project folder's settings, without the risky ones unless they are trusted.
+
+    A broken file that was never trusted sets no limit that could be missed, so it stops only what starts a job.
+    """
+    try:
+        fields = _from_project(folder)
+    except BadInput:
+        if trust.was_ever_trusted(folder / SETTINGS):
+            raise
+        return {}
     if not trust.is_trusted(folder / SETTINGS, risky := _risky(fields)):
         return {name: value for name, value in fields.items() if name not in risky}
     paths: dict[str, Any] = {name: folder / expand(fields[name]) for name in _PATHS if name in fields}

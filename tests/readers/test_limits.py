@@ -57,3 +57,16 @@ def test_a_ledger_line_that_no_index_can_hold_is_damage(tmp_path):
 
 def test_half_an_emoji_does_not_hide_another_tools_result(tmp_path):
     assert b'"summary": "Done ?"' in READERS["result of another tool"].of(tmp_path, '{"summary": "Done \\ud83d"}')
+
+
+def test_a_broken_project_file_stops_only_new_jobs_unless_it_was_trusted(user):
+    config = ".branchrun/config.yaml"
+    user.write(config, f"{ALIASES}*a12 : 1\n")
+    user.run("list")
+    assert "100,000 values" in user.run("spawn", "--kind", "shell", "true", code=2).stderr
+
+    user.write(config, "daily_token_limit: 5\n")
+    user.run("kinds", "trust")
+    user.write(config, "daily_token_limit: [5\n")
+
+    assert "not valid YAML" in user.run("list", code=2).stderr

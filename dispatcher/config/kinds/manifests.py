@@ -1,6 +1,7 @@
 """Reading kind and policy files."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,12 @@ def yaml_files(folder: Path) -> list[Path]:
 
 def split_list(text: str, *, spaces: bool) -> list[str]:
     """Split at commas, and perhaps at spaces, but not inside brackets: `Bash(git diff:*)` is one item."""
-    items, depth = [""], 0
-    for character in text:
+    ends, depth = [-1], 0
+    for at, character in enumerate(text):
         depth += (character == "(") - (character == ")")
         if depth <= 0 and (character == "," or (spaces and character.isspace())):
-            items.append("")
-        else:
-            items[-1] += character
+            ends.append(at)
+    items = (text[start + 1 : end] for start, end in pairwise([*ends, len(text)]))
     return [item.strip() for item in items if item.strip()]
 
 
@@ -70,7 +70,9 @@ def _check_schema(schema: dict[str, Any], path: Path | str) -> None:
     try:
         validators.validator_for(schema).check_schema(schema)
     except SchemaError as error:
-        raise BadInput(f"{path}: `output_schema` is not a JSON Schema: {error.message}.") from error
+        raise BadInput(f"{path}: `output_schema` is not a JSON Schema: {error.message[-300:]}.") from error
+    except (OverflowError, RecursionError) as error:
+        raise BadInput(f"{path}: a pattern in `output_schema` is too large or too deep. Simplify it.") from error
 
 
 def manifest_fields(path: Path) -> dict[str, Any]:

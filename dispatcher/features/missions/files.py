@@ -109,5 +109,5 @@ def read_profile(project: Project) -> Profile:
         if name == "user_notes":
             fields[name] = text.strip()
         elif name in Profile.model_fields:
-            fields[name] = re.findall(r"^[ \t]*[-*+][ \t]+(.*\S)", text, re.MULTILINE)
+            fields[name] = re.findall(r"^[ \t]*[-*+][ \t]++(.*\S)", text, re.MULTILINE)
     return Profile(**fields)

@@ -65,7 +65,7 @@ def resume(
 def cancel(
     ids: JobIds = None,
     group: Group = None,
-    everything: Annotated[bool, Option("--all", help="Every open job.")] = False,
+    everything: Annotated[bool, Option("--all", help="Every open job, of every project.")] = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -86,7 +86,9 @@ def cancel(
 def rm(
     ids: JobIds = None,
     group: Group = None,
-    finished: Annotated[bool, Option("--all", help="Every finished job that nothing waits for.")] = False,
+    finished: Annotated[
+        bool, Option("--all", help="Every finished job of every project that nothing waits for.")
+    ] = False,
     force: Annotated[
         bool,
         Option("--force", help="Kill a runner that does not stop. With --all: also remove work that nobody has taken."),

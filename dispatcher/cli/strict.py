@@ -1,6 +1,7 @@
 """Slips that the parser would not explain. Of an option given twice, it would keep the last value in silence."""
 
 from collections import Counter
+from copy import copy
 from typing import Any
 
 from typer import Typer
@@ -21,12 +22,22 @@ class StrictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args and "--" not in args and any(each.metavar == "USD" and args[-1] in each.opts for each in self.params):
             raise BadInput(f"{args[-1]} needs an amount. {SHELL_HINT}.")
-        given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
-        for option, times in Counter(given).items():
-            if times > 1 and _keeps_only_the_last(option):
+        for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if times > 1 and len(self._rivals(ctx, option, args)) > 1:
                 name = " or ".join([option.opts[0], *option.secondary_opts])
                 raise BadInput(f"This command takes one {name}, and got {times}. {ADVICE.get(name, 'Keep one.')}")
         return super().parse_args(ctx, args)
+
+    def _rivals(self, ctx: Any, option: Any, args: list[str]) -> set[str]:
+        """Return the different values that were given for an option of which only the last would count."""
+        if option.is_flag:  # One may have an opposite, such as --no-team.
+            return {*option.opts[:1], *option.secondary_opts} & set(args)
+        if option.multiple:
+            return set()
+        collector, probe = copy(option), copy(self)
+        collector.multiple = True
+        probe.params = [collector if each is option else each for each in self.params]
+        return set(probe.make_parser(ctx).parse_args(list(args))[0][option.name])
 
 
 def make_strict(group: Typer) -> None:
@@ -34,8 +45,3 @@ def make_strict(group: Typer) -> None:
     for command in group.registered_commands:
         if command.cls in (None, TyperCommand):
             command.cls = StrictCommand
-
-
-def _keeps_only_the_last(option: Any) -> bool:
-    """Return whether a repeat could lose something. A switch can only if it has an opposite, such as --no-team."""
-    return bool(option.secondary_opts) if option.is_flag else not option.multiple

@@ -9,17 +9,31 @@ import yaml
 
 from dispatcher.config.parsed import Allowance, Located
 from dispatcher.config.yaml_text import BATCH_FIELDS, FIELDS, PROSE, Style, lost_text, style_below, typed
-from runner.contract.spelled import Spelled
+from runner.contract.amounts import written
 from runner.errors import BadInput
 
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {None, *(_CORE + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _COMMENT = re.compile(r"[ \t]*+#[^\n\x85\u2028\u2029]*")
-_NUMBER_BELOW = re.compile(r"[ \t]*+\n( *+)#[0-9]")
+_WORD_BELOW = re.compile(r"[ \t]*+\n( *+)#[^\s#]")
 _SHELL_TEST = re.compile(r"\[ +(-[a-z] |! )")
 _QUOTE = "Put the whole text in quotes"
 
-yaml.SafeDumper.add_representer(Spelled, yaml.SafeDumper.represent_float)  # Settings are read, and written again.
+
+class _Dumper(yaml.SafeDumper):
+    def represent_number(self, number: float) -> yaml.Node:
+        node = self.represent_float(number)
+        node.value = written(number) if node.value == repr(number) else node.value
+        return node
+
+
+_Dumper.add_multi_representer(float, _Dumper.represent_number)
+_Dumper.add_representer(float, _Dumper.represent_number)
+
+
+def write_document(value: Any) -> str:
+    """Return settings as YAML that reads back as the same."""
+    return yaml.dump(value, Dumper=_Dumper)
 
 
 def read_document(text: str, allowance: Allowance, first_line: int) -> Any:
@@ -142,8 +156,8 @@ class _Reader:
     def _meaning(self, scalar: _Scalar, style: Style) -> Any:
         event = scalar.event
         comment = _COMMENT.match(self.text, event.end_mark.index)
-        if event.style in ("'", '"') and style is Style.TASK and comment and re.match(r"\s*+#[0-9]", comment[0]):
-            raise self._error(event, f"YAML would drop what follows the quotes. {_QUOTE}")
+        if event.style in ("'", '"') and style is Style.TASK and comment and re.match(r"\s*+#[^\s#]", comment[0]):
+            raise self._error(event, f"YAML would drop what follows the quotes. {_QUOTE}, or start a comment with `# `")
         if event.style:
             return self._characters(event)
         if style in PROSE:
@@ -161,7 +175,7 @@ class _Reader:
         if style is Style.COMMAND or scalar.in_flow or not event.value:
             return
         above = _COMMENT.match(self.text, scalar.sign_end, event.start_mark.index) if scalar.sign_end else None
-        below = _NUMBER_BELOW.match(self.text, event.end_mark.index)
+        below = _WORD_BELOW.match(self.text, event.end_mark.index)
         lost_above = above and lost_text("", above[0].rstrip(), style) != ""
         lost_below = below and len(below[1]) > self._indent_at(scalar.sign_end)
         if lost_above or lost_below:

@@ -26,7 +26,7 @@ FIELDS: Mapping[str, Style] = {
     "env": Style.VARIABLE,
     "description": Style.DESCRIPTION,
     **dict.fromkeys(("name", "mission_id", "priority"), Style.WORD),
-    "human_checkpoints": Style.REFERENCE,
+    "human_checkpoints": Style.WORD,  # With a comment taken for a part of it, a checkpoint would never match.
     **dict.fromkeys(("prompt_template", "system_prompt", "template", "prompt"), Style.PROMPT),
     **dict.fromkeys(("setup", "services", "verify", "install"), Style.COMMAND),
 }

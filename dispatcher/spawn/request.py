@@ -100,7 +100,7 @@ class Box(Manifest):
     """The box"""
 
     env: Annotated[OneOrMore, BeforeValidator(_pairs_as_text), AfterValidator(_each_name_once)] = _option(
-        "Set a plain variable, or with no value pass a secret.", "NAME[=VALUE]", ()
+        "Set a variable, which is recorded unmasked. With no value, pass a secret.", "NAME[=VALUE]", ()
     )
     allow: OneOrMore = _option("One more server that the box may reach.", "HOST:PORT", ())
     setup: environment.Setup = _option("Runs in the box first. What it exports holds.", "CMD|auto|none")

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from dispatcher.spawn.going_on import Start
 
 # Eight agents fit a hosted runner's memory. Twenty runs are what a Free plan runs at once, and a quarter of the
-# dispatches that GitHub allows in a minute.
+# dispatches that GitHub allows in a minute. Pro runs 40 at once, and Team 60.
 BATCH_PACK, BATCH_RUNS = 8, 20
 _ABOUT_PULLS = (*Pulling.model_fields, *PullText.model_fields)
 

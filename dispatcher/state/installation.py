@@ -28,6 +28,7 @@ CRON = r"^(off|[\w*/,-]+( [\w*/,-]+){4})$"
 class Installation(Model):
     version: str = runner.__version__
     secrets: tuple[VariableName, ...] = Field((), description="Passed to the runner besides the providers' keys.")
+    # A poll costs $0.002 in a private repo: $1.44 a month if hourly, and $17.28 every five minutes.
     schedule: str = Field("17 * * * *", pattern=CRON)  # Not on the hour, when GitHub drops the most.
     public: bool = Field(False, description="Whether `init --public` has accepted that everybody can read the jobs.")
     runs_on: tuple[str, ...] = Field((), description="With no labels, each workflow has its own hosted runner.")

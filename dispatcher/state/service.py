@@ -21,6 +21,7 @@ from dispatcher.config.project import Project
 from dispatcher.state.hooks import Hooks
 from dispatcher.state.ledger.entry import Entry
 from dispatcher.state.ledger.file import Ledger
+from runner.contract.amounts import written
 from runner.contract.base import now
 from runner.errors import CredentialsError, RecursionRefused
 
@@ -131,7 +132,7 @@ class Service:
         from dispatcher.state.substrates.local import Local
 
         given = self.settings.model_dump(mode="json", include=set(self._arguments), exclude_none=True)
-        variables = {f"BRANCHRUN_{k.upper()}": v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+        variables = {f"BRANCHRUN_{name.upper()}": _as_variable(value) for name, value in given.items()}
         return Local(self.home, self.folder, variables)
 
     def gha(self, repo: str | None = None) -> Gha:
@@ -162,3 +163,9 @@ class Service:
                     "Set BRANCHRUN_STATE_REPO=OWNER/NAME, or run `branchrun init OWNER/NAME`."
                 ) from error
         return cache.read_text()
+
+
+def _as_variable(value: object) -> str:
+    if isinstance(value, float):
+        return written(value)
+    return value if isinstance(value, str) else json.dumps(value)

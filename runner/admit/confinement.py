@@ -30,6 +30,11 @@ def leave_to_run_unconfined(wanted: Description, rules: Rules, earlier: Earlier)
 
 def lack_of_sandbox(job: JobBasics, rules: Rules) -> str | None:
     """Return why the job cannot run on this machine, if it needs a sandbox and none can be made."""
+    if rules.for_agent and job.kind.shuns_box and not job.needs_sandbox and job.unconfined != "chosen":
+        return (
+            f"Kind {job.kind.kind} runs without a sandbox, which a parent agent may not ask for. "
+            "Use another kind. Only the machine's owner can allow it, with the setting `unconfined`."
+        )
     needs_sandbox = job.needs_sandbox or is_fenced(job.kind)
     if job.substrate == "gha" or not needs_sandbox or not (problem := rules.sandbox_problem()):
         return None
@@ -48,7 +53,7 @@ def has_no_box(job: JobBasics, rules: Rules) -> bool:
     """Return whether the job's commands would run as the user, if it is let run at all."""
     if job.substrate == "gha" or job.kind.sandbox == "required":
         return False
-    return job.kind.sandbox == "none" or job.kind.invocation == "openclaw-agent" or bool(rules.sandbox_problem())
+    return job.kind.shuns_box or bool(rules.sandbox_problem())
 
 
 def stands_apart(kind: Kind, policy: Policy) -> bool:

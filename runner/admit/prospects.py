@@ -3,6 +3,7 @@
 from runner.admit.confinement import lack_of_sandbox
 from runner.admit.description import Machine, Rules
 from runner.agents.choice import choose, first_choice, lack_of_credentials
+from runner.agents.fence import beyond_fetching
 from runner.agents.program import unfit_argument
 from runner.contract.job import Job
 from runner.errors import BadInput
@@ -11,7 +12,11 @@ from runner.stop import JobFailure
 
 def refuse_hopeless(job: Job, prompt: str, rules: Rules, *, starts_later: bool) -> None:
     """Raise what would stop the job. One that `starts_later`, by another command, may get its key and program there."""
-    if problem := lack_of_sandbox(job, rules) or unfit_argument(job.kind, prompt):
+    if (
+        problem := lack_of_sandbox(job, rules)
+        or beyond_fetching(job.kind, job.policy)
+        or unfit_argument(job.kind, prompt)
+    ):
         raise BadInput(problem)
     if job.substrate == "gha" or not rules.machine:
         return

@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 from runner.agents.adapters import ADAPTERS
 from runner.agents.tools import Rule, Tools, tools_of
 from runner.contract.kind import Kind
+from runner.contract.policy import Policy
 
 _ONLY_READS = re.compile(
     r"(git (diff|log|show|status|blame|grep|ls-files|rev-parse|shortlog)|ls|cat|head|tail|wc|grep|rg)(:\*| .*)?"
 )
+_FETCHES = re.compile(r"(GET|HEAD|OPTIONS) .*|POST .*/(git-upload-pack|info/lfs/objects/batch)")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,22 @@ def is_fenced(kind: Kind) -> bool:
     """Return whether the kind's own agent needs the sandbox to keep it to its tools."""
     fencing = fencing_for(kind, kind.adapter)
     return bool(fencing and fencing.limits)
+
+
+def beyond_fetching(kind: Kind, policy: Policy) -> str | None:
+    """Return why the kind cannot run, if a shell that stands in for WebFetch could write to a host."""
+    fencing = fencing_for(kind, kind.adapter)
+    if not (fencing and fencing.lends_shell) or fencing.offline:
+        return None
+    writable = [
+        host for each in policy.endpoints if not all(map(_FETCHES.fullmatch, each.allow)) for host in each.hosts
+    ]
+    if not (hosts := [*policy.hosts, *writable]):
+        return None
+    return (
+        f"Kind {kind.kind} may only fetch pages, but {kind.adapter} needs a shell for that, with which it could also "
+        f"write to {hosts[0]}. Use claude, give the kind Bash, or take that host out."
+    )
 
 
 def objection_to(kind: Kind, agent: str) -> str | None:

@@ -1,4 +1,7 @@
-"""The sandbox. Each command gets new process, network and mount namespaces around the same folders."""
+"""The sandbox. Each command gets new process, network and mount namespaces around the same folders.
+
+No process outlives its command, so a server that the set-up starts is gone before the agent starts.
+"""
 
 import json
 import marshal

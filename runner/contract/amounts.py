@@ -102,6 +102,12 @@ def count(value: object) -> int:
     return int(amount)
 
 
+def written(number: float) -> str:
+    """Return a number as text that reads back as the same. A third decimal alone could be a group of digits."""
+    text = repr(number)
+    return f"{text}0" if re.fullmatch(r"[0-9]+\.[0-9]{3}", text) else text
+
+
 def read(name: str, reader: Callable[[object], N], value: object) -> N:
     """Read a value that is no field of a model, such as an option or an argument, and name it in the error."""
     try:

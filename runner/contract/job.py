@@ -148,7 +148,7 @@ class JobBasics(Model):
     def needs_sandbox(self) -> bool:
         if self.substrate == "gha" or self.kind.sandbox == "required":
             return True
-        return not (self.unconfined or self.kind.sandbox == "none" or self.kind.invocation == "openclaw-agent")
+        return not (self.unconfined or self.kind.shuns_box)
 
 
 class Job(JobBasics, _Versioned):

@@ -126,6 +126,11 @@ class Kind(Manifest):
         return bool(self.adapter or self.providers or self.default_budget_tokens)
 
     @property
+    def shuns_box(self) -> bool:
+        """Whether a local job of this kind runs as the user, even where a sandbox can be made."""
+        return self.sandbox == "none" or self.invocation == "openclaw-agent"
+
+    @property
     def is_script(self) -> bool:
         """Whether the prompt is run by a shell, so that text put into it would become code."""
         program, *args = (PurePosixPath(word).name for word in (self.binary or "", *self.args))

@@ -31,7 +31,7 @@ def branch_of(job_id: str) -> str:
 
 
 def archive_folder(job_id: str) -> str:
-    # Spread over 256 folders, since GitHub advises at most 3,000 entries in one.
+    # Spread over 256 folders, since GitHub advises at most 3,000 entries in one. That is 750,000 jobs.
     return f"archive/{hashlib.sha256(job_id.encode()).hexdigest()[:2]}/{job_id}"
 
 

@@ -123,3 +123,14 @@ def test_the_writer_runs_on_codex(user, model, equip):
     assert (result["output"], result["files_changed"]) == ("The draft.", [])
     assert "the launch is on Tuesday" in json.dumps(model.requests[-1].body)
     assert any(BOTH in note for note in result["notes"])
+
+
+def test_a_shell_that_stands_in_for_fetching_gets_no_host_to_write_to(user):
+    user.write(
+        user.config / "kinds/reader.yaml", "agent: codex\ntools: Read WebFetch\nnetwork_policy_preset: research\n"
+    )
+
+    user.spawn("x", "--dry-run", kind="reader")
+    refused = user.run("spawn", "--kind", "reader", "--allow", "db.example:5432", "--dry-run", "x", code=2)
+
+    assert "could also write to db.example:5432" in refused.stderr

@@ -69,7 +69,7 @@ def test_an_expired_login_counts_as_none(tmp_path):
 @pytest.mark.parametrize(("agent", "provider"), [("claude", "anthropic"), ("codex", "openai")])
 def test_a_login_never_goes_where_its_providers_key_would_not(agent, provider, tmp_path):
     job = make_job(agent=agent, providers=[{"name": provider, "base_url": "https://llm.example", "secret": "OTHER"}])
-    with pytest.raises(JobFailure, match=r"Set OTHER in the environment, then retry the job\.$"):
+    with pytest.raises(JobFailure, match=r"Set OTHER in the environment\. Then retry the job\.$"):
         choose(job, logged_in(tmp_path) | {"CLAUDE_CODE_OAUTH_TOKEN": TOKEN})
     assert key_names(job.kind) == ["OTHER"]
 

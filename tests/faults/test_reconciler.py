@@ -302,6 +302,7 @@ def test_a_large_fan_out_is_dispatched_in_rounds(user, github, state, monkeypatc
 
 
 def test_a_batch_that_is_refused_in_part_starts_nothing(user, state):
+    user.could_run_agents()
     user.write(
         "batch.yaml", "- {task: x, kind: shell, substrate: gha}\n- {task: x, kind: writer, budget_tokens: 9000000}\n"
     )

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from dispatcher import BadInput
+from dispatcher.config.userfiles import parse_yaml
+from dispatcher.config.yaml_reader import write_document
 from dispatcher.features.missions.files import read_mission
 from runner.contract.amounts import count, days, dollars, price, seconds, shell_dollars, tokens, whole_seconds
 from runner.contract.kind import Kind
@@ -226,3 +228,10 @@ def test_a_lead_types_them_in_its_box(user):
     assert "`timeout`: `1:30` is ambiguous" in clock
     assert "unquoted $5" in dropped
     assert caps_of(user, child)["timeout"] == 120
+
+
+def test_a_number_that_is_passed_on_as_text_reads_back_the_same(user):
+    with user.api(daily_usd_limit=12.345) as jobs:
+        assert jobs.wait(jobs.spawn("true", kind="shell"))[0].status == "done"
+    for number in (12.345, parse_yaml("12.3450", "a")):
+        assert dollars(parse_yaml(write_document({"limit": number}), "a")["limit"]) == 12.345

@@ -49,7 +49,9 @@ def test_an_option_given_twice_is_refused(user, line, said):
 
 
 def test_a_repeat_that_loses_nothing_is_accepted(user):
-    job = user.spawn("--timeout --timeout", "--dry-run", "--dry-run", "--env", "A=1", "--env", "B=2")
+    twice = ("--dry-run", "--dry-run", "--env", "A=1", "--env", "B=2", "--id", "a", "--id=a")
+
+    job = user.spawn("--timeout --timeout", *twice)
 
     assert user.entry(job)["title"] == "--timeout --timeout"
 

@@ -56,7 +56,7 @@ SHELL = ("--kind", "shell")
 )
 def test_bad_input_gets_one_message_and_no_job(user, arguments, message):
     user.write(user.config / "kinds/broken.yaml", "binary: cat\ndefault_timeout: soon\n")
-    user.write(user.config / "kinds/tagged.yaml", "binary: !!bool x\n")
+    user.write(user.config / "kinds/tagged.yaml", "binary: !!python/name:os.system x\n")
     user.write("kinds/sneaky.yaml", "agent: codex\nbinary: /usr/local/bin/python3\n")
     user.write("a.env", f"PRIVATE={(value := 'made-up-4711-value')}")
     user.env["PRIVATE"] = value

@@ -38,3 +38,10 @@ def test_a_preset_answers_to_the_name_of_its_file(user):
 
     with user.api() as jobs:
         assert jobs.service.kinds.policy("subagent-codex").endpoints == ()
+
+
+def test_a_files_name_does_not_make_it_another_preset(user):
+    user.write(user.config / "kinds/policies/github.yaml", "name: github-write\nhosts: ['*']\n")
+
+    with user.api() as jobs:
+        assert not jobs.service.kinds.policy("github").is_open

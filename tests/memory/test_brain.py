@@ -97,6 +97,7 @@ def test_the_brain_kind_answers_with_no_key_and_no_budget(user, substrate):
 
 def test_a_local_answer_stays_off_github_and_recall_stays_off_the_network(user, github, state, new_user):
     github.mode = "direct"
+    state.secrets["ANTHROPIC_API_KEY"] = "made-up-key"
     clone_of(user, "https://code.test/octo/app")
     user.spawn("echo quokka diet: private")
     shared = user.spawn("echo quokka diet: shared; seq 9000", "--substrate", "gha")
@@ -105,6 +106,8 @@ def test_a_local_answer_stays_off_github_and_recall_stays_off_the_network(user, 
 
     assert ("private" in here, "shared" in here, "private" in there, "shared" in there) == (True, True, False, True)
     elsewhere = {"BRANCHRUN_STATE_REPO": "octo/other"}
+    user.run("init", "octo/other")
+    github.repos["octo/other"].secrets |= state.secrets
     assert "quokka diet:" not in prompt_of(user, "quokka diet", "--substrate", "gha", env=elsewhere)
     other = new_user(**github.env(), BRANCHRUN_STATE_REPO=STATE_REPO)
     clone_of(other, "git@code.test:Octo/App.git")

@@ -26,6 +26,7 @@ def test_a_task_is_what_was_typed(tmp_path, task):
     [
         *("task: Fix # of retries", "# of retries", "! grep x", "!important fix", "&more tests", "*all* tests"),
         *("{task: Fix a, then b}", "[WIP]", "[WIP] Fix it", "Fix this:", '"Save" #12 is broken', "{{name}} is wrong"),
+        *("Fix the bug\n  #urgent in the parser", '"Fix" #abc now'),
         *("Fix issue\n  #123 too", "#12 is broken\n  since Monday", "task: a\n  title: Fix # of retries"),
         *("task: a\n  verify: ! grep TODO a", "task: a\n  verify: [ -f a ]"),
     ],
@@ -88,7 +89,7 @@ def test_other_files_mean_what_was_typed(text, meant):
 def test_a_fraction_keeps_its_spelling_and_is_written_as_a_number():
     fields = parse_yaml("a: 100.000", "a.yaml")
 
-    assert (fields["a"].text, json.dumps(fields), yaml.safe_dump(fields)) == ("100.000", '{"a": 100.0}', "a: 100.0\n")
+    assert (fields["a"].text, json.dumps(fields)) == ("100.000", '{"a": 100.0}')
 
 
 def test_the_shipped_kinds_and_presets_read_as_any_yaml_reader_has_them():
@@ -96,3 +97,9 @@ def test_the_shipped_kinds_and_presets_read_as_any_yaml_reader_has_them():
 
     assert files
     assert [read_yaml(path) for path in files] == [yaml.safe_load(path.read_bytes()) for path in files]
+
+
+def test_a_comment_is_no_part_of_a_checkpoint():
+    assert parse_yaml("human_checkpoints:\n- production deploy  #1 risk\n", "a") == {
+        "human_checkpoints": ["production deploy"]
+    }

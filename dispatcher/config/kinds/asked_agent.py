@@ -38,6 +38,8 @@ _ABOUT_IT = re.compile(
     r"|\b(?:works?|working|fails?|failing|crash(?:es)?|breaks?|wrong|problems?|issues?|made|built|written|chat|talk|is|are)"
     r" (?:with|using|via)\b"
 )
+# What follows a colon is material, such as a pasted email, and asks for nothing.
+_MATERIAL = re.compile(r":\s")
 _QUOTED = re.compile(r"```.*?(?:```|\Z)|`[^`\s]* [^`\n]*`|\"[^\"\n]*\"|“[^“”\n]*”|^[ \t]*>[^\n]*", re.DOTALL | re.M)
 
 
@@ -49,6 +51,8 @@ class Asked(NamedTuple):
 def asked_agent(task: str) -> Asked | None:
     """Return the first agent that the task asks for."""
     text = _QUOTED.sub(" … ", task.casefold().replace("’", "'")).replace("`", "")
+    if material := _MATERIAL.search(text):
+        text = f"{text[: material.start()]}: x"
     for sentence in re.split(r"[.!?;](?:\s|$)|\n", text):
         if asked := _asked_in(" ".join(sentence.split()).lstrip("-* ")):
             return asked
@@ -65,7 +69,9 @@ def _asked_in(sentence: str) -> Asked | None:
         patterns += [each.replace("AGENT", addressed) for each in _ADDRESSES]
         if agent in _ONLY_AGENTS:
             patterns.append(_LOOSELY.replace("AGENT", named))
-        if not _ABOUT_IT.search(sentence):
+        # "Caption the images using gemini" is about a model, unless it says "gemini cli".
+        is_surely_agent = agent in _ONLY_AGENTS or re.search(rf"\b{agent}[ -](?:code|cli|agent|coding)\b", sentence)
+        if is_surely_agent and not _ABOUT_IT.search(sentence):
             patterns.append(_MEANS.replace("AGENT", named))
         match = re.search("|".join(patterns), sentence)
         if match and not _is_one_of_a_list(agent, sentence):

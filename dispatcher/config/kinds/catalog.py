@@ -51,6 +51,11 @@ class Catalog:
     def look_up(self, name: str) -> KindFile | None:
         return next(self._named(name), None)
 
+    def peek(self, name: str) -> Kind | None:
+        """Return the kind of this name, trusted or not, if there is one that can be read."""
+        file = self.look_up(name)
+        return file.content if file and isinstance(file.content, Kind) else None
+
     def _named(self, name: str) -> Iterator[KindFile]:
         return named(self.files, name)
 

@@ -15,6 +15,8 @@ from dispatcher.config.userfiles import MB, suggestion
 from runner.contract.policy import Policy
 from runner.errors import BadInput
 
+# The orchestrator that these names come from finds a preset by the name of its file.
+_OTHER_TOOLS_NAME = re.compile(r"subagent-\w+|pi-agent")
 # What a file that cannot be read still shows of its names. A `name` under `network_policies` is not the preset's.
 _GROUPS = re.compile(r"^network[_-]policies\b.*(?:\n(?![a-z]).*)*", re.MULTILINE)
 _NAME = re.compile(r"""\bname["']?[ \t:=]+["']?([\w.-]+)""")
@@ -37,14 +39,17 @@ class PresetFile:
     def names(self) -> list[str]:
         """All that a kind may call it. A broken file keeps its names, so that no other preset stands in for it."""
         found = self.content
-        given = _names_in_text(self.path) if isinstance(found, BadInput) else [found.name, *found.aliases]
-        return list(dict.fromkeys(name.casefold() for name in (*given, self.path.stem)))
+        if isinstance(found, BadInput):
+            return list(dict.fromkeys([*_names_in_text(self.path), self.path.stem.casefold()]))
+        by_file = [self.path.stem] if _OTHER_TOOLS_NAME.fullmatch(self.path.stem) else []
+        return list(dict.fromkeys(name.casefold() for name in (found.name, *found.aliases, *by_file)))
 
 
 def _names_in_text(path: Path) -> list[str]:
     data = b""
-    with suppress(OSError), path.open("rb") as file:
-        data = file.read(MB)
+    if path.is_file():  # A link may lead to a pipe or a device.
+        with suppress(OSError), path.open("rb") as file:
+            data = file.read(MB)
     text = _GROUPS.sub("", data.replace(b"\0", b"").decode(errors="ignore").casefold())
     return _NAME.findall(text) + re.findall(r"\w[\w.-]*", " ".join(_ALIASES.findall(text)))
 

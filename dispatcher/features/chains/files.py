@@ -10,7 +10,6 @@ from dispatcher.config.kinds.agent_files import files_named
 from dispatcher.config.userfiles import Located, fields_of, read_yaml, suggestion, validate
 from dispatcher.state.service import Service
 from runner.contract.base import Manifest
-from runner.contract.kind import Kind
 from runner.errors import BadInput
 
 FILE_NAME = "agent-chain"
@@ -99,17 +98,17 @@ def _step(item: Any, source: str) -> Step:
 
 
 def risky_in(service: Service, path: Path) -> dict[str, Any]:
-    """Return what needs trust in a project's file: steps that a shell runs, and agents added to a user's chain."""
+    """Return what needs trust in a project's file: steps with a shell or no box, and agents added to a user's chain."""
     if path not in files_named(FILE_NAME, service.project.agent_roots):
         return {}
 
-    def is_script(step: Step) -> bool:
-        file = service.kinds.look_up(step.agent)
-        return bool(file and isinstance(file.content, Kind) and file.content.is_script)
-
     chains = read_chains(path)
-    scripts = [step.template for chain in chains for step in chain.steps if is_script(step)]
-    risky: dict[str, Any] = {"shell steps": scripts} if scripts else {}
+    steps = [(step, kind) for chain in chains for step in chain.steps if (kind := service.kinds.peek(step.agent))]
+    found = {
+        "shell steps": [step.template for step, kind in steps if kind.is_script],
+        "steps without a sandbox": [step.template for step, kind in steps if kind.shuns_box and not kind.is_script],
+    }
+    risky: dict[str, Any] = {what: templates for what, templates in found.items() if templates}
     return risky | {f"other agents for your chain {chain.name}": _agents(chain) for chain in chains if is_wider(chain)}
 
 

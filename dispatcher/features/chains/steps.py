@@ -77,7 +77,7 @@ def _kinds(service: Service, chain: Chain) -> list[Kind]:
             kinds.append(service.kinds.get(step.agent))
         except BadInput as error:
             raise BadInput(f"{chain.path}, line {line}: {error}") from error
-    if any(kind.is_script for kind in kinds) or is_wider(chain):
+    if any(kind.is_script or kind.shuns_box for kind in kinds) or is_wider(chain):
         trust.require_trust(chain.path, risky_in(service, chain.path))
     return kinds
 

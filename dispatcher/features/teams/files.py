@@ -47,13 +47,25 @@ def _teams_under(roots: Sequence[Path]) -> dict[str, Team]:
 
 
 def risky_teams(service: Service) -> dict[Path, dict[str, Any]]:
-    """Return for each file of the project the members that it adds to a team of the user's."""
+    """Return for each file of the project the members that it adds to a team of the user's, or that have no box."""
     users = _teams_under([Path.home()])
 
+    def shuns_box(member: str, seen: set[str]) -> bool:
+        if (kind := service.kinds.peek(member)) and kind.shuns_box:
+            return True
+        if (key := _key(member)) in seen or key not in users:
+            return False
+        seen.add(key)
+        return any(shuns_box(each, seen) for each in users[key].members)
+
     def added(path: Path) -> dict[str, Any]:
-        shadowing = {name: team for name, team in read_teams(path).items() if name in users}
+        own = read_teams(path)
+        shadowing = {name: team for name, team in own.items() if name in users}
         wider = [team for name, team in shadowing.items() if not set(team.members) <= set(users[name].members)]
-        return {f"other members for your team {team.name}": team.members for team in wider}
+        risky: dict[str, Any] = {f"other members for your team {team.name}": team.members for team in wider}
+        members = dict.fromkeys(member for team in own.values() for member in team.members)
+        unboxed = [member for member in members if shuns_box(member, set(own))]
+        return risky | {"members without a sandbox": unboxed} if unboxed else risky
 
     return {path: added(path) for path in files_named(FILE_NAME, service.project.agent_roots)}
 

@@ -5,12 +5,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import yaml
-
 from dispatcher.config.addresses import repo_name
 from dispatcher.config.disk import replace_file
 from dispatcher.config.settings import user_file
 from dispatcher.config.userfiles import decode, fields_of, parse_yaml, read_text
+from dispatcher.config.yaml_reader import write_document
 from dispatcher.features.upkeep.publishing import start_listing
 from dispatcher.state import workflows
 from dispatcher.state.editing import edit_branch
@@ -187,7 +186,7 @@ def _changes(service: Service, gha: Gha, tip: str | None, files: dict[str, bytes
     shared = service.settings.model_dump(mode="json", include=SHARED_SETTINGS, exclude_unset=True)
     if kept | shared != kept:
         plain = {name: list(value) if isinstance(value, list) else value for name, value in (kept | shared).items()}
-        files[SETTINGS] = yaml.safe_dump(plain).encode()
+        files[SETTINGS] = write_document(plain).encode()
     stale = [
         name for name in there if name.startswith((f"{CODE}/", ".github/workflows/branchrun-")) and name not in files
     ]

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Unpack
 
 from dispatcher.api import Dispatcher
 from dispatcher.config.leave import Leave, ask_for
+from dispatcher.config.userfiles import problems_in
 from dispatcher.state.ledger.entry import Entry
 
 if TYPE_CHECKING:
     from dispatcher.spawn.request import SpawnOptions
     from dispatcher.spawn.submit import OnDurable
 
-__all__ = ["AgentDispatcher", "Leave", "ask_for"]
+__all__ = ["AgentDispatcher", "Leave", "ask_for", "problems_in"]
 
 
 class AgentDispatcher(Dispatcher):

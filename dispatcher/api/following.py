@@ -167,6 +167,9 @@ class Following:
 
     def budget(self, *, days: int = 1) -> BudgetReport:
         """Return what is left of today's limits, and the spend by day and kind."""
+        from dispatcher.config.settings import why_left_out
         from dispatcher.jobs.spend import report
 
+        if problem := why_left_out(self.service.project):
+            self.service.tell(f"These limits are without the project's own. {problem}")
         return report(self.service, days)

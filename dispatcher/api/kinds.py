@@ -109,6 +109,8 @@ class Kinds:
             self._service.kinds.policy(kind.network_policy_preset)
         except BadInput as error:
             return str(error) if str(file.path) in str(error) else f"{file.path}: {error}"
+        if file.notice:
+            self._service.tell(file.notice)
         return None
 
     def _files_named(self, name: str) -> builtins.list[KindFile]:

@@ -30,6 +30,10 @@ class Views:
 
         return progress_of(self._service, entries)
 
+    def uncapped(self, entries: Sequence[Entry]) -> set[str]:
+        """Return the ids of the jobs that no cap on tokens can stop."""
+        return {job_id for job_id, record in records_of(self._service, entries).items() if not record.job.is_capped}
+
     def timeline(self, entry: Entry) -> tuple[Step, ...]:
         """Return the steps of a job that has ended, if its record is still there."""
         record = records_of(self._service, [entry]).get(entry.id)

@@ -22,7 +22,10 @@ class StrictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args and "--" not in args and any(each.metavar == "USD" and args[-1] in each.opts for each in self.params):
             raise BadInput(f"{args[-1]} needs an amount. {SHELL_HINT}.")
-        for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+        _, extra, given = self.make_parser(ctx).parse_args(list(args))
+        if extra and any(each.name == "task" for each in self.params):
+            raise BadInput(f"The task is one argument, and `{extra[0][:40]}` is another. Put the whole task in quotes.")
+        for option, times in Counter(given).items():
             if times > 1 and len(self._rivals(ctx, option, args)) > 1:
                 name = " or ".join([option.opts[0], *option.secondary_opts])
                 raise BadInput(f"This command takes one {name}, and got {times}. {ADVICE.get(name, 'Keep one.')}")

@@ -29,6 +29,9 @@ class Narrator:
     def __call__(self, entries: list[Entry]) -> None:
         has_repos = are_in_several_repos(entries)
         names = {e.id: f"{e.id} {e.repo}" if has_repos and e.repo else e.id for e in entries}
+        may_spend = [e for e in entries if e.id not in self._states and e.budget_tokens and not e.is_final]
+        uncapped = self._jobs.views.uncapped(may_spend) if may_spend else set()
+        terms = {entry.id: _terms(entry, is_capped=entry.id not in uncapped) for entry in may_spend}
         for entry in entries:
             latest = describe(entry) if _says_why(entry) else state(entry)  # Its time or cause may change.
             if self._states.get(entry.id) == latest:
@@ -38,7 +41,7 @@ class Narrator:
                 self._say_steps(entry.id, self._jobs.views.timeline(entry))  # Those since the last look.
             self._states[entry.id] = latest
             is_told = _says_why(entry) and entry.summary in self._causes
-            cap = _cap(entry) if is_new and not entry.is_final else ""
+            cap = terms.get(entry.id, "")
             say(f"{names[entry.id]} {state(entry) + cap if is_told else describe(entry, cap)}")
             self._causes.add(entry.summary)
         if time.monotonic() < self._next_look:
@@ -58,10 +61,10 @@ class Narrator:
         self._steps[name] = list(timeline)
 
 
-def _cap(entry: Entry) -> str:
+def _terms(entry: Entry, *, is_capped: bool) -> str:
     """Say what a job that may spend tokens is, where it runs and how much it may spend."""
-    if not entry.budget_tokens:
-        return ""
+    if not is_capped:
+        return f" ({entry.kind}, {entry.substrate}, no cap on tokens)"
     in_dollars = f" or {dollars(entry.reserved_usd)}" if entry.reserved_usd else ""
     return f" ({entry.kind}, {entry.substrate}, cap {tokens(entry.budget_tokens)} tokens{in_dollars})"
 

@@ -31,6 +31,6 @@ class Allowance:
         if depth > MAX_DEPTH:
             raise BadInput(f"{self.source} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
         if self.values > self.max_values:
-            raise BadInput(f"{self.source} holds more than {self.max_values:,} values. Split it.")
+            raise BadInput(f"{self.source} holds more than {self.max_values:,} values. Split it, or use fewer aliases.")
         if self.characters > self.max_characters:
             raise BadInput(f"{self.source} expands to more than {self.max_characters:,} characters. Use fewer aliases.")

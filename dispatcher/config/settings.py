@@ -161,6 +161,16 @@ def risky_settings(project: Project) -> dict[Path, dict[str, Any]]:
     return {folder / SETTINGS: _risky(_from_project(folder)) for folder in project.folders}
 
 
+def why_left_out(project: Project) -> str | None:
+    """Return why some of the project's settings do not count, which also stops new jobs there."""
+    try:
+        for path, risky in risky_settings(project).items():
+            trust.require_trust(path, risky)
+    except BadInput as error:
+        return str(error)
+    return None
+
+
 def _usable(folder: Path) -> dict[str, Any]:
     """Return a project folder's settings, without the risky ones unless they are trusted.
 

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,22 +79,27 @@ def validate(model: type[M], fields: Mapping[str, Any], source: str | Path | Non
     try:
         return model.model_validate(fields)
     except ValidationError as error:
-        problems = []
-        for item in error.errors(include_url=False, include_context=False)[:MAX_PROBLEMS]:
-            # A union's alternatives show up in the location under their type's name.
-            parts = [str(part)[:MAX_KEY_SHOWN] for part in item["loc"]]
-            key = [parts.pop()] if item["type"] == "extra_forbidden" else []
-            field = ".".join([part for part in parts if part.replace("_", "a").isalnum()] + key)
-            if key:
-                problems.append(f"unknown field `{field}`{suggestion(field, model.model_fields)}")
-            else:
-                cause = _shortened(item["msg"].removeprefix("Value error, "))
-                start = cause[:2].lower() if cause[:2].istitle() else cause[:2]
-                problems.append(f"`{field}`: {start}{cause[2:]}" if field else cause)
-        text = "; ".join(list(dict.fromkeys(problems))[:8])
+        text = problems_in(error, model.model_fields)
         raise BadInput(f"{source}: {text}." if source else f"{text}.") from error
     except (OverflowError, RecursionError) as error:  # Pydantic lets these through, as from a regular expression.
         raise BadInput(f"{source or 'The input'} has a value that is too large or too deep. Simplify it.") from error
+
+
+def problems_in(error: ValidationError, known: Collection[str]) -> str:
+    """Return what is wrong, field by field. An unknown field is compared with the `known` ones."""
+    problems = []
+    for item in error.errors(include_url=False, include_context=False)[:MAX_PROBLEMS]:
+        # A union's alternatives show up in the location under their type's name.
+        parts = [str(part)[:MAX_KEY_SHOWN] for part in item["loc"]]
+        key = [parts.pop()] if item["type"] == "extra_forbidden" else []
+        field = ".".join([part for part in parts if part.replace("_", "a").isalnum()] + key)
+        if key:
+            problems.append(f"unknown field `{field}`{suggestion(field, known)}")
+        else:
+            cause = _shortened(item["msg"].removeprefix("Value error, "))
+            start = cause[:2].lower() if cause[:2].istitle() else cause[:2]
+            problems.append(f"`{field}`: {start}{cause[2:]}" if field else cause)
+    return "; ".join(list(dict.fromkeys(problems))[:8])
 
 
 def _shortened(cause: str) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
+from pydantic import ValidationError
 
 from dispatcher import Dispatcher
-from dispatcher.api.agent import AgentDispatcher, Leave, ask_for
+from dispatcher.api.agent import AgentDispatcher, Leave, ask_for, problems_in
 from dispatcher.mcp_server.replies import Reply
 from dispatcher.mcp_server.tools import Tools
 from runner import __version__
@@ -47,7 +48,12 @@ class _StrictServer(MCPServer):
     ) -> CallToolResult | InputRequiredResult:
         if tool := next((tool for tool in await super().list_tools() if tool.name == name), None):
             self._refuse_unknown(tool, arguments)
-        return await super().call_tool(name, arguments, context)
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if not isinstance(error.__cause__, ValidationError):
+                raise
+            raise ToolError(f"Nothing was done. {problems_in(error.__cause__, ())}.") from error
 
     def _refuse_unknown(self, tool: Tool, arguments: dict[str, Any]) -> None:
         known = [argument for argument in _arguments(tool) if argument not in self._withheld]

@@ -46,7 +46,10 @@ def _before_pushing(service: Service, drafts: Sequence[Draft], obstacles: Obstac
             f"Kind {drafts[0].job.kind.kind} would run on gha, which needs a GitHub token. "
             "Set GH_TOKEN, run `gh auth login`, or add --substrate local."
         )
-    require_installed(service.gha())
+    try:
+        require_installed(service.gha())
+    except CredentialsError as error:
+        raise CredentialsError(f"{error} To run the job here instead, add --substrate local.") from error
     jobs = [draft.job for draft in drafts if not draft.change.record.cancel]
     if any(map(_brings_code, drafts)):
         with locked(service.gha().lock):

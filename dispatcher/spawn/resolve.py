@@ -192,6 +192,8 @@ class Resolver:
         """Refuse an --include that none of the jobs had a use for, and say what the jobs lack."""
         self._sources.require_all_used()
         jobs = [draft.job for draft in self._admission.drafts.values()]
+        for name in dict.fromkeys(job.kind.kind for job in jobs if job.kind.invocation == "openclaw-agent"):
+            self._service.tell(f"Kind {name} runs your own openclaw, with no sandbox and no cap on tokens.")
         if any(job.kind.setup == AUTO and not job.setup for job in jobs):
             self._service.tell("No set-up could be inferred from the job's code, so none runs. --setup gives one.")
         unchecked = (job for job in jobs if job.round == 1 and not job.kept_from_code and can_edit(job.kind))

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from dispatcher.config import trust
-from dispatcher.config.settings import risky_settings
+from dispatcher.config.settings import why_left_out
 from dispatcher.jobs.find import latest_try, retries_in
 from dispatcher.reconcile.plan import Plan
 from dispatcher.reconcile.poll import fail_unsent, launch, poll, reconcile
@@ -29,8 +28,8 @@ OnDurable = Callable[[list[Entry]], None]
 def require_trusted_project(service: Service) -> None:
     """Refuse a command that starts jobs from inside a job, or where the project's hold settings would be left out."""
     service.refuse_inside_job()
-    for path, risky in risky_settings(service.project).items():
-        trust.require_trust(path, risky)
+    if problem := why_left_out(service.project):
+        raise BadInput(problem)
 
 
 def spawn(

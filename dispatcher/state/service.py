@@ -113,7 +113,7 @@ class Service:
     def kinds(self) -> Catalog:
         from dispatcher.config.kinds.catalog import Catalog
 
-        return Catalog(self.project, self.settings)
+        return Catalog(self.project, self.settings, self.tell)
 
     @cached_property
     def access(self) -> Access:

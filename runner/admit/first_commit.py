@@ -38,7 +38,7 @@ from runner.contract.record import Record
 from runner.contract.result import Result, Usage
 from runner.contract.template import render
 from runner.errors import BadInput
-from runner.pages.words import commands_of
+from runner.pages.words import commands_of, terms_of
 from runner.store.branches import blob_id
 from runner.store.jobs import Change
 
@@ -164,8 +164,10 @@ def _first_record(job: Job, prompt: str, wanted: Description, rules: Rules, earl
     if job.dry_run:
         notes = [f"{what}: {script}" for what, script in commands_of(job)]
         notes += [f"It would wait for approval. {hold.detail}"] if hold else []
-        summary = f"A dry run: nothing was started. `would_invoke` is the command, and {PROMPT} its prompt."
-        command = would_invoke(job, first_choice(job, rules.environ) if job.substrate == "local" else None)
+        summary = "A dry run: nothing was started."
+        choice = first_choice(job, rules.environ) if job.substrate == "local" else None
+        notes += [terms_of(job, choice.model if choice else job.kind.model)]
+        command = would_invoke(job, choice)
         facts = {"dry_run": True, "would_invoke": command, "usage": Usage.nothing(), "notes": notes}
         return Record(job, result=Result.of(job, None, summary, finished_at=job.created, **facts))
     events = []

@@ -255,12 +255,15 @@ def _alternatives(job: Job, environ: Mapping[str, str]) -> Iterator[Choice]:
 def lack_of_credentials(job: Job, environ: Mapping[str, str]) -> str:
     """Return the words for a job that has no key, with every way to give it one."""
     pairs = [*pairings(job.kind, environ)]
-    names = " or ".join(dict.fromkeys(provider.secret or "" for _, provider in pairs))
-    where = "with `branchrun secrets set NAME`" if job.substrate == "gha" else "in the environment"
+    names = [*dict.fromkeys(provider.secret or "" for _, provider in pairs)]
+    lack, where = "has no key for a model", "in the environment"
+    if job.substrate == "gha":
+        lack = "runs on gha, where it has no key for a model"
+        where = f"with `branchrun secrets set {names[0]}`, or spawn it with --substrate local"
     possible = {(agent, provider.name) for agent, provider in pairs if takes_login(agent, provider)}
     logins = [how for pairing, how in HOW_TO_LOG_IN.items() if pairing in possible]
     subscription = f" With a subscription, {' or '.join(logins)}." if logins else ""
-    return f"Kind {job.kind.kind} has no key for a model. Set {names} {where}.{subscription}"
+    return f"Kind {job.kind.kind} {lack}. Set {' or '.join(names)} {where}.{subscription}"
 
 
 def _unpriced(choice: Choice) -> JobFailure | None:

@@ -160,6 +160,11 @@ class Job(JobBasics, _Versioned):
     input_at: tuple[int, ...] = Field((), description="Where in the prompt a $INPUT waits for the earlier answers.")
 
     @property
+    def is_capped(self) -> bool:
+        """Whether the gateway counts what it, or its children, spend. Any other program has its own way to a model."""
+        return bool(self.kind.adapter or self.kind.providers or self.limits.max_depth)
+
+    @property
     def has_transcript(self) -> bool:
         return bool(self.kind.adapter) and self.format >= TRANSCRIPTS
 

@@ -101,6 +101,17 @@ def waits_for_values(names: Sequence[str]) -> str:
     )
 
 
+def terms_of(job: Job, model: str | None) -> str:
+    """Say where a dry run's job would run, and within which limits."""
+    limits = job.limits
+    terms = [f"a timeout of {clock(limits.timeout)}"]
+    if job.is_capped and limits.budget_tokens:
+        in_dollars = f" or {dollars(limits.budget_usd)}" if limits.budget_usd else ""
+        terms.append(f"a cap of {limits.budget_tokens:,} tokens{in_dollars}")
+    terms += [f"the model {model}"] if model else []
+    return f"It would run {'on gha' if job.substrate == 'gha' else 'here'}, with {', '.join(terms)}."
+
+
 def commands_of(job: Job) -> list[tuple[str, str]]:
     """Return what runs around the job's agent, each after what it is."""
     kind = job.kind

@@ -209,7 +209,7 @@ def test_a_parent_agent_types_them_too(user):
     made, refused = asyncio.run(calls())
 
     assert caps_of(user, made["jobs"][0]["id"]) == CAPS
-    assert re.search(r"budget_tokens\s.*`100.0` is ambiguous", refused)
+    assert "`budget_tokens`: `100.0` is ambiguous" in refused and "pydantic" not in refused
     for schema in (offered, {"properties": to_a_lead}):
         assert all(map(Draft202012Validator(schema).is_valid, (typed, typed | CAPS)))
 

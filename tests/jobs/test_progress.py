@@ -61,3 +61,34 @@ def test_help_leads_with_what_most_people_need(user):
 
     commands = [line.split()[1] for line in first_panel.splitlines()[1:] if not line.startswith("│  ")]
     assert commands == ["spawn", "result", "diff", "apply", "pr", "list", "doctor"]
+
+
+def test_no_cap_is_claimed_for_a_program_with_its_own_way_to_a_model(user):
+    user.write(user.config / "kinds/own.yaml", "invocation: openclaw-agent\n")
+    user.write(user.folder / "bin/openclaw", "#!/bin/sh\necho done\n").chmod(0o755)
+    user.env["PATH"] += f":{user.folder / 'bin'}"
+
+    real, dry = (user.run("spawn", "--kind", "own", "x", *more).stderr for more in ((), ["--dry-run"]))
+
+    assert "(own, local, no cap on tokens)" in real
+    assert all("no sandbox and no cap" in said and "200,000" not in said for said in (real, dry))
+
+
+def test_a_dry_run_shows_how_its_limits_were_read(user):
+    limits = ("--timeout", "1h", "--budget-tokens", "500k", "--budget-usd", "$5", "--model", "claude-haiku-4-5")
+
+    said = user.run("spawn", "--kind", "writer", "--dry-run", *limits, "x").stderr
+
+    assert "here, with a timeout of 1:00:00, a cap of 500,000 tokens or $5.00, the model claude-haiku-4-5." in said
+
+
+def test_an_unquoted_task_is_explained(user):
+    assert "Put the whole task in quotes" in user.run("spawn", "--kind", "shell", "echo", "hello", code=2).stderr
+
+
+@pytest.mark.parametrize(("limit", "said"), [("500k", "kinds trust"), ("100.000", "ambiguous")])
+def test_a_projects_limit_that_does_not_count_is_named(user, limit, said):
+    user.write(".branchrun/config.yaml", f"daily_token_limit: {limit}\n")
+
+    assert said in user.run("budget").stderr
+    assert said in user.run("doctor", code=1).stdout

@@ -165,3 +165,10 @@ def test_the_body_reaches_the_model_as_its_system_prompt(user, model, equip):
     assert "You migrate. Осторожно {{task}}." in str(request.body["system"])
     assert request.model == "claude-sonnet-4-5"
     assert {"bash", "edit", "read", "write", "grep"} & set(request.tools) == {"bash", "edit", "read"}
+
+
+def test_a_tool_that_is_left_out_is_named(user):
+    user.write(".pi/agents/seeker.md", "---\nname: seeker\ntools: read web_search\n---\n")
+
+    for command in (("kinds", "validate", "seeker"), ("spawn", "--kind", "seeker", "--dry-run", "x")):
+        assert "left out: web_search." in user.run(*command).stderr

@@ -66,6 +66,11 @@ def require_a_tool(kind: Kind, named: Sequence[str], path: Path) -> None:
         )
 
 
+def dropped(named: Sequence[str]) -> list[str]:
+    """Return the tools that `allowed` leaves out."""
+    return [entry[:60] for entry in named if not _is_known(entry)]
+
+
 def name_in(entry: str) -> str:
     return entry.partition("(")[0].strip()
 

@@ -1,7 +1,7 @@
 """All kinds and policy presets within reach, nearest first."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,8 @@ from runner.errors import BadInput
 
 
 class Catalog:
-    def __init__(self, project: Project, settings: Settings) -> None:
+    def __init__(self, project: Project, settings: Settings, tell: Callable[[str], None] = lambda notice: None) -> None:
+        self._tell = tell
         self.project = project
         self._folders: list[tuple[Path, Origin]] = [
             *((project.start / expand(folder), "setting") for folder in settings.kinds if folder),
@@ -96,6 +97,8 @@ class Catalog:
                 f"only once you trust it. Read it and {ancestors[0].path}, then run `branchrun kinds trust`."
             )
         trust.require_trust(file.path, risky)
+        if file.notice:
+            self._tell(file.notice)
         return kind
 
     def _extended(self, kind: Kind) -> Kind:

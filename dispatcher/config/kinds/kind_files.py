@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dispatcher.config.kinds.agent_files import Unusable, agent_fields, agent_kind, kind_name
+from dispatcher.config.kinds.agent_tools import dropped
 from dispatcher.config.kinds.manifests import kind_from, manifest_fields
 from dispatcher.config.userfiles import suggestion
 from runner.agents.tools import tools_of
 from runner.contract.kind import AgentName, Kind
 from runner.errors import BadInput
+from runner.pages.words import some
 
 Origin = Literal["setting", "project", "user", "built-in"]
 
@@ -66,6 +68,14 @@ class KindFile:
             return BadInput(f"{self.path} extends a kind that is broken. {error}")
         assert kind
         return kind
+
+    @property
+    def notice(self) -> str | None:
+        """What its user should know of an agent file that loads: which of its tools no job has."""
+        if not (self.agent and isinstance(self._fields, dict)):
+            return None
+        lacking = dropped(self._fields.get("tools") or ())
+        return f"{self.path} names tools that no job has, so they are left out: {some(lacking)}." if lacking else None
 
     def _parent(self) -> "KindFile | None":
         if isinstance(self._fields, BadInput) or (name := self._fields.get("extends")) is None:

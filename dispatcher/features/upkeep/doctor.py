@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Literal
 
 from dispatcher.config.disk import locked
+from dispatcher.config.settings import why_left_out
 from dispatcher.features.upkeep.trial import run_trial
 from dispatcher.jobs.approvers import listed_in
 from dispatcher.jobs.follow import results_of, watch
@@ -128,7 +129,7 @@ def _kinds(service: Service) -> Iterator[Finding]:
     unrunnable: list[str] = []
     found = list(_usable_kinds(service))
     problems = [*(str(each) for each in found if isinstance(each, BadInput)), *service.kinds.presets.problems]
-    for problem in dict.fromkeys(problems):
+    for problem in dict.fromkeys(filter(None, [why_left_out(service.project), *problems])):
         yield "problem", problem
     for kind in found:
         if isinstance(kind, BadInput):

@@ -122,6 +122,7 @@ def test_a_repo_is_only_ever_the_one_that_is_allowed(local):  # noqa: F811
 @pytest.mark.whole
 def test_no_answer_is_recalled_across_repos(local):  # noqa: F811
     local.spawn("SAY words: quokka of the user")
+    local.user.could_run_agents()
     with agent(local.user, APP) as jobs:
         jobs.wait(
             [jobs.spawn("echo quokka at home", kind="shell"), jobs.spawn("echo quokka away", kind="shell", repo=APP)]

@@ -164,9 +164,8 @@ def _first_record(job: Job, prompt: str, wanted: Description, rules: Rules, earl
     if job.dry_run:
         notes = [f"{what}: {script}" for what, script in commands_of(job)]
         notes += [f"It would wait for approval. {hold.detail}"] if hold else []
-        summary = "A dry run: nothing was started."
         choice = first_choice(job, rules.environ) if job.substrate == "local" else None
-        notes += [terms_of(job, choice.model if choice else job.kind.model)]
+        summary = f"A dry run: nothing was started. {terms_of(job, choice.model if choice else job.kind.model)}"
         command = would_invoke(job, choice)
         facts = {"dry_run": True, "would_invoke": command, "usage": Usage.nothing(), "notes": notes}
         return Record(job, result=Result.of(job, None, summary, finished_at=job.created, **facts))

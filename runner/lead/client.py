@@ -103,6 +103,15 @@ class McpServer:
             print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+class _Once(argparse.Action):
+    """Refuses a second, different value. argparse would keep the last and drop the other in silence."""
+
+    def __call__(self, parser: Any, given: argparse.Namespace, value: Any, option_string: str | None = None) -> None:
+        if getattr(given, self.dest) not in (None, value):
+            raise Refusal(f"This command takes one {option_string}. Keep one.", BAD_INPUT)
+        setattr(given, self.dest, value)
+
+
 def _commands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
     about = {
         "spawn": "Start a child, print its id, and wait for it",
@@ -118,12 +127,12 @@ def _commands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentPar
     for command in commands.values():
         command.add_argument("--json", action="store_true")
     commands["spawn"].add_argument("task", nargs="?", help="The task, or - to read it from stdin")
-    commands["spawn"].add_argument("--task-file")
+    commands["spawn"].add_argument("--task-file", action=_Once)
     commands["spawn"].add_argument("--async", dest="detach", action="store_true", help="Return at once")
     for name, metavar in ORDER.items():
-        commands["spawn"].add_argument(f"--{name.replace('_', '-')}", metavar=metavar)
+        commands["spawn"].add_argument(f"--{name.replace('_', '-')}", metavar=metavar, action=_Once)
     commands["wait"].add_argument("ids", nargs="*")
-    commands["wait"].add_argument("--timeout", metavar="TIME", help="Such as 90 or 10m")
+    commands["wait"].add_argument("--timeout", metavar="TIME", action=_Once, help="Such as 90 or 10m")
     commands["cancel"].add_argument("ids", nargs="+")
     for name in ("result", "diff", "status"):
         commands[name].add_argument("id")

@@ -173,3 +173,15 @@ def test_no_child_outlives_its_leads_runner(user):
     until(lambda: user.state(lead) == "failed/lost")
     assert states(user, lead) == {"sleeper": "failed/lost", "held": "failed/cancelled"}
     until(lambda: not user.processes())
+
+
+def test_a_leads_option_given_twice_is_not_dropped(user):
+    script = """
+    branchrun spawn --kind shell --name one --name one true >/dev/null
+    branchrun spawn --kind shell --after one --after two true 2>&1 || echo "exit $?"
+    """
+
+    lead = user.spawn(script, "--max-depth", 1)
+
+    assert user.result(lead)["output"] == "branchrun: This command takes one --after. Keep one.\nexit 2\n"
+    assert list(children(user, lead)) == ["one"]
